@@ -1,0 +1,70 @@
+"""Builds the programs, and runs one while measuring its time and peak memory."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+BENCHES = Path(__file__).resolve().parent
+CACHE = Path(os.environ.get("PKNN_CACHE", Path.home() / ".cache" / "pknn"))
+
+
+@dataclass
+class Measured:
+    seconds: float
+    peak_mib: float
+    output: str
+
+
+def cargo_build(manifest: Path, name: str, environment: dict[str, str]) -> str:
+    """The path of a release build of the program `name`."""
+    command = ["cargo", "build", "--release", "--message-format=json-render-diagnostics"]
+    command += ["--manifest-path", str(manifest)]
+    messages = subprocess.check_output(command, env=os.environ | environment, text=True)
+    for message in map(json.loads, messages.splitlines()):
+        if message.get("executable") and message["target"]["name"] == name:
+            return str(message["executable"])
+    raise SystemExit(f"cargo built no program called {name}")
+
+
+def build_pknn() -> str:
+    return cargo_build(BENCHES.parent / "Cargo.toml", "pknn", {})
+
+
+def workload(name: str) -> Path:
+    path = CACHE / "workloads" / f"{name}.parquet"
+    if not path.exists():
+        # Apart, since a child's peak memory starts from its parent's.
+        subprocess.check_call([sys.executable, BENCHES / "workloads.py", path.parent, name])
+    return path
+
+
+def sql_text(text: str | Path) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def measure(command: Sequence[str | Path], cores: Sequence[int]) -> Measured:
+    """Runs `command` on `cores` alone."""
+    with tempfile.TemporaryFile("w+") as output:
+        started = time.perf_counter()
+        process = subprocess.Popen(["taskset", "-c", ",".join(map(str, cores)), *command], stdout=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode != 0:
+            raise SystemExit(f"{command} failed")
+        output.seek(0)
+        return Measured(seconds, usage.ru_maxrss / 1024, output.read())
+
+
+def median(runs: Sequence[Measured]) -> Measured:
+    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+
+
+def all_cores() -> list[int]:
+    return sorted(os.sched_getaffinity(0))

@@ -1,0 +1,106 @@
+//! Prints a result as it streams.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::FieldRef;
+use arrow::json::writer::{EncoderOptions, JsonArray, make_encoder};
+use arrow::util::display::FormatOptions;
+use arrow::util::pretty::pretty_format_batches_with_options;
+use datafusion::error::Result;
+use datafusion::execution::SendableRecordBatchStream;
+use futures::TryStreamExt;
+
+use super::flags::Format;
+
+/// A table's columns are as wide as their widest value, so a longer result is printed as several.
+const ROWS_PER_TABLE: usize = 100_000;
+
+pub async fn print(mut batches: SendableRecordBatchStream, format: Format) -> Result<()> {
+    if batches.schema().fields().is_empty() {
+        while batches.try_next().await?.is_some() {}
+        return Ok(());
+    }
+    match format {
+        Format::Table => print_tables(batches).await,
+        Format::Csv => print_csv(batches).await,
+        Format::Json => print_json(batches).await,
+    }
+}
+
+/// Arrow's writers fill a buffer, so that a failure to print stays an `io::Error`.
+fn flush(text: &mut Vec<u8>) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text)?;
+    text.clear();
+    Ok(stdout.flush()?)
+}
+
+async fn print_tables(mut batches: SendableRecordBatchStream) -> Result<()> {
+    let print = |page: &[RecordBatch]| {
+        let table =
+            pretty_format_batches_with_options(page, &FormatOptions::new().with_null("NULL"))?;
+        flush(&mut format!("{table}\n").into_bytes())
+    };
+    let (mut page, mut rows) = (vec![RecordBatch::new_empty(batches.schema())], 0);
+    while let Some(batch) = batches.try_next().await? {
+        if rows >= ROWS_PER_TABLE {
+            print(&std::mem::take(&mut page))?;
+            rows = 0;
+        }
+        rows += batch.num_rows();
+        page.push(batch);
+    }
+    print(&page)
+}
+
+async fn print_csv(mut batches: SendableRecordBatchStream) -> Result<()> {
+    let print = |batch: &RecordBatch, header: bool| {
+        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+        let columns =
+            columns.map(|(field, column)| Ok((field.name(), nested_as_json(field, column)?)));
+        let batch = RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?;
+        let mut text = Vec::new();
+        arrow::csv::WriterBuilder::new().with_header(header).build(&mut text).write(&batch)?;
+        flush(&mut text)
+    };
+    // The header waits for the first rows, so that a failed query prints nothing.
+    let first = batches.try_next().await?;
+    print(&first.clone().unwrap_or_else(|| RecordBatch::new_empty(batches.schema())), true)?;
+    while first.is_some()
+        && let Some(batch) = batches.try_next().await?
+    {
+        print(&batch, false)?;
+    }
+    Ok(())
+}
+
+fn nested_as_json(field: &FieldRef, column: &ArrayRef) -> Result<ArrayRef> {
+    if !field.data_type().is_nested() {
+        return Ok(column.clone());
+    }
+    let options = EncoderOptions::default().with_explicit_nulls(true);
+    let mut encoder = make_encoder(field, column, &options)?;
+    let texts = (0..column.len()).map(|row| {
+        (!encoder.is_null(row)).then(|| {
+            let mut json = Vec::new();
+            encoder.encode(row, &mut json);
+            String::from_utf8_lossy(&json).into_owned()
+        })
+    });
+    Ok(Arc::new(texts.collect::<StringArray>()))
+}
+
+async fn print_json(mut batches: SendableRecordBatchStream) -> Result<()> {
+    let mut writer = arrow::json::WriterBuilder::new()
+        .with_explicit_nulls(true)
+        .build::<_, JsonArray>(Vec::new());
+    while let Some(batch) = batches.try_next().await? {
+        writer.write(&batch)?;
+        flush(writer.get_mut())?;
+    }
+    writer.finish()?;
+    writer.get_mut().push(b'\n');
+    flush(writer.get_mut())
+}

@@ -1,0 +1,37 @@
+//! Plans an input for reading.
+
+use std::sync::Arc;
+
+use datafusion::catalog::Session;
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::execution::SessionState;
+use datafusion::physical_plan::ExecutionPlan;
+use pknn_udfs::{Input, RowLayout};
+
+/// An input's physical plan, and where a row's parts are in its batches.
+#[derive(Clone, Debug)]
+pub(crate) struct Source {
+    pub plan: Arc<dyn ExecutionPlan>,
+    pub layout: RowLayout,
+}
+
+impl Source {
+    /// If rows are to be numbered, the plan's partitions, one after another, are in the order of
+    /// a sequential read.
+    pub async fn plan(session: &dyn Session, input: &Input, layout: &RowLayout) -> Result<Self> {
+        let state = session.as_any().downcast_ref::<SessionState>();
+        let mut state =
+            state.ok_or_else(|| internal_datafusion_err!("pknn needs a SessionState"))?.clone();
+        let is_numbered = layout.id.is_none();
+        if is_numbered {
+            state.config_mut().options_mut().execution.target_partitions = 1;
+        }
+        let mut plan = state.create_physical_plan(&input.plan).await?;
+        if is_numbered && input.is_path {
+            // A bare scan of unordered files is cut into consecutive byte ranges.
+            let partitions = session.config().target_partitions();
+            plan = plan.repartitioned(partitions, session.config_options())?.unwrap_or(plan);
+        }
+        Ok(Self { plan, layout: layout.clone() })
+    }
+}

@@ -1,0 +1,69 @@
+//! How free memory is shared out, as pure functions of sizes.
+//!
+//! Of what is free when a query starts, half may hold blocks, which spill, and three tenths are
+//! workspace, which cannot. The rest is left to the shuffle and the query's other operators.
+
+use datafusion::common::{Result, human_readable_size, resources_err};
+use serde::{Deserialize, Serialize};
+
+const STORE_SHARE: f64 = 0.5;
+const WORKSPACE_SHARE: f64 = 0.3;
+/// With less free memory than this each, fewer lanes make larger cells.
+const FREE_BYTES_PER_LANE: usize = 32 << 20;
+
+pub(super) fn lanes_for(threads: usize, free: usize) -> usize {
+    threads.min(free / FREE_BYTES_PER_LANE).max(1)
+}
+
+pub(super) fn store_bytes(free: usize, lanes: usize) -> usize {
+    (free as f64 * STORE_SHARE) as usize / lanes
+}
+
+/// The memory in which one lane holds what it is working on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Workspace(pub usize);
+
+impl Workspace {
+    /// Below this, framing outweighs rows.
+    pub const LEAST: Self = Self(512 << 10);
+    /// Enough to scan an input.
+    pub(super) const FOR_SCANNING: Self = Self(2 << 20);
+
+    pub(super) fn share_of(free: usize, lanes: usize) -> Self {
+        Self((free as f64 * WORKSPACE_SHARE) as usize / lanes)
+    }
+
+    /// The workspace whose [`cell_bytes`](Self::cell_bytes) is `bytes`.
+    pub fn for_cell(bytes: usize) -> Self {
+        Self(bytes.saturating_mul(4))
+    }
+
+    /// The largest cell: indexing holds about three copies of one.
+    pub fn cell_bytes(self) -> usize {
+        self.0 / 4
+    }
+
+    /// The most rows or messages to take in at once, beside a cell.
+    pub fn chunk_bytes(self) -> usize {
+        self.0 / 8
+    }
+
+    /// The most results to compute at once. Two more waves may be on their way out.
+    pub fn wave_bytes(self) -> usize {
+        self.0 / 16
+    }
+
+    /// Fails, saying how much memory `purpose` needs, if this workspace is below `least`.
+    pub(super) fn require(self, least: Self, lanes: usize, purpose: &str) -> Result<()> {
+        let free_for = |workspace: Self| {
+            human_readable_size(((workspace.0 * lanes) as f64 / WORKSPACE_SHARE) as usize)
+        };
+        if self < least {
+            let (needed, free) = (free_for(least), free_for(self));
+            return resources_err!(
+                "pknn: {purpose} needs {needed} of free memory, but the memory limit leaves {free}. Raise the limit."
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+//! What steps count, under the names that `EXPLAIN ANALYZE` shows.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Counter {
+    Rows,
+    UnusableRows,
+    Cells,
+    EarlyRows,
+    BoundsSent,
+    SupportRows,
+    DistancesComputed,
+    ShuffledBytes,
+    BytesSpilled,
+}
+
+pub(super) type Counts = BTreeMap<Counter, u64>;
+
+impl Counter {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Rows => "rows",
+            Self::UnusableRows => "unusable_rows",
+            Self::Cells => "cells",
+            Self::EarlyRows => "early_rows",
+            Self::BoundsSent => "bounds_sent",
+            Self::SupportRows => "support_rows",
+            Self::DistancesComputed => "distances_computed",
+            Self::ShuffledBytes => "bytes_shuffled",
+            Self::BytesSpilled => "bytes_spilled",
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! A lane as a step sees it: mailboxes, messages, threads and output.
+
+use std::iter;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::array::RecordBatch;
+use arrow::buffer::Buffer;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::block::{decode, encode, to_bytes};
+use super::counters::Counts;
+use super::driver::Driver;
+use super::shuffle::message;
+use super::site::{Resident, Site};
+use super::step::StepExec;
+use super::{Block, Counter, LaneId, Mailbox, bytes_of, concat_blocks};
+
+/// A step's report, with what the head needs to check and describe the round.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Envelope {
+    pub report: Vec<u8>,
+    pub sent: u64,
+    pub counts: Counts,
+}
+
+pub(crate) struct Lane<'a> {
+    pub id: LaneId,
+    pub(super) site: &'a Site,
+    pub(super) operator: &'a StepExec,
+    driver: &'a Driver,
+    sent: AtomicU64,
+    counts: Mutex<Counts>,
+}
+
+impl<'a> Lane<'a> {
+    pub(super) fn new(
+        id: LaneId,
+        site: &'a Site,
+        operator: &'a StepExec,
+        driver: &'a Driver,
+    ) -> Self {
+        Self { id, site, operator, driver, sent: AtomicU64::new(0), counts: Mutex::default() }
+    }
+
+    pub(super) fn resident(&self) -> &Resident {
+        let lanes = self.operator.run.lanes_per_site;
+        &self.site.lanes(lanes)[self.id.0 % lanes]
+    }
+
+    pub fn count(&self, counter: Counter, amount: usize) {
+        *self.counts.lock().entry(counter).or_default() += amount as u64;
+    }
+
+    pub fn check_cancelled(&self) -> Result<()> {
+        self.driver.check_cancelled()
+    }
+
+    pub fn threads(&self) -> usize {
+        self.site.threads.current_num_threads()
+    }
+
+    /// Runs `work` on the session's threads, where idle ones can help through rayon.
+    pub fn compute<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        self.check_cancelled()?;
+        self.site.threads.install(work)
+    }
+
+    pub fn compute_each<I: Send, T: Send>(
+        &self,
+        items: Vec<I>,
+        work: impl Fn(I) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        self.compute(|| items.into_par_iter().with_max_len(1).map(&work).collect())
+    }
+
+    /// Adds a block to one of this lane's own mailboxes.
+    pub fn keep<B: Block>(&self, mailbox: Mailbox<B>, block: &B) -> Result<()> {
+        self.check_cancelled()?;
+        let bytes = encode(block)?;
+        self.resident().store.lock().put(mailbox.address, bytes)
+    }
+
+    /// The block is there by the next round.
+    pub fn send<B: Block>(&self, to: LaneId, mailbox: Mailbox<B>, block: &B) -> Result<()> {
+        if to == self.id {
+            return self.keep(mailbox, block);
+        }
+        let bytes = encode(block)?;
+        self.count(Counter::ShuffledBytes, bytes.len());
+        self.sent.fetch_add(1, Ordering::Relaxed);
+        self.driver.output(vec![message(
+            self.operator.run.routes[to.0],
+            Some(mailbox.address),
+            bytes,
+        )?])
+    }
+
+    /// Removes the mailbox's blocks as they are read.
+    pub fn drain<B: Block>(&self, mailbox: Mailbox<B>) -> impl Iterator<Item = Result<B>> {
+        let mut taken: Vec<Buffer> = Vec::new();
+        let mut next = move || {
+            self.check_cancelled()?;
+            if taken.is_empty() {
+                taken = self.resident().store.lock().take_some(mailbox.address)?;
+            }
+            taken.pop().map(decode).transpose()
+        };
+        iter::from_fn(move || next().transpose()).fuse()
+    }
+
+    /// As [`drain`](Self::drain), joined into blocks that just reach `bytes`.
+    pub fn drain_chunks<B: Block>(
+        &self,
+        mailbox: Mailbox<B>,
+        bytes: usize,
+    ) -> impl Iterator<Item = Result<B>> {
+        let mut blocks = self.drain(mailbox);
+        let mut next = move || {
+            let (mut chunk, mut size) = (Vec::new(), 0);
+            while size < bytes.max(1)
+                && let Some(block) = blocks.next().transpose()?
+            {
+                size += block.columns().iter().map(bytes_of).sum::<usize>();
+                chunk.push(block);
+            }
+            (!chunk.is_empty()).then(|| concat_blocks(chunk)).transpose()
+        };
+        iter::from_fn(move || next().transpose())
+    }
+
+    /// Removes all of a mailbox that is not empty, as one block.
+    pub fn take_all<B: Block>(&self, mailbox: Mailbox<B>) -> Result<B> {
+        self.drain_chunks(mailbox, usize::MAX).next().unwrap_or_else(|| Err(missing(mailbox)))
+    }
+
+    /// As [`take_all`](Self::take_all), but the blocks stay.
+    pub fn read_all<B: Block>(&self, mailbox: Mailbox<B>) -> Result<B> {
+        let mut blocks = Vec::new();
+        self.visit(mailbox, |block| {
+            blocks.push(block);
+            Ok(())
+        })?;
+        if blocks.is_empty() { Err(missing(mailbox)) } else { concat_blocks(blocks) }
+    }
+
+    /// Shows each block to `visit`, which must not use this lane's mailboxes.
+    pub fn visit<B: Block>(
+        &self,
+        mailbox: Mailbox<B>,
+        mut visit: impl FnMut(B) -> Result<()>,
+    ) -> Result<()> {
+        self.resident().store.lock().visit(mailbox.address, |bytes| {
+            self.check_cancelled()?;
+            visit(decode(bytes)?)
+        })
+    }
+
+    pub fn discard<B>(&self, mailbox: Mailbox<B>) {
+        self.resident().store.lock().discard(mailbox.address);
+    }
+
+    /// The parts of the mailbox's cell that hold blocks.
+    pub fn parts<B>(&self, mailbox: Mailbox<B>) -> Vec<u32> {
+        self.resident().store.lock().parts(mailbox.address)
+    }
+
+    /// This lane's share of the step's input, each batch with its partition.
+    pub fn input(&self) -> Result<impl Iterator<Item = Result<(usize, RecordBatch)>>> {
+        let plan = self
+            .operator
+            .input
+            .clone()
+            .ok_or_else(|| internal_datafusion_err!("the step has no input"))?;
+        let partitions = (self.id.0..plan.output_partitioning().partition_count())
+            .step_by(self.operator.run.lanes());
+        // Partitions of a join or a shuffle wait for each other; a scan's would only add buffers.
+        let at_once = if plan.children().is_empty() { Some(1) } else { None };
+        let context = Arc::clone(&self.site.context);
+        let streams = stream::iter(partitions).map(move |partition| {
+            let batches = stream::iter([plan.execute(partition, context.clone())]).try_flatten();
+            batches.map_ok(move |batch| (partition, batch))
+        });
+        let mut batches = streams.flatten_unordered(at_once);
+        Ok(iter::from_fn(move || self.driver.next(&mut batches)))
+    }
+
+    pub fn batch_size(&self) -> usize {
+        self.site.context.session_config().batch_size()
+    }
+
+    pub fn result_schema(&self) -> SchemaRef {
+        self.operator.schema()
+    }
+
+    /// Streams part of the result. Only the last step may.
+    pub fn emit(&self, batches: Vec<RecordBatch>) -> Result<()> {
+        let size = self.batch_size();
+        let cut = |batch: RecordBatch| {
+            (0..batch.num_rows())
+                .step_by(size)
+                .map(move |first| batch.slice(first, size.min(batch.num_rows() - first)))
+        };
+        self.driver.output(batches.into_iter().flat_map(cut).collect())
+    }
+
+    pub(super) fn finish(&self, report: Vec<u8>) -> Result<()> {
+        let counts = std::mem::take(&mut *self.counts.lock());
+        let envelope =
+            to_bytes(&Envelope { report, sent: self.sent.load(Ordering::Relaxed), counts })?;
+        if self.operator.is_last {
+            *self.resident().last_report.lock() = Some(envelope);
+            return Ok(());
+        }
+        self.driver.output(vec![message(
+            self.operator.run.routes[self.id.0],
+            None,
+            Buffer::from_vec(envelope),
+        )?])
+    }
+}
+
+fn missing<B>(mailbox: Mailbox<B>) -> datafusion::error::DataFusionError {
+    internal_datafusion_err!("{:?} is empty", mailbox.address)
+}

@@ -1,0 +1,38 @@
+//! The one execution model: rounds over resident lanes.
+//!
+//! ```text
+//! HeadExec          in the calling process; runs each step as a sub-plan
+//!   LeaseExec       opens a site on each worker, and keeps it open
+//!   ReceiveExec  <- RepartitionExec <- StepExec      one round
+//!   StepExec        the last step, which streams the result
+//! ```
+//!
+//! A *site* is one query's share of one process. Its *lanes* keep blocks in mailboxes between
+//! rounds, spill them when memory is short, and share nothing but messages. An algorithm supplies
+//! only its [`Step`]s.
+
+mod block;
+mod budget;
+mod counters;
+mod driver;
+mod head;
+mod head_exec;
+mod lane;
+mod lease;
+mod mailbox;
+mod outline;
+mod shuffle;
+mod site;
+mod spill;
+mod step;
+mod store;
+mod upkeep;
+
+pub(crate) use block::{Block, Columns, bytes_of, concat_blocks};
+pub(crate) use budget::Workspace;
+pub(crate) use counters::Counter;
+pub(crate) use head::Head;
+pub(crate) use head_exec::{Algorithm, HeadExec};
+pub(crate) use lane::Lane;
+pub(crate) use mailbox::{LaneId, Mailbox, Topic};
+pub(crate) use step::{AnyStep, Step};

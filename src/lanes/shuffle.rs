@@ -1,0 +1,165 @@
+//! Messages between lanes, carried by DataFusion's hash repartition.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{ArrayRef, AsArray, BinaryArray, LargeBinaryArray, RecordBatch, UInt64Array};
+use arrow::buffer::{Buffer, OffsetBuffer};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
+use datafusion::common::hash_utils::create_hashes;
+use datafusion::common::{Result, internal_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::repartition::{REPARTITION_RANDOM_STATE, RepartitionExec};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+};
+use serde::{Deserialize, Serialize};
+
+use super::LaneId;
+use super::block::{from_bytes, to_bytes};
+use super::driver::drive;
+use super::mailbox::Address;
+use super::step::Run;
+use crate::operator::{operator_methods, properties};
+
+pub(super) static MESSAGE_SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
+    Arc::new(Schema::new(vec![
+        Field::new("route", DataType::UInt64, false),
+        Field::new("header", DataType::Binary, false),
+        Field::new("body", DataType::LargeBinary, false),
+    ]))
+});
+
+static NOTE_SCHEMA: LazyLock<SchemaRef> =
+    LazyLock::new(|| Arc::new(Schema::new(vec![Field::new("note", DataType::LargeBinary, false)])));
+
+/// For each of `lanes`, a value that the repartition's hash sends there.
+pub(super) fn routes(lanes: usize) -> Result<Vec<u64>> {
+    let mut routes = vec![None; lanes];
+    let (mut missing, mut value) = (lanes, 0);
+    while missing > 0 {
+        let mut hash = [0];
+        let column: ArrayRef = Arc::new(UInt64Array::from(vec![value]));
+        create_hashes([&column], REPARTITION_RANDOM_STATE.random_state(), &mut hash)?;
+        missing -= usize::from(routes[(hash[0] % lanes as u64) as usize].replace(value).is_none());
+        value += 1;
+    }
+    Ok(routes.into_iter().flatten().collect())
+}
+
+/// A block for a mailbox or, with no address, the lane's own report on its way to the head.
+pub(super) fn message(route: u64, address: Option<Address>, body: Buffer) -> Result<RecordBatch> {
+    let columns: Vec<ArrayRef> = vec![
+        Arc::new(UInt64Array::from(vec![route])),
+        Arc::new(BinaryArray::from_iter_values([to_bytes(&address)?])),
+        Arc::new(LargeBinaryArray::new(OffsetBuffer::from_lengths([body.len()]), body, None)),
+    ];
+    Ok(RecordBatch::try_new(MESSAGE_SCHEMA.clone(), columns)?)
+}
+
+pub(super) fn repartition(
+    step: Arc<dyn ExecutionPlan>,
+    lanes_per_site: usize,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let by_route = Partitioning::Hash(vec![Arc::new(Column::new("route", 0))], lanes_per_site);
+    Ok(Arc::new(RepartitionExec::try_new(step, by_route)?))
+}
+
+/// What a lane tells the head once a round is over.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Receipt {
+    pub lane: LaneId,
+    pub received: u64,
+    pub bytes_spilled: u64,
+    pub report: Option<Vec<u8>>,
+}
+
+/// One row of bytes for the head.
+pub(super) fn note(value: &impl Serialize) -> Result<RecordBatch> {
+    let column = LargeBinaryArray::from_iter_values([to_bytes(value)?]);
+    Ok(RecordBatch::try_new(note_schema(), vec![Arc::new(column)])?)
+}
+
+pub(super) fn note_schema() -> SchemaRef {
+    NOTE_SCHEMA.clone()
+}
+
+pub(super) fn read_notes<T: serde::de::DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>> {
+    batch.column(0).as_binary::<i64>().iter().flatten().map(from_bytes).collect()
+}
+
+/// Files each lane's messages in its mailboxes, then emits its [`Receipt`].
+#[derive(Clone, Debug)]
+pub(crate) struct ReceiveExec {
+    pub(super) run: Run,
+    shuffle: Vec<Arc<dyn ExecutionPlan>>,
+    properties: Arc<PlanProperties>,
+}
+
+impl ReceiveExec {
+    pub(super) fn new(run: Run, shuffle: Arc<dyn ExecutionPlan>) -> Self {
+        Self {
+            properties: properties(note_schema(), run.lanes_per_site),
+            run,
+            shuffle: vec![shuffle],
+        }
+    }
+}
+
+impl DisplayAs for ReceiveExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "ReceiveExec")
+    }
+}
+
+impl ExecutionPlan for ReceiveExec {
+    operator_methods!(shuffle);
+
+    fn name(&self) -> &str {
+        "ReceiveExec"
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let (lane, site) = self.run.locate(partition, &context)?;
+        let mut messages = self.shuffle[0].execute(partition, context)?;
+        let run = self.run.clone();
+        Ok(drive(self.schema(), move |driver| {
+            let store = &site.lanes(run.lanes_per_site)[partition].store;
+            let (mut received, mut report) = (0, None);
+            while let Some(batch) = driver.next(&mut messages).transpose()? {
+                let routes = batch.column(0).as_primitive::<UInt64Type>();
+                let (headers, bodies) =
+                    (batch.column(1).as_binary::<i32>(), batch.column(2).as_binary::<i64>());
+                for row in 0..batch.num_rows() {
+                    if routes.value(row) != run.routes[lane.0] {
+                        return internal_err!("lane {} got another lane's message", lane.0);
+                    }
+                    match from_bytes(headers.value(row))? {
+                        Some(address) => {
+                            store.lock().put(address, own_buffer(bodies, row))?;
+                            received += 1;
+                        }
+                        None => report = Some(bodies.value(row).to_vec()),
+                    }
+                }
+            }
+            let bytes_spilled = std::mem::take(&mut store.lock().bytes_spilled);
+            driver.output(vec![note(&Receipt { lane, received, bytes_spilled, report })?])
+        }))
+    }
+}
+
+/// Copies a body only if it would keep a much larger buffer alive.
+fn own_buffer(bodies: &LargeBinaryArray, row: usize) -> Buffer {
+    let (all, body) = (bodies.values(), bodies.value(row));
+    if body.len() > all.capacity() / 8 * 7 {
+        all.slice_with_length(bodies.value_offsets()[row] as usize, body.len())
+    } else {
+        Buffer::from(body)
+    }
+}

@@ -1,0 +1,136 @@
+//! A step is what every lane does in one round, and `StepExec` is the operator that runs it.
+
+use std::fmt::{self, Debug};
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::common::{Result, internal_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use datafusion_distributed::DistributedTaskContext;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::block::to_bytes;
+use super::driver::drive;
+use super::shuffle::MESSAGE_SCHEMA;
+use super::site::{RunId, Site};
+use super::{Lane, LaneId};
+use crate::operator::{operator_methods, properties};
+
+/// A step's fields are all that it knows beyond its lane's mailboxes, since a worker gets
+/// nothing else.
+pub(crate) trait Step: Debug + Serialize + DeserializeOwned + Send + Sync + 'static {
+    const NAME: &str;
+    /// What each lane tells the head.
+    type Report: Serialize + DeserializeOwned;
+
+    /// Runs on the lane's own thread, and may block.
+    fn run(&self, lane: &Lane) -> Result<Self::Report>;
+}
+
+/// A [`Step`] of any type.
+pub(crate) trait AnyStep: Debug + Send + Sync {
+    fn name(&self) -> &'static str;
+    fn run_encoded(&self, lane: &Lane) -> Result<Vec<u8>>;
+}
+
+impl<S: Step> AnyStep for S {
+    fn name(&self) -> &'static str {
+        S::NAME
+    }
+
+    fn run_encoded(&self, lane: &Lane) -> Result<Vec<u8>> {
+        to_bytes(&self.run(lane)?)
+    }
+}
+
+/// The lanes of one attempt at a query.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Run {
+    pub id: RunId,
+    pub sites: usize,
+    pub lanes_per_site: usize,
+    /// For each lane, the value that reaches it through the shuffle.
+    pub routes: Arc<[u64]>,
+}
+
+impl Run {
+    pub fn lanes(&self) -> usize {
+        self.sites * self.lanes_per_site
+    }
+
+    /// The lane that a partition of this task is, and its site.
+    pub fn locate(
+        &self,
+        partition: usize,
+        context: &Arc<TaskContext>,
+    ) -> Result<(LaneId, Arc<Site>)> {
+        let task = DistributedTaskContext::from_ctx(context);
+        if task.task_count != self.sites {
+            return internal_err!(
+                "pknn planned {} tasks but runs in {}",
+                self.sites,
+                task.task_count
+            );
+        }
+        Ok((
+            LaneId(task.task_index * self.lanes_per_site + partition),
+            Site::find(self.id, task.task_index)?,
+        ))
+    }
+}
+
+/// Each partition is a lane. Emits messages or, in the last step, the result.
+#[derive(Clone, Debug)]
+pub(crate) struct StepExec {
+    pub(super) run: Run,
+    pub(super) step: Arc<dyn AnyStep>,
+    /// Not a child: lanes share out its partitions themselves.
+    pub(super) input: Option<Arc<dyn ExecutionPlan>>,
+    pub(super) is_last: bool,
+    properties: Arc<PlanProperties>,
+}
+
+impl StepExec {
+    /// Only the last step has a `result` schema.
+    pub(super) fn new(
+        run: Run,
+        step: Arc<dyn AnyStep>,
+        input: Option<Arc<dyn ExecutionPlan>>,
+        result: Option<SchemaRef>,
+    ) -> Self {
+        let is_last = result.is_some();
+        let properties =
+            properties(result.unwrap_or_else(|| MESSAGE_SCHEMA.clone()), run.lanes_per_site);
+        Self { run, step, input, is_last, properties }
+    }
+}
+
+impl DisplayAs for StepExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: lanes={}", self.step.name(), self.run.lanes())
+    }
+}
+
+impl ExecutionPlan for StepExec {
+    operator_methods!();
+
+    fn name(&self) -> &str {
+        self.step.name()
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let (id, site) = self.run.locate(partition, &context)?;
+        let operator = self.clone();
+        Ok(drive(self.schema(), move |driver| {
+            let lane = Lane::new(id, &site, &operator, driver);
+            let report = operator.step.run_encoded(&lane)?;
+            lane.finish(report)
+        }))
+    }
+}

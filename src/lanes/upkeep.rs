@@ -1,0 +1,49 @@
+//! The runtime's own steps.
+
+use datafusion::common::{Result, exec_datafusion_err};
+use serde::{Deserialize, Serialize};
+
+use super::block::from_bytes;
+use super::lane::Envelope;
+use super::{Lane, Step, Workspace};
+
+/// Resizes every lane's workspace.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    pub(super) wanted: Workspace,
+}
+
+impl Step for Claim {
+    const NAME: &str = "ClaimExec";
+    type Report = Workspace;
+
+    fn run(&self, lane: &Lane) -> Result<Workspace> {
+        // A site's first lane claims for all, so that they get equal shares.
+        let lanes = lane.operator.run.lanes_per_site;
+        if lane.id.0.is_multiple_of(lanes) {
+            lane.site.claim(self.wanted, lanes)
+        } else {
+            Ok(self.wanted)
+        }
+    }
+}
+
+/// Brings back the last step's counters, and so proves that every lane finished it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Finish;
+
+impl Step for Finish {
+    const NAME: &str = "FinishExec";
+    type Report = ();
+
+    fn run(&self, lane: &Lane) -> Result<()> {
+        let report = lane.resident().last_report.lock().take();
+        let report = report.ok_or_else(|| {
+            exec_datafusion_err!("pknn: lane {} stopped before its last row.", lane.id.0)
+        })?;
+        for (counter, amount) in from_bytes::<Envelope>(&report)?.counts {
+            lane.count(counter, amount as usize);
+        }
+        Ok(())
+    }
+}

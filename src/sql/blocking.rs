@@ -1,0 +1,26 @@
+//! The one bridge from DataFusion's synchronous planning hooks to asynchronous reads.
+
+use std::sync::LazyLock;
+use std::{io, panic, thread};
+
+use datafusion::common::{Result, exec_datafusion_err};
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
+
+/// Lives as long as the process, since an object store keeps the connections made on it.
+static HELPER: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+    Builder::new_multi_thread().worker_threads(1).thread_name("pknn-plan").enable_all().build()
+});
+
+/// Waits for `future` without needing the caller's runtime, which may have only this thread.
+pub(super) fn wait_for<T: Send>(future: impl Future<Output = Result<T>> + Send) -> Result<T> {
+    let helper =
+        HELPER.as_ref().map_err(|error| exec_datafusion_err!("cannot start a thread: {error}"))?;
+    let wait = || {
+        let outcome = thread::scope(|scope| scope.spawn(|| helper.block_on(future)).join());
+        outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
+    };
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(wait),
+        _ => wait(),
+    }
+}

@@ -1,0 +1,133 @@
+//! The values of one call, checked against its signature.
+
+use std::collections::HashMap;
+
+use arrow::array::AsArray;
+use arrow::datatypes::DataType;
+use datafusion::common::{
+    DataFusionError, Result, ScalarValue, internal_datafusion_err, plan_datafusion_err,
+};
+
+use crate::signature::Omitted;
+use crate::{Argument, Input, Kind, Signature};
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    Input(Box<Input>),
+    Integer(i64),
+    Number(f64),
+    Text(String),
+    Texts(Vec<String>),
+}
+
+impl Argument {
+    /// The constant as this argument's value, if it is one that the argument allows.
+    pub fn accept(&self, constant: &ScalarValue) -> Option<Value> {
+        let data_type = constant.data_type();
+        match self.kind {
+            Kind::Input => None,
+            Kind::Integer(least, most) => {
+                // `1e6` is a natural way to write a count, and arrives as a float.
+                let is_whole = data_type.is_integer() || number(constant)?.fract() == 0.0;
+                let ScalarValue::Int64(Some(integer)) = constant.cast_to(&DataType::Int64).ok()?
+                else {
+                    return None;
+                };
+                (is_whole && (least..=most).contains(&integer)).then_some(Value::Integer(integer))
+            }
+            Kind::Number(least, most) => {
+                number(constant).filter(|x| (least..=most).contains(x)).map(Value::Number)
+            }
+            Kind::Choice(choices) => {
+                let choice = text(constant)?.to_ascii_lowercase();
+                choices.contains(&choice.as_str()).then_some(Value::Text(choice))
+            }
+            Kind::Column => text(constant).map(Value::Text),
+            Kind::Columns => {
+                text(constant).map(|name| vec![name]).or_else(|| texts(constant)).map(Value::Texts)
+            }
+        }
+    }
+
+    /// `written` is the value as the query spells it.
+    pub fn refusal(&self, function: &str, written: &str) -> DataFusionError {
+        plan_datafusion_err!(
+            "{function}: {} cannot be {written}. It must be {}.",
+            self.name,
+            self.kind.allowed()
+        )
+    }
+}
+
+fn number(constant: &ScalarValue) -> Option<f64> {
+    match constant.cast_to(&DataType::Float64) {
+        Ok(ScalarValue::Float64(number)) if constant.data_type().is_numeric() => number,
+        _ => None,
+    }
+}
+
+fn text(constant: &ScalarValue) -> Option<String> {
+    constant.try_as_str().flatten().map(String::from)
+}
+
+fn texts(constant: &ScalarValue) -> Option<Vec<String>> {
+    let items = constant.to_array().ok()?.as_list_opt::<i32>()?.iter().next()??;
+    let texts = (0..items.len()).map(|item| text(&ScalarValue::try_from_array(&items, item).ok()?));
+    texts.collect::<Option<Vec<_>>>().filter(|texts| !texts.is_empty())
+}
+
+/// The values that were given, and the defaults of those that were not.
+#[derive(Debug)]
+pub struct Arguments {
+    pub(crate) function: &'static str,
+    values: HashMap<&'static str, Value>,
+}
+
+impl Arguments {
+    pub fn new(signature: &Signature, given: Vec<(&'static str, Value)>) -> Self {
+        let defaults = signature.arguments.iter().filter_map(|argument| {
+            let value = match argument.omitted {
+                Omitted::Error | Omitted::Inferred => return None,
+                Omitted::Integer(integer) => Value::Integer(integer),
+                Omitted::Number(number) => Value::Number(number),
+                Omitted::Choice(choice) => Value::Text(choice.into()),
+            };
+            Some((argument.name, value))
+        });
+        Self { function: signature.name, values: defaults.chain(given).collect() }
+    }
+
+    pub(crate) fn optional<T: FromValue>(&self, name: &str) -> Option<T> {
+        self.values.get(name).and_then(T::from_value)
+    }
+
+    /// For an argument that is required or has a default.
+    pub(crate) fn get<T: FromValue>(&self, name: &str) -> Result<T> {
+        self.optional(name)
+            .ok_or_else(|| internal_datafusion_err!("{} has no '{name}'", self.function))
+    }
+}
+
+pub(crate) trait FromValue: Sized {
+    fn from_value(value: &Value) -> Option<Self>;
+}
+
+macro_rules! from_value {
+    ($target:ty, $pattern:pat => $result:expr) => {
+        impl FromValue for $target {
+            fn from_value(value: &Value) -> Option<Self> {
+                match value {
+                    $pattern => $result,
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+from_value!(Input, Value::Input(input) => Some(input.as_ref().clone()));
+from_value!(usize, Value::Integer(integer) => usize::try_from(*integer).ok());
+from_value!(u64, Value::Integer(integer) => Some(integer.cast_unsigned()));
+from_value!(f64, Value::Number(number) => Some(*number));
+from_value!(String, Value::Text(text) => Some(text.clone()));
+from_value!(Vec<String>, Value::Texts(texts) => Some(texts.clone()));

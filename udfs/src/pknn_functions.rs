@@ -1,0 +1,42 @@
+//! `pknn_functions()`: every function's arguments, from the tables that check them.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use datafusion::common::Result;
+
+use crate::signature::Omitted;
+use crate::{Argument, Arguments, FUNCTIONS, Job, Signature};
+
+pub(crate) static SIGNATURE: Signature =
+    Signature { name: "pknn_functions", positional: 0, arguments: &[], plan };
+
+fn plan(_: &Arguments) -> Result<Job> {
+    Ok(Job::Constant(RecordBatch::try_from_iter([
+        ("function_name", column(|function, _| Some(function.name.into()))),
+        ("argument", column(|_, argument| Some(argument.name.into()))),
+        ("default_value", column(|_, argument| default_value(argument))),
+        ("description", column(|_, argument| Some(description(argument)))),
+    ])?))
+}
+
+fn column(value: fn(&Signature, &Argument) -> Option<String>) -> ArrayRef {
+    let values = FUNCTIONS
+        .iter()
+        .flat_map(|function| function.arguments.iter().map(move |it| value(function, it)));
+    Arc::new(StringArray::from(values.collect::<Vec<_>>()))
+}
+
+fn default_value(argument: &Argument) -> Option<String> {
+    match argument.omitted {
+        Omitted::Error | Omitted::Inferred => None,
+        Omitted::Integer(integer) => Some(integer.to_string()),
+        Omitted::Number(number) => Some(number.to_string()),
+        Omitted::Choice(choice) => Some(choice.into()),
+    }
+}
+
+fn description(argument: &Argument) -> String {
+    let required = if matches!(argument.omitted, Omitted::Error) { " Required." } else { "" };
+    format!("{}{required} Takes {}.", argument.description, argument.kind.allowed())
+}

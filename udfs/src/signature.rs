@@ -1,0 +1,116 @@
+//! The table of a function's arguments, from which calls are checked and help is listed.
+
+use datafusion::common::{Result, plan_err};
+
+use crate::{Arguments, Job};
+
+#[derive(Debug)]
+pub struct Signature {
+    pub name: &'static str,
+    /// How many leading arguments may be given by position.
+    pub positional: usize,
+    pub arguments: &'static [Argument],
+    pub plan: fn(&Arguments) -> Result<Job>,
+}
+
+#[derive(Debug)]
+pub struct Argument {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub omitted: Omitted,
+    pub description: &'static str,
+}
+
+/// The values that an argument accepts. Ranges include both ends.
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Input,
+    Integer(i64, i64),
+    Number(f64, f64),
+    Choice(&'static [&'static str]),
+    Column,
+    Columns,
+}
+
+/// What happens when an argument is left out.
+#[derive(Clone, Copy, Debug)]
+pub enum Omitted {
+    Error,
+    /// The function chooses, as the description says.
+    Inferred,
+    Integer(i64),
+    Number(f64),
+    Choice(&'static str),
+}
+
+impl Signature {
+    /// Matches a call's arguments, named or not, to the table.
+    pub fn bind(&self, names: &[Option<String>]) -> Result<Vec<&'static Argument>> {
+        let function = self.name;
+        let mut bound: Vec<&Argument> = Vec::new();
+        for (position, name) in names.iter().enumerate() {
+            let argument = match name {
+                Some(name) => self.argument(name)?,
+                None if names[..position].iter().any(Option::is_some) => {
+                    return plan_err!(
+                        "{function}: an argument without a name follows a named one."
+                    );
+                }
+                None if position < self.positional => &self.arguments[position],
+                None => {
+                    return plan_err!(
+                        "{function}: too many arguments by position. {}",
+                        self.usage()
+                    );
+                }
+            };
+            if bound.iter().any(|other| other.name == argument.name) {
+                return plan_err!("{function}: '{}' is given twice.", argument.name);
+            }
+            bound.push(argument);
+        }
+        let mut required = self.arguments.iter().filter(|it| matches!(it.omitted, Omitted::Error));
+        match required.find(|wanted| bound.iter().all(|given| given.name != wanted.name)) {
+            Some(missing) => {
+                plan_err!("{function}: '{}' is missing. {}", missing.name, self.usage())
+            }
+            None => Ok(bound),
+        }
+    }
+
+    fn argument(&self, name: &str) -> Result<&'static Argument> {
+        match self.arguments.iter().find(|argument| argument.name.eq_ignore_ascii_case(name)) {
+            Some(argument) => Ok(argument),
+            None => plan_err!("{}: unknown argument '{name}'. {}", self.name, self.usage()),
+        }
+    }
+
+    fn usage(&self) -> String {
+        let names: Vec<_> = self.arguments.iter().map(|argument| argument.name).collect();
+        let (positional, named) = names.split_at(self.positional);
+        let call = format!("Call it as {}({})", self.name, positional.join(", "));
+        match named {
+            [] => format!("{call}."),
+            _ => format!("{call}, and by name: {}.", named.join(", ")),
+        }
+    }
+}
+
+impl Kind {
+    /// Completes "it must be ...".
+    pub fn allowed(self) -> String {
+        match self {
+            Self::Input => {
+                "a quoted path, the name of a table, view or CTE, or a subquery in parentheses"
+                    .into()
+            }
+            Self::Integer(i64::MIN, i64::MAX) => "an integer".into(),
+            Self::Integer(least, most) => format!("an integer from {least} to {most}"),
+            Self::Number(least, f64::MAX) => format!("a finite number, {least} or more"),
+            Self::Number(least, most) => format!("a number from {least} to {most}"),
+            Self::Choice(choices) => format!("one of '{}'", choices.join("', '")),
+            Self::Column => "a column name in single quotes".into(),
+            Self::Columns => "a column name in single quotes, or a list such as ['x', 'y']".into(),
+        }
+    }
+}
