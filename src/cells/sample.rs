@@ -41,7 +41,8 @@ impl Drawn {
         seed: u64,
     ) -> Result<Self> {
         let (mut drawn, threshold) = (Self::default(), (rate * u64::MAX as f64) as u64);
-        lane.visit(mailbox, |rows| {
+        for rows in lane.read(mailbox) {
+            let rows = rows?;
             let chosen = sample_key(&rows, seed)?
                 .into_iter()
                 .zip(rows.points().rows())
@@ -50,8 +51,7 @@ impl Drawn {
                 drawn.keys.push(key);
                 drawn.coordinates.extend_from_slice(point);
             }
-            Ok(())
-        })?;
+        }
         Ok(drawn)
     }
 

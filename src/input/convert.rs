@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
+use arrow::datatypes::{DataType, Field, FieldRef, Float64Type, Int64Type};
 use arrow::util::display::array_value_to_string;
 use datafusion::common::{Result, exec_err};
 use pknn_kernels::MAX_MAGNITUDE;
 use pknn_udfs::RowLayout;
 
-use super::Rows;
+use super::{Numbering, Rows};
 
 /// Without an id column, the batch's rows are numbered from `first_number`.
 pub(super) fn usable_rows(
@@ -65,8 +65,8 @@ pub(super) fn usable_rows(
 fn describe_row(ids: &ArrayRef, row: usize, layout: &RowLayout) -> Result<String> {
     let id = array_value_to_string(ids, row)?;
     // A number is final only in the first partition; the others learn their start later.
-    let is_final = layout.id.is_some()
-        || super::Numbering::is_final(ids.as_primitive::<arrow::datatypes::Int64Type>().value(row));
+    let is_final =
+        layout.id.is_some() || Numbering::is_final(ids.as_primitive::<Int64Type>().value(row));
     Ok(if is_final { format!("the row with id {id}") } else { "a row".into() })
 }
 

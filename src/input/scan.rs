@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
 use datafusion::common::hash_utils::create_hashes;
-use datafusion::error::Result;
+use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::physical_plan::repartition::REPARTITION_RANDOM_STATE;
 use pknn_kernels::random::hash;
 use pknn_udfs::RowLayout;
@@ -80,7 +80,14 @@ impl Step for Scan {
         let mut report = ScanReport::default();
         let mut thinned: Vec<Rows> = Vec::new();
         for batch in lane.input()? {
-            let (partition, batch) = batch?;
+            let (partition, batch) = batch.map_err(|error| match &self.layout.path {
+                Some(path) => exec_datafusion_err!(
+                    "{}: cannot read '{path}': {}",
+                    self.layout.function,
+                    error.find_root().message()
+                ),
+                None => error,
+            })?;
             for batch in cut(&batch) {
                 let read = report.rows_by_partition.entry(partition).or_default();
                 let rows =

@@ -27,7 +27,7 @@ impl Source {
             state.config_mut().options_mut().execution.target_partitions = 1;
         }
         let mut plan = state.create_physical_plan(&input.plan).await?;
-        if is_numbered && input.is_path {
+        if is_numbered && input.path.is_some() {
             // A bare scan of unordered files is cut into consecutive byte ranges.
             let partitions = session.config().target_partitions();
             plan = plan.repartitioned(partitions, session.config_options())?.unwrap_or(plan);

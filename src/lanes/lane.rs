@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
 use arrow::datatypes::SchemaRef;
-use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -84,7 +84,7 @@ impl<'a> Lane<'a> {
     pub fn keep<B: Block>(&self, mailbox: Mailbox<B>, block: &B) -> Result<()> {
         self.check_cancelled()?;
         let bytes = encode(block)?;
-        self.resident().store.lock().put(mailbox.address, bytes)
+        self.resident().store.lock().put(mailbox.address, &bytes)
     }
 
     /// The block is there by the next round.
@@ -104,15 +104,23 @@ impl<'a> Lane<'a> {
 
     /// Removes the mailbox's blocks as they are read.
     pub fn drain<B: Block>(&self, mailbox: Mailbox<B>) -> impl Iterator<Item = Result<B>> {
-        let mut taken: Vec<Buffer> = Vec::new();
-        let mut next = move || {
+        let next = move || {
             self.check_cancelled()?;
-            if taken.is_empty() {
-                taken = self.resident().store.lock().take_some(mailbox.address)?;
-            }
-            taken.pop().map(decode).transpose()
+            let bytes = self.resident().store.lock().take(mailbox.address)?;
+            bytes.map(decode).transpose()
         };
         iter::from_fn(move || next().transpose()).fuse()
+    }
+
+    /// As [`drain`](Self::drain), but the blocks stay.
+    pub fn read<B: Block>(&self, mailbox: Mailbox<B>) -> impl Iterator<Item = Result<B>> {
+        let mut position = 0;
+        let mut next = move || {
+            self.check_cancelled()?;
+            let bytes = self.resident().store.lock().read(mailbox.address, &mut position)?;
+            bytes.map(decode).transpose()
+        };
+        iter::from_fn(move || next().transpose())
     }
 
     /// As [`drain`](Self::drain), joined into blocks that just reach `bytes`.
@@ -142,24 +150,8 @@ impl<'a> Lane<'a> {
 
     /// As [`take_all`](Self::take_all), but the blocks stay.
     pub fn read_all<B: Block>(&self, mailbox: Mailbox<B>) -> Result<B> {
-        let mut blocks = Vec::new();
-        self.visit(mailbox, |block| {
-            blocks.push(block);
-            Ok(())
-        })?;
+        let blocks = self.read(mailbox).collect::<Result<Vec<_>>>()?;
         if blocks.is_empty() { Err(missing(mailbox)) } else { concat_blocks(blocks) }
-    }
-
-    /// Shows each block to `visit`, which must not use this lane's mailboxes.
-    pub fn visit<B: Block>(
-        &self,
-        mailbox: Mailbox<B>,
-        mut visit: impl FnMut(B) -> Result<()>,
-    ) -> Result<()> {
-        self.resident().store.lock().visit(mailbox.address, |bytes| {
-            self.check_cancelled()?;
-            visit(decode(bytes)?)
-        })
     }
 
     pub fn discard<B>(&self, mailbox: Mailbox<B>) {
@@ -226,6 +218,6 @@ impl<'a> Lane<'a> {
     }
 }
 
-fn missing<B>(mailbox: Mailbox<B>) -> datafusion::error::DataFusionError {
+fn missing<B>(mailbox: Mailbox<B>) -> DataFusionError {
     internal_datafusion_err!("{:?} is empty", mailbox.address)
 }

@@ -27,7 +27,7 @@ pub(super) struct Address {
     pub part: u32,
 }
 
-/// A bag of blocks of type `B`, in no order.
+/// A queue of blocks of type `B`.
 pub(crate) struct Mailbox<B> {
     pub(super) address: Address,
     block: PhantomData<fn() -> B>,

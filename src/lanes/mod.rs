@@ -21,6 +21,7 @@ mod lane;
 mod lease;
 mod mailbox;
 mod outline;
+mod queue;
 mod shuffle;
 mod site;
 mod spill;

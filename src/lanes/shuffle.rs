@@ -141,25 +141,15 @@ impl ExecutionPlan for ReceiveExec {
                     }
                     match from_bytes(headers.value(row))? {
                         Some(address) => {
-                            store.lock().put(address, own_buffer(bodies, row))?;
+                            store.lock().put(address, bodies.value(row))?;
                             received += 1;
                         }
                         None => report = Some(bodies.value(row).to_vec()),
                     }
                 }
             }
-            let bytes_spilled = std::mem::take(&mut store.lock().bytes_spilled);
+            let bytes_spilled = store.lock().take_bytes_spilled();
             driver.output(vec![note(&Receipt { lane, received, bytes_spilled, report })?])
         }))
-    }
-}
-
-/// Copies a body only if it would keep a much larger buffer alive.
-fn own_buffer(bodies: &LargeBinaryArray, row: usize) -> Buffer {
-    let (all, body) = (bodies.values(), bodies.value(row));
-    if body.len() > all.capacity() / 8 * 7 {
-        all.slice_with_length(bodies.value_offsets()[row] as usize, body.len())
-    } else {
-        Buffer::from(body)
     }
 }

@@ -1,31 +1,86 @@
 //! A lane's temporary file. Space that has been read back is written again, so the file stays
 //! about as large as the rows, however many rounds rewrite them.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use datafusion::common::{DataFusionError, Result, human_readable_size, resources_datafusion_err};
+use datafusion::common::{Result, human_readable_size, resources_datafusion_err};
 use datafusion::execution::disk_manager::DiskManager;
 use datafusion::execution::{SpillFile, SpillWriter};
 
-/// Where some bytes are, in order.
-pub(super) type Extents = Vec<Range<u64>>;
+use super::block::damaged;
 
 pub(super) struct SpillSpace {
+    disks: Arc<DiskManager>,
+    /// Made at the first write.
+    file: Option<TemporaryFile>,
+    pub bytes_written: u64,
+}
+
+impl SpillSpace {
+    pub fn new(disks: Arc<DiskManager>) -> Self {
+        Self { disks, file: None, bytes_written: 0 }
+    }
+
+    /// Adds the places where `bytes` went to `extents`.
+    pub fn write(&mut self, mut bytes: &[u8], extents: &mut VecDeque<Range<u64>>) -> Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(TemporaryFile::create(&self.disks)?),
+        };
+        self.bytes_written += bytes.len() as u64;
+        while !bytes.is_empty() {
+            let extent = file.write_some(bytes).map_err(|error| {
+                resources_datafusion_err!(
+                    "pknn: cannot write to the temporary folder {} after {}: {error}\nRows beyond the memory limit need disk space there, about as much as their ids and features. Free some, choose another folder, or raise the memory limit.",
+                    file.folder.display(),
+                    human_readable_size(self.disks.used_disk_space() as usize)
+                )
+            })?;
+            bytes = &bytes[(extent.end - extent.start) as usize..];
+            match extents.back_mut() {
+                Some(last) if last.end == extent.start => last.end = extent.end,
+                _ => extents.push_back(extent),
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends to `bytes`.
+    pub fn read(&mut self, extent: Range<u64>, bytes: &mut Vec<u8>) -> Result<()> {
+        let mut file = &self.file.as_ref().ok_or_else(damaged)?.file;
+        let start = bytes.len();
+        bytes.resize(start + (extent.end - extent.start) as usize, 0);
+        file.seek(SeekFrom::Start(extent.start))?;
+        Ok(file.read_exact(&mut bytes[start..])?)
+    }
+
+    pub fn release(&mut self, mut extent: Range<u64>) {
+        let Some(TemporaryFile { gaps, .. }) = &mut self.file else { return };
+        extent.end = gaps.remove(&extent.end).unwrap_or(extent.end);
+        let before =
+            gaps.range(..extent.start).next_back().filter(|&(_, &end)| end == extent.start);
+        gaps.insert(before.map_or(extent.start, |(&start, _)| start), extent.end);
+    }
+}
+
+struct TemporaryFile {
     /// Growth goes through the disk manager, which enforces the session's disk limit.
     appender: Box<dyn SpillWriter>,
     file: File,
     len: u64,
-    free: Extents,
+    /// The start and end of each released range.
+    gaps: BTreeMap<u64, u64>,
     folder: PathBuf,
     _registration: Arc<dyn SpillFile>,
 }
 
-impl SpillSpace {
-    pub fn create(disks: &Arc<DiskManager>) -> Result<Self> {
+impl TemporaryFile {
+    fn create(disks: &Arc<DiskManager>) -> Result<Self> {
         let registration = disks.create_tmp_file("spilling pknn's rows")?;
         let path = registration.path().ok_or_else(|| {
             resources_datafusion_err!("pknn: spilling needs local temporary files.")
@@ -37,57 +92,28 @@ impl SpillSpace {
             fs::remove_file(path)?;
         }
         let folder = path.parent().and_then(Path::parent).unwrap_or(path).to_owned();
-        Ok(Self { appender, file, len: 0, free: Vec::new(), folder, _registration: registration })
-    }
-
-    /// Adds the places where `bytes` went to `extents`.
-    pub fn write(&mut self, mut bytes: &[u8], extents: &mut Extents) -> Result<()> {
-        while !bytes.is_empty() {
-            let extent = self.write_some(bytes).map_err(|error| self.failure(&error))?;
-            bytes = &bytes[(extent.end - extent.start) as usize..];
-            match extents.last_mut() {
-                Some(last) if last.end == extent.start => last.end = extent.end,
-                _ => extents.push(extent),
-            }
-        }
-        Ok(())
+        Ok(Self {
+            appender,
+            file,
+            len: 0,
+            gaps: BTreeMap::new(),
+            folder,
+            _registration: registration,
+        })
     }
 
     fn write_some(&mut self, bytes: &[u8]) -> io::Result<Range<u64>> {
-        let Some(gap) = self.free.pop() else {
+        let Some((start, gap_end)) = self.gaps.pop_first() else {
             self.appender.write_all(bytes)?;
             self.len += bytes.len() as u64;
             return Ok(self.len - bytes.len() as u64..self.len);
         };
-        let end = gap.end.min(gap.start + bytes.len() as u64);
-        self.file.seek(SeekFrom::Start(gap.start))?;
-        self.file.write_all(&bytes[..(end - gap.start) as usize])?;
-        if end < gap.end {
-            self.free.push(end..gap.end);
+        let end = gap_end.min(start + bytes.len() as u64);
+        self.file.seek(SeekFrom::Start(start))?;
+        self.file.write_all(&bytes[..(end - start) as usize])?;
+        if end < gap_end {
+            self.gaps.insert(end, gap_end);
         }
-        Ok(gap.start..end)
-    }
-
-    pub fn read(&mut self, extents: &Extents) -> Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(
-            extents.iter().map(|extent| (extent.end - extent.start) as usize).sum(),
-        );
-        for extent in extents {
-            self.file.seek(SeekFrom::Start(extent.start))?;
-            (&self.file).take(extent.end - extent.start).read_to_end(&mut bytes)?;
-        }
-        Ok(bytes)
-    }
-
-    pub fn release(&mut self, extents: Extents) {
-        self.free.extend(extents);
-    }
-
-    fn failure(&self, error: &io::Error) -> DataFusionError {
-        resources_datafusion_err!(
-            "pknn: cannot write to the temporary folder {} after {} in one lane: {error}\nRows beyond the memory limit need disk space there, about as much as their ids and features. Free some, choose another folder, or raise the memory limit.",
-            self.folder.display(),
-            human_readable_size(self.len as usize)
-        )
+        Ok(start..end)
     }
 }

@@ -1,69 +1,65 @@
 //! A lane's mailboxes: encoded blocks, reserved in the memory pool or else spilled.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use arrow::buffer::Buffer;
 use datafusion::error::Result;
-use datafusion::execution::disk_manager::DiskManager;
+
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
 
-use super::block::damaged;
 use super::mailbox::Address;
-use super::spill::{Extents, SpillSpace};
+use super::queue::{ByteQueue, PAGE_BYTES};
+use super::spill::SpillSpace;
 
-/// What a resident block costs beyond its bytes.
-const BLOCK_OVERHEAD: usize = 128;
-const MAX_BUNDLE_BYTES: usize = 1 << 20;
-/// In a bundle, each block follows its length.
+/// In a mailbox, each block follows its length.
 const LENGTH_BYTES: usize = size_of::<u64>();
 
-#[derive(Default)]
-struct Bag {
-    resident: Vec<Buffer>,
-    resident_bytes: usize,
-    /// Small blocks spill together, so that neither reads nor bookkeeping grow with their number.
-    bundles: Vec<Extents>,
-}
-
 pub(super) struct Store {
-    bags: BTreeMap<Address, Bag>,
+    mailboxes: BTreeMap<Address, ByteQueue>,
     reservation: MemoryReservation,
     capacity: usize,
-    disks: Arc<DiskManager>,
-    space: Option<SpillSpace>,
-    /// Since it was last reported.
-    pub bytes_spilled: u64,
-}
-
-fn footprint(block: &Buffer) -> usize {
-    block.capacity().max(block.len()) + BLOCK_OVERHEAD
+    space: SpillSpace,
 }
 
 impl Store {
     pub fn new(runtime: &RuntimeEnv, capacity: usize) -> Self {
-        let reservation =
-            MemoryConsumer::new("pknn rows").with_can_spill(true).register(&runtime.memory_pool);
+        let consumer = MemoryConsumer::new("pknn rows").with_can_spill(true);
         let disks = runtime.disk_manager.clone();
-        Self { bags: BTreeMap::new(), reservation, capacity, disks, space: None, bytes_spilled: 0 }
+        Self {
+            mailboxes: BTreeMap::new(),
+            reservation: consumer.register(&runtime.memory_pool),
+            capacity,
+            space: SpillSpace::new(disks),
+        }
     }
 
     pub fn resident_bytes(&self) -> usize {
         self.reservation.size()
     }
 
-    pub fn put(&mut self, address: Address, block: Buffer) -> Result<()> {
-        let bytes = footprint(&block);
-        if !self.reserve(bytes) {
+    /// Since this was last asked.
+    pub fn take_bytes_spilled(&mut self) -> u64 {
+        std::mem::take(&mut self.space.bytes_written)
+    }
+
+    pub fn put(&mut self, address: Address, block: &[u8]) -> Result<()> {
+        let parts = [&(block.len() as u64).to_le_bytes(), block];
+        let most = block.len() + LENGTH_BYTES + PAGE_BYTES;
+        let mut fits = self.reserve(most);
+        if !fits {
             self.spill_down_to(self.resident_bytes() / 4 * 3)?;
-            if !self.reserve(bytes) {
-                return self.spill(address, vec![block]);
-            }
+            fits = self.reserve(most);
         }
-        let bag = self.bags.entry(address).or_default();
-        bag.resident.push(block);
-        bag.resident_bytes += bytes;
+        let queue = self.mailboxes.entry(address).or_default();
+        let held = queue.resident_bytes();
+        if fits {
+            parts.into_iter().for_each(|part| queue.push(part));
+            self.reservation.shrink(held + most - queue.resident_bytes());
+        } else {
+            queue.push_to_disk(&parts, &mut self.space)?;
+            self.reservation.shrink(held);
+        }
         Ok(())
     }
 
@@ -73,107 +69,58 @@ impl Store {
 
     /// Spills the fullest mailboxes first, which makes the longest writes.
     pub fn spill_down_to(&mut self, bytes: usize) -> Result<()> {
-        let bags = self.bags.iter().filter(|(_, bag)| bag.resident_bytes > 0);
         let mut fullest: Vec<_> =
-            bags.map(|(&address, bag)| (bag.resident_bytes, address)).collect();
-        fullest.sort_unstable();
-        while self.resident_bytes() > bytes
-            && let Some((_, address)) = fullest.pop()
+            self.mailboxes.values_mut().filter(|queue| queue.resident_bytes() > 0).collect();
+        fullest.sort_unstable_by_key(|queue| queue.resident_bytes());
+        while self.reservation.size() > bytes
+            && let Some(queue) = fullest.pop()
         {
-            let bag = self.bags.entry(address).or_default();
-            let mut blocks = Vec::new();
-            // A huge mailbox gives up only what is asked; a small one goes whole, in one bundle.
-            while (self.reservation.size() > bytes || bag.resident_bytes < MAX_BUNDLE_BYTES)
-                && let Some(block) = bag.resident.pop()
-            {
-                bag.resident_bytes -= footprint(&block);
-                self.reservation.shrink(footprint(&block));
-                blocks.push(block);
-            }
-            self.spill(address, blocks)?;
+            let held = queue.resident_bytes();
+            queue.spill(self.reservation.size() - bytes, &mut self.space)?;
+            self.reservation.shrink(held - queue.resident_bytes());
         }
         Ok(())
     }
 
-    fn spill(&mut self, address: Address, blocks: Vec<Buffer>) -> Result<()> {
-        let space = match &mut self.space {
-            Some(space) => space,
-            none => none.insert(SpillSpace::create(&self.disks)?),
+    /// The block at `position`, which moves on to the next.
+    pub fn read(&mut self, address: Address, position: &mut u64) -> Result<Option<Buffer>> {
+        let Some(queue) = self.mailboxes.get(&address).filter(|queue| *position < queue.len())
+        else {
+            return Ok(None);
         };
-        let bundle_bytes = MAX_BUNDLE_BYTES.min(self.capacity / 16);
-        let (mut extents, mut bundled) = (Extents::new(), 0);
-        let mut blocks = blocks.into_iter().peekable();
-        while let Some(block) = blocks.next() {
-            space.write(&(block.len() as u64).to_le_bytes(), &mut extents)?;
-            space.write(&block, &mut extents)?;
-            bundled += block.len();
-            self.bytes_spilled += block.len() as u64;
-            if blocks.peek().is_none_or(|next| bundled + next.len() > bundle_bytes) {
-                self.bags.entry(address).or_default().bundles.push(std::mem::take(&mut extents));
-                bundled = 0;
-            }
-        }
-        Ok(())
+        let length = queue.read(*position, LENGTH_BYTES, &mut self.space)?;
+        let length = u64::from_le_bytes(length.try_into().map_err(|_| super::block::damaged())?);
+        let block =
+            queue.read(*position + LENGTH_BYTES as u64, length as usize, &mut self.space)?;
+        *position += LENGTH_BYTES as u64 + length;
+        Ok(Some(Buffer::from_vec(block)))
     }
 
-    /// Removes a few blocks; none if the mailbox is empty.
-    pub fn take_some(&mut self, address: Address) -> Result<Vec<Buffer>> {
-        let Some(bag) = self.bags.get_mut(&address) else { return Ok(Vec::new()) };
-        if let Some(block) = bag.resident.pop() {
-            bag.resident_bytes -= footprint(&block);
-            self.reservation.shrink(footprint(&block));
-            return Ok(vec![block]);
-        }
-        let (Some(extents), Some(space)) = (bag.bundles.pop(), &mut self.space) else {
-            self.bags.remove(&address);
-            return Ok(Vec::new());
-        };
-        let bundle = space.read(&extents)?;
-        space.release(extents);
-        unbundle(bundle)
-    }
-
-    /// Calls `visit` with every block, and removes none.
-    pub fn visit(
-        &mut self,
-        address: Address,
-        mut visit: impl FnMut(Buffer) -> Result<()>,
-    ) -> Result<()> {
-        let Some(bag) = self.bags.get(&address) else { return Ok(()) };
-        bag.resident.iter().cloned().try_for_each(&mut visit)?;
-        if let Some(space) = &mut self.space {
-            for extents in &bag.bundles {
-                unbundle(space.read(extents)?)?.into_iter().try_for_each(&mut visit)?;
-            }
-        }
-        Ok(())
+    /// Removes the oldest block.
+    pub fn take(&mut self, address: Address) -> Result<Option<Buffer>> {
+        let mut end = 0;
+        let block = self.read(address, &mut end)?;
+        self.drop_front(address, end);
+        Ok(block)
     }
 
     pub fn discard(&mut self, address: Address) {
-        let bag = self.bags.remove(&address).unwrap_or_default();
-        self.reservation.shrink(bag.resident_bytes);
-        if let Some(space) = &mut self.space {
-            space.release(bag.bundles.concat());
+        self.drop_front(address, u64::MAX);
+    }
+
+    fn drop_front(&mut self, address: Address, bytes: u64) {
+        let Some(queue) = self.mailboxes.get_mut(&address) else { return };
+        let held = queue.resident_bytes();
+        queue.drop_front(bytes, &mut self.space);
+        self.reservation.shrink(held - queue.resident_bytes());
+        if queue.len() == 0 {
+            self.mailboxes.remove(&address);
         }
     }
 
-    /// The parts of `address`'s topic and cell that have been written to.
+    /// The parts of `address`'s topic and cell that hold blocks.
     pub fn parts(&self, address: Address) -> Vec<u32> {
-        let bags =
-            self.bags.range(Address { part: 0, ..address }..=Address { part: u32::MAX, ..address });
-        bags.map(|(address, _)| address.part).collect()
+        let parts = Address { part: 0, ..address }..=Address { part: u32::MAX, ..address };
+        self.mailboxes.range(parts).map(|(address, _)| address.part).collect()
     }
-}
-
-fn unbundle(bundle: Vec<u8>) -> Result<Vec<Buffer>> {
-    let (mut rest, mut blocks) = (Buffer::from_vec(bundle), Vec::new());
-    while let Some((length, tail)) = rest.split_first_chunk::<LENGTH_BYTES>() {
-        let length = u64::from_le_bytes(*length) as usize;
-        if length > tail.len() {
-            return Err(damaged());
-        }
-        blocks.push(rest.slice_with_length(LENGTH_BYTES, length));
-        rest = rest.slice(LENGTH_BYTES + length);
-    }
-    Ok(blocks)
 }

@@ -8,7 +8,7 @@ use arrow::array::{
 };
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::{cast, interleave, take};
-use arrow::datatypes::{Float64Type, SchemaRef, UInt32Type, UInt64Type};
+use arrow::datatypes::{FieldRef, Float64Type, SchemaRef, UInt32Type, UInt64Type};
 use datafusion::error::Result;
 use pknn_kernels::Neighbors;
 
@@ -92,7 +92,7 @@ impl Found {
     ) -> Result<RecordBatch> {
         let pairs = self.distances.len();
         let lengths = || self.offsets.windows(2).map(|list| (list[1] - list[0]) as usize);
-        let column = |(&column, field): (&usize, &arrow::datatypes::FieldRef)| {
+        let column = |(&column, field): (&usize, &FieldRef)| {
             let array: ArrayRef = match column {
                 0 => {
                     let mut rows = Vec::with_capacity(pairs);

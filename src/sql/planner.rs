@@ -16,6 +16,8 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{
     self, Expr, FunctionArg, FunctionArgExpr, ObjectName, TableFactor,
 };
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
 use pknn_udfs::{Argument, Arguments, FUNCTIONS, Input, Kind, Signature, Value};
 
 use super::open_input::{OPEN_INPUT, PATH, TABLE};
@@ -102,6 +104,11 @@ impl Call<'_> {
 
     fn input(&mut self, expr: &Expr) -> Result<Option<Input>> {
         let plan = match expr {
+            // The parser reads `(VALUES (1), (2))` in an argument as a call followed by tuples.
+            Expr::Nested(first) if is_values(first) => return self.input(&as_subquery(expr)?),
+            Expr::Tuple(items) if items.first().is_some_and(is_values) => {
+                return self.input(&as_subquery(expr)?);
+            }
             Expr::Nested(inner) => return self.input(inner),
             Expr::Subquery(query) => {
                 let subquery = query.clone();
@@ -132,7 +139,7 @@ impl Call<'_> {
                     .transpose();
             }
         };
-        Ok(Some(Input { plan, is_path: false, folder_columns: Vec::new() }))
+        Ok(Some(Input { plan, path: None, folder_columns: Vec::new() }))
     }
 
     /// The planner's own lookup knows CTEs, but only those tables that a `FROM` names.
@@ -153,8 +160,20 @@ impl Call<'_> {
             source_as_provider(&source)?.downcast_ref().map(FileTable::folder_columns);
         let plan = LogicalPlanBuilder::scan(TableReference::bare(path), Arc::clone(&source), None)?
             .build()?;
-        Ok(Input { plan, is_path: true, folder_columns: folder_columns.unwrap_or_default() })
+        Ok(Input {
+            plan,
+            path: Some(path.into()),
+            folder_columns: folder_columns.unwrap_or_default(),
+        })
     }
+}
+
+fn is_values(expr: &Expr) -> bool {
+    matches!(expr, Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("values"))
+}
+
+fn as_subquery(expr: &Expr) -> Result<Expr> {
+    Ok(Expr::Subquery(Parser::new(&GenericDialect).try_with_sql(&expr.to_string())?.parse_query()?))
 }
 
 fn table_factor(name: ObjectName, args: Option<ast::TableFunctionArgs>) -> TableFactor {

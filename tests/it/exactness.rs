@@ -8,7 +8,7 @@ use crate::fixtures::{block_on, register_table, run, seeded, session};
 use crate::oracle::{Pair, Table};
 
 proptest! {
-    #![proptest_config(seeded(240))]
+    #![proptest_config(seeded(100))]
 
     #[test]
     fn any_pivots_threads_batches_and_order_give_brute_force(

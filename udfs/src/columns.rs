@@ -38,6 +38,8 @@ pub(crate) fn added_field(name: &str, data_type: DataType) -> Field {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RowLayout {
     pub function: String,
+    /// For messages.
+    pub path: Option<String>,
     /// With none, rows are numbered.
     pub id: Option<usize>,
     pub features: Vec<usize>,
@@ -68,6 +70,7 @@ pub(crate) fn select_rows(arguments: &Arguments, input: Input) -> Result<(Input,
     });
     let layout = RowLayout {
         function: arguments.function.into(),
+        path: input.path.clone(),
         id,
         features: (0..features.len()).collect(),
     };

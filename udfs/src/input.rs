@@ -6,8 +6,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 #[derive(Clone, Debug)]
 pub struct Input {
     pub plan: LogicalPlan,
-    /// Whether the input was a quoted path, whose plan is a bare scan of sorted files.
-    pub is_path: bool,
+    /// If the input was a quoted path; its plan is then a bare scan of sorted files.
+    pub path: Option<String>,
     /// Columns that come from `name=value` folders.
     pub folder_columns: Vec<String>,
 }
