@@ -52,7 +52,9 @@ def measure(command: Sequence[str | Path], cores: Sequence[int]) -> Measured:
     """Runs `command` on `cores` alone."""
     with tempfile.TemporaryFile("w+") as output:
         started = time.perf_counter()
-        process = subprocess.Popen(["taskset", "-c", ",".join(map(str, cores)), *command], stdout=output)
+        process = subprocess.Popen(
+            ["taskset", "-c", ",".join(map(str, cores)), *command], stdout=output
+        )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(status)

@@ -8,7 +8,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from measure import BENCHES, CACHE, Measured, all_cores, build_pknn, cargo_build, measure, median, sql_text, workload
+from measure import (
+    BENCHES,
+    CACHE,
+    Measured,
+    all_cores,
+    build_pknn,
+    cargo_build,
+    measure,
+    median,
+    sql_text,
+    workload,
+)
 
 K = {"map_10m": 5, "uniform_3d": 10, "zipf_8d": 10, "zipf_16d": 10}
 
@@ -38,7 +49,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(K), help=", ".join(K))
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--peers", nargs="*", choices=["kiddo", "scipy"], default=["kiddo", "scipy"])
+    parser.add_argument(
+        "--peers", nargs="*", choices=["kiddo", "scipy"], default=["kiddo", "scipy"]
+    )
     args = parser.parse_args()
     if unknown := set(args.workloads) - set(K):
         parser.error(f"unknown workloads: {', '.join(unknown)}")
@@ -63,7 +76,10 @@ def main() -> None:
             run = median(all_runs)
             check_agreement(program, ours, run)
             ratio = run.seconds / ours.seconds
-            print(f"| `{name}` | {program} | {run.seconds:.2f} | {ratio:.2f} | {run.peak_mib:.0f} |", flush=True)
+            print(
+                f"| `{name}` | {program} | {run.seconds:.2f} | {ratio:.2f} | {run.peak_mib:.0f} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

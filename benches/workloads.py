@@ -3,6 +3,7 @@
 
 usage: workloads.py FOLDER [NAME...]     (needs numpy and pyarrow)
 """
+
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +17,15 @@ from numpy.typing import NDArray
 Matrix = NDArray[np.floating]
 
 
-def zipf_clusters(rng: Generator, rows: int, dims: int, clusters: int, box: float, sigmas: tuple[float, float], noise: float = 0.0) -> Matrix:
+def zipf_clusters(
+    rng: Generator,
+    rows: int,
+    dims: int,
+    clusters: int,
+    box: float,
+    sigmas: tuple[float, float],
+    noise: float = 0.0,
+) -> Matrix:
     weights = 1 / np.arange(1, clusters + 1)
     centres = rng.uniform(0, box, (clusters, dims))
     sigma = np.exp(rng.uniform(np.log(sigmas[0]), np.log(sigmas[1]), clusters))
@@ -85,8 +94,12 @@ WORKLOADS: dict[str, tuple[int, Callable[[Generator], pa.Table]]] = {
 def write(folder: str | Path, name: str) -> None:
     seed, make = WORKLOADS[name]
     table = make(np.random.default_rng(seed))
-    pq.write_table(table, Path(folder) / f"{name}.parquet", use_dictionary=name == "documents",
-                   row_group_size=min(1_000_000, table.num_rows // 4))
+    pq.write_table(
+        table,
+        Path(folder) / f"{name}.parquet",
+        use_dictionary=name == "documents",
+        row_group_size=min(1_000_000, table.num_rows // 4),
+    )
 
 
 if __name__ == "__main__":

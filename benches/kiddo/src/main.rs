@@ -20,13 +20,14 @@ fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let [path, k] = &args[..] else { return Err("usage: kiddo-peer FILE K".into()) };
     let (k, started) = (k.parse()?, Instant::now());
-    let (pairs, ids, distances) = match open(path)?.metadata().file_metadata().schema_descr().num_columns() - 1 {
-        2 => join::<2>(path, k)?,
-        3 => join::<3>(path, k)?,
-        8 => join::<8>(path, k)?,
-        16 => join::<16>(path, k)?,
-        dims => return Err(format!("not built for {dims} dimensions").into()),
-    };
+    let (pairs, ids, distances) =
+        match open(path)?.metadata().file_metadata().schema_descr().num_columns() - 1 {
+            2 => join::<2>(path, k)?,
+            3 => join::<3>(path, k)?,
+            8 => join::<8>(path, k)?,
+            16 => join::<16>(path, k)?,
+            dims => return Err(format!("not built for {dims} dimensions").into()),
+        };
     println!("{},{pairs},{ids},{distances}", started.elapsed().as_secs_f64());
     Ok(())
 }
@@ -41,12 +42,15 @@ fn read<const DIMS: usize>(path: &str) -> Result<Vec<[f64; DIMS]>> {
     let mut points = vec![[0.0; DIMS]; file.metadata().file_metadata().num_rows() as usize];
     let mut rest = points.as_mut_slice();
     let groups = file.metadata().row_groups().iter();
-    let groups: Vec<_> = groups.filter_map(|group| rest.split_off_mut(..group.num_rows() as usize)).collect();
+    let groups: Vec<_> =
+        groups.filter_map(|group| rest.split_off_mut(..group.num_rows() as usize)).collect();
     groups.into_par_iter().enumerate().try_for_each(|(group, points)| -> Result<()> {
         let file = open(path)?;
         let (mut values, mut levels) = (Vec::new(), Vec::new());
         for axis in 0..DIMS {
-            let mut column = get_typed_column_reader::<DoubleType>(file.get_row_group(group)?.get_column_reader(axis + 1)?);
+            let mut column = get_typed_column_reader::<DoubleType>(
+                file.get_row_group(group)?.get_column_reader(axis + 1)?,
+            );
             column.read_records(points.len(), Some(&mut levels), None, &mut values)?;
             points.iter_mut().zip(values.drain(..)).for_each(|(point, x)| point[axis] = x);
             levels.clear();
@@ -57,14 +61,17 @@ fn read<const DIMS: usize>(path: &str) -> Result<Vec<[f64; DIMS]>> {
 }
 
 fn join<const DIMS: usize>(path: &str, k: usize) -> Result<(u64, u64, f64)> {
-    let tree = ImmutableKdTree::<f64, DIMS>::new_from_slice_parallel(&read(path)?).map_err(|error| format!("{error:?}"))?;
+    let tree = ImmutableKdTree::<f64, DIMS>::new_from_slice_parallel(&read(path)?)
+        .map_err(|error| format!("{error:?}"))?;
     let queries: Vec<(u32, [f64; DIMS])> = tree.iter().collect();
     let with_self = NonZero::<usize>::MIN.saturating_add(k);
     let add = |a: (u64, u64, f64), b: (u64, u64, f64)| (a.0 + b.0, a.1 + b.1, a.2 + b.2);
     let sums = queries.par_iter().map(|(id, point)| {
         let found = tree.query(point).nearest_n::<SquaredEuclidean<f64>>(with_self).execute();
         let others = found.iter().filter(|neighbor| neighbor.item != *id).take(k);
-        others.map(|neighbor| (1, u64::from(neighbor.item), neighbor.distance.sqrt())).fold((0, 0, 0.0), add)
+        others
+            .map(|neighbor| (1, u64::from(neighbor.item), neighbor.distance.sqrt()))
+            .fold((0, 0, 0.0), add)
     });
     Ok(sums.reduce(|| (0, 0, 0.0), add))
 }
