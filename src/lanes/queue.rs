@@ -13,6 +13,36 @@ use super::spill::SpillSpace;
 
 pub(super) const PAGE_BYTES: usize = 32 << 10;
 
+/// Pages that one queue has emptied, for the next to fill. An allocator would keep them for the
+/// thread that made them, which has usually moved on.
+pub(super) struct SparePages {
+    pages: Vec<Vec<u8>>,
+    most: usize,
+}
+
+impl SparePages {
+    pub fn new(most_bytes: usize) -> Self {
+        Self { pages: Vec::new(), most: most_bytes / PAGE_BYTES }
+    }
+
+    fn take(&mut self) -> Vec<u8> {
+        self.pages.pop().unwrap_or_else(|| Vec::with_capacity(PAGE_BYTES))
+    }
+
+    fn give(&mut self, mut page: Vec<u8>) {
+        if page.capacity() == PAGE_BYTES && self.pages.len() < self.most {
+            page.clear();
+            self.pages.push(page);
+        }
+    }
+}
+
+/// What all the queues of one store draw on.
+pub(super) struct Backing {
+    pub spare: SparePages,
+    pub space: SpillSpace,
+}
+
 #[derive(Default)]
 pub(super) struct ByteQueue {
     /// Ranges of the spill file, oldest first.
@@ -36,12 +66,12 @@ impl ByteQueue {
     }
 
     /// Holds at most a page more than the bytes added.
-    pub fn push(&mut self, mut bytes: &[u8]) {
+    pub fn push(&mut self, mut bytes: &[u8], backing: &mut Backing) {
         while !bytes.is_empty() {
-            let is_first = self.pages.is_empty();
+            let is_short = self.pages.is_empty() && bytes.len() < PAGE_BYTES / 2;
             let Some(page) = self.pages.back_mut().filter(|page| page.len() < PAGE_BYTES) else {
                 // A first page starts small, since many mailboxes get one short message.
-                self.pages.push_back(Vec::with_capacity(if is_first { 0 } else { PAGE_BYTES }));
+                self.pages.push_back(if is_short { Vec::new() } else { backing.spare.take() });
                 continue;
             };
             let (now, later) = bytes.split_at(bytes.len().min(PAGE_BYTES - page.len()));
@@ -51,28 +81,28 @@ impl ByteQueue {
         }
     }
 
-    pub fn push_to_disk(&mut self, parts: &[&[u8]], space: &mut SpillSpace) -> Result<()> {
-        self.spill(usize::MAX, space)?;
+    pub fn push_to_disk(&mut self, parts: &[&[u8]], backing: &mut Backing) -> Result<()> {
+        self.spill(usize::MAX, backing)?;
         for part in parts {
-            space.write(part, &mut self.spilled)?;
+            backing.space.write(part, &mut self.spilled)?;
             self.spilled_len += part.len() as u64;
         }
         Ok(())
     }
 
     /// Moves the oldest pages to disk, about `bytes` of them.
-    pub fn spill(&mut self, bytes: usize, space: &mut SpillSpace) -> Result<()> {
+    pub fn spill(&mut self, bytes: usize, backing: &mut Backing) -> Result<()> {
         for _ in 0..bytes.div_ceil(PAGE_BYTES) {
             let Some(page) = self.pages.front() else { break };
-            space.write(&page[self.skipped..], &mut self.spilled)?;
+            backing.space.write(&page[self.skipped..], &mut self.spilled)?;
             self.spilled_len += (page.len() - self.skipped) as u64;
-            self.pages.pop_front();
+            backing.spare.give(self.pages.pop_front().unwrap_or_default());
             self.skipped = 0;
         }
         Ok(())
     }
 
-    pub fn read(&self, start: u64, len: usize, space: &mut SpillSpace) -> Result<Vec<u8>> {
+    pub fn read(&self, start: u64, len: usize, backing: &mut Backing) -> Result<Vec<u8>> {
         if start.saturating_add(len as u64) > self.len() {
             return Err(damaged());
         }
@@ -85,7 +115,9 @@ impl ByteQueue {
                 break;
             } else if next < extent_end {
                 let from = extent.start + (next - extent_start);
-                space.read(from..extent.end.min(from + (len - bytes.len()) as u64), &mut bytes)?;
+                backing
+                    .space
+                    .read(from..extent.end.min(from + (len - bytes.len()) as u64), &mut bytes)?;
             }
             extent_start = extent_end;
         }
@@ -97,13 +129,13 @@ impl ByteQueue {
         Ok(bytes)
     }
 
-    pub fn drop_front(&mut self, bytes: u64, space: &mut SpillSpace) {
+    pub fn drop_front(&mut self, bytes: u64, backing: &mut Backing) {
         let mut bytes = bytes.min(self.len());
         while bytes > 0
             && let Some(extent) = self.spilled.front_mut()
         {
             let dropped = bytes.min(extent.end - extent.start);
-            space.release(extent.start..extent.start + dropped);
+            backing.space.release(extent.start..extent.start + dropped);
             extent.start += dropped;
             (bytes, self.spilled_len) = (bytes - dropped, self.spilled_len - dropped);
             self.spilled.pop_front_if(|extent| extent.is_empty());
@@ -111,6 +143,7 @@ impl ByteQueue {
         self.skipped += bytes as usize;
         while let Some(page) = self.pages.pop_front_if(|page| page.len() <= self.skipped) {
             self.skipped -= page.len();
+            backing.spare.give(page);
         }
     }
 }
@@ -127,7 +160,10 @@ mod tests {
     #[test]
     fn two_queues_sharing_a_file_behave_as_plain_queues() {
         let disks = Arc::new(DiskManagerBuilder::default().build().unwrap());
-        let mut space = SpillSpace::new(disks.clone());
+        let mut backing = Backing {
+            spare: SparePages::new(4 * PAGE_BYTES),
+            space: SpillSpace::new(disks.clone()),
+        };
         let mut queues: [(ByteQueue, Vec<u8>); 2] = Default::default();
         let (mut draws, mut most_held) = (Draws::new(0, 0, 0), 0);
         let mut below = |limit: usize| (draws.uniform() * limit as f64) as usize;
@@ -138,16 +174,16 @@ mod tests {
                 (below(251)..).take(below(size) + 1).map(|n| (n % 251) as u8).collect();
             match below(7) {
                 0 | 1 => {
-                    queue.push(&bytes);
+                    queue.push(&bytes, &mut backing);
                     plain.extend(bytes);
                 }
                 2 => {
-                    queue.push_to_disk(&[&bytes], &mut space).unwrap();
+                    queue.push_to_disk(&[&bytes], &mut backing).unwrap();
                     plain.extend(bytes);
                 }
-                3 => queue.spill(size, &mut space).unwrap(),
+                3 => queue.spill(size, &mut backing).unwrap(),
                 _ => {
-                    queue.drop_front(bytes.len() as u64, &mut space);
+                    queue.drop_front(bytes.len() as u64, &mut backing);
                     plain.drain(..bytes.len().min(plain.len()));
                 }
             }
@@ -155,7 +191,7 @@ mod tests {
             let len = below(plain.len() - start + 1);
             assert_eq!(queue.len(), plain.len() as u64);
             assert!(
-                queue.read(start as u64, len, &mut space).unwrap() == plain[start..start + len]
+                queue.read(start as u64, len, &mut backing).unwrap() == plain[start..start + len]
             );
             most_held = most_held.max(queues.iter().map(|(_, plain)| plain.len() as u64).sum());
         }

@@ -9,9 +9,11 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
 
 use super::mailbox::Address;
-use super::queue::{ByteQueue, PAGE_BYTES};
+use super::queue::{Backing, ByteQueue, PAGE_BYTES, SparePages};
 use super::spill::SpillSpace;
 
+/// Enough to carry pages from one mailbox to another, a chunk or a cell at a time.
+const MAX_SPARE_BYTES: usize = 16 << 20;
 /// In a mailbox, each block follows its length.
 const LENGTH_BYTES: usize = size_of::<u64>();
 
@@ -19,7 +21,7 @@ pub(super) struct Store {
     mailboxes: BTreeMap<Address, ByteQueue>,
     reservation: MemoryReservation,
     capacity: usize,
-    space: SpillSpace,
+    backing: Backing,
 }
 
 impl Store {
@@ -30,7 +32,10 @@ impl Store {
             mailboxes: BTreeMap::new(),
             reservation: consumer.register(&runtime.memory_pool),
             capacity,
-            space: SpillSpace::new(disks),
+            backing: Backing {
+                spare: SparePages::new(MAX_SPARE_BYTES.min(capacity / 4)),
+                space: SpillSpace::new(disks),
+            },
         }
     }
 
@@ -40,7 +45,7 @@ impl Store {
 
     /// Since this was last asked.
     pub fn take_bytes_spilled(&mut self) -> u64 {
-        std::mem::take(&mut self.space.bytes_written)
+        std::mem::take(&mut self.backing.space.bytes_written)
     }
 
     pub fn put(&mut self, address: Address, block: &[u8]) -> Result<()> {
@@ -54,10 +59,10 @@ impl Store {
         let queue = self.mailboxes.entry(address).or_default();
         let held = queue.resident_bytes();
         if fits {
-            parts.into_iter().for_each(|part| queue.push(part));
+            parts.into_iter().for_each(|part| queue.push(part, &mut self.backing));
             self.reservation.shrink(held + most - queue.resident_bytes());
         } else {
-            queue.push_to_disk(&parts, &mut self.space)?;
+            queue.push_to_disk(&parts, &mut self.backing)?;
             self.reservation.shrink(held);
         }
         Ok(())
@@ -76,7 +81,7 @@ impl Store {
             && let Some(queue) = fullest.pop()
         {
             let held = queue.resident_bytes();
-            queue.spill(self.reservation.size() - bytes, &mut self.space)?;
+            queue.spill(self.reservation.size() - bytes, &mut self.backing)?;
             self.reservation.shrink(held - queue.resident_bytes());
         }
         Ok(())
@@ -88,10 +93,10 @@ impl Store {
         else {
             return Ok(None);
         };
-        let length = queue.read(*position, LENGTH_BYTES, &mut self.space)?;
+        let length = queue.read(*position, LENGTH_BYTES, &mut self.backing)?;
         let length = u64::from_le_bytes(length.try_into().map_err(|_| super::block::damaged())?);
         let block =
-            queue.read(*position + LENGTH_BYTES as u64, length as usize, &mut self.space)?;
+            queue.read(*position + LENGTH_BYTES as u64, length as usize, &mut self.backing)?;
         *position += LENGTH_BYTES as u64 + length;
         Ok(Some(Buffer::from_vec(block)))
     }
@@ -111,7 +116,7 @@ impl Store {
     fn drop_front(&mut self, address: Address, bytes: u64) {
         let Some(queue) = self.mailboxes.get_mut(&address) else { return };
         let held = queue.resident_bytes();
-        queue.drop_front(bytes, &mut self.space);
+        queue.drop_front(bytes, &mut self.backing);
         self.reservation.shrink(held - queue.resident_bytes());
         if queue.len() == 0 {
             self.mailboxes.remove(&address);
