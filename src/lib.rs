@@ -10,25 +10,39 @@
 //! ```
 
 mod cells;
+mod cluster;
+mod copy;
 mod input;
 mod lanes;
 mod neighbors;
 mod operator;
 mod random_points;
+mod rewrite;
 mod sql;
 
 use std::sync::Arc;
 
+pub use cluster::{Security, Worker, use_workers};
 /// The version of DataFusion that [`register`] accepts.
 pub use datafusion;
 use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::prelude::SessionContext;
 
 /// Adds pknn's functions to a session.
 ///
 /// They use the session's memory pool, temporary folders, object stores and `target_partitions`.
 /// Inferred features and warnings go to the `log` crate, under the target `pknn`.
+///
+/// The session's `COPY` to local files also becomes atomic.
 pub fn register(ctx: &SessionContext) -> Result<()> {
+    let (state, rule) = (ctx.state(), Arc::new(rewrite::Rewrite));
+    if state.physical_optimizers().iter().any(|known| known.name() == rule.name()) {
+        return Ok(());
+    }
+    let builder = SessionStateBuilder::new_from_existing(state).with_session_id(ctx.session_id());
+    *ctx.state_ref().write() = builder.with_physical_optimizer_rule(rule).build();
     ctx.register_udtf(sql::OPEN_INPUT, Arc::new(sql::OpenInput));
     ctx.register_relation_planner(Arc::new(sql::FunctionPlanner))
 }

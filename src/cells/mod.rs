@@ -19,7 +19,10 @@ pub(crate) use sizing::Demand;
 pub(crate) use split::Split;
 
 use crate::input::Loaded;
-use crate::lanes::{Head, Workspace};
+use crate::lanes::{Head, Step, StepDecoder, Workspace, decoder};
+
+pub(crate) const STEPS: &[StepDecoder] =
+    &[decoder::<Sample>(), decoder::<Route>(), decoder::<Split>()];
 
 /// Samples, chooses pivots and routes. Returns the cells, and the workspace that each lane has for them.
 pub(crate) async fn make_cells(
@@ -33,6 +36,10 @@ pub(crate) async fn make_cells(
     let count = sizing::pivot_count(demand, &loaded, head.sites(), head.lanes(), workspace);
     let (pivots, owners) = Sample::choose_pivots(head, &loaded, demand, count, workspace).await?;
     let mut directory = Route::rows(head, pivots, owners, loaded.numbering, workspace).await?;
+    head.count_fullest_worker(
+        Route::NAME,
+        directory.cells.iter().map(|cell| (cell.lane, cell.contents.rows)),
+    );
     if directory.heaviest() > workspace.cell_bytes() as u64 {
         directory = Split::oversized(head, directory, workspace).await?;
     }

@@ -1,18 +1,26 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 
-use clap::{Parser, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use datafusion::common::{Result, config_datafusion_err};
+use log::LevelFilter;
 
 const EXAMPLES: &str = "Examples:
   pknn -c \"SELECT * FROM pknn('points.parquet', 5) LIMIT 10\"
-  pknn -c \"COPY (SELECT * FROM pknn('points.parquet', 5)) TO 'neighbors.parquet'\"
-  pknn -c \"SELECT * FROM pknn_functions()\"";
+  pknn --memory-limit 2G -c \"COPY (SELECT * FROM pknn('points.parquet', 5)) TO 'neighbors.parquet'\"
+  pknn -c \"SELECT * FROM pknn_functions()\"
+  pknn worker --listen 127.0.0.1:7100
+  pknn --workers http://127.0.0.1:7100,http://127.0.0.1:7101 -f job.sql";
 
 /// Exact nearest-neighbour joins in SQL. With neither -c nor -f, reads standard input.
 #[derive(Debug, Parser)]
 #[command(version, after_help = EXAMPLES)]
 pub struct Flags {
+    #[command(subcommand)]
+    pub mode: Option<Mode>,
+
     /// Statements to run, separated by semicolons
     #[arg(short, long, value_name = "SQL", conflicts_with = "file", allow_hyphen_values = true)]
     pub command: Vec<String>,
@@ -25,13 +33,70 @@ pub struct Flags {
     #[arg(long, value_enum, default_value_t = Format::Table)]
     pub format: Format,
 
+    /// Run pknn's functions on these workers
+    #[arg(long, value_name = "URL,URL", value_delimiter = ',')]
+    pub workers: Vec<String>,
+
     /// How many threads compute [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 
+    /// Such as 512M or 2G; rows beyond it go to disk [default: 60% of the machine's or container's memory]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    pub memory_limit: Option<usize>,
+
+    /// Where rows beyond the memory limit go [default: the system's temporary folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub temp_dir: Option<PathBuf>,
+
+    /// A file that holds the cluster's token [default: the variable PKNN_TOKEN]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+
+    /// The PEM certificate that signed the workers' certificates
+    #[arg(long, global = true, value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
+
+    /// Allow addresses other than loopback without a token or TLS
+    #[arg(long, global = true)]
+    pub insecure: bool,
+
     /// Print no notes or warnings
-    #[arg(short, long)]
-    pub quiet: bool,
+    #[arg(short, long, global = true)]
+    quiet: bool,
+
+    /// Print each step as it starts
+    #[arg(short, long, global = true, conflicts_with = "quiet")]
+    verbose: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Mode {
+    /// Hold rows and compute for other pknn processes
+    Worker(WorkerFlags),
+}
+
+#[derive(Debug, Args)]
+pub struct WorkerFlags {
+    /// Any address but loopback needs a token and TLS
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:7100")]
+    pub listen: SocketAddr,
+
+    /// The worker's PEM certificate
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// The PEM key of that certificate
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    /// One array of objects for each result
+    Json,
 }
 
 impl Flags {
@@ -41,12 +106,37 @@ impl Flags {
             usize::from,
         )
     }
+
+    pub fn log_level(&self) -> LevelFilter {
+        match (self.quiet, self.verbose) {
+            (true, _) => LevelFilter::Off,
+            (_, true) => LevelFilter::Debug,
+            _ => LevelFilter::Info,
+        }
+    }
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum Format {
-    Table,
-    Csv,
-    /// One array of objects for each result
-    Json,
+/// A file that a flag names.
+pub fn read_text(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path)
+        .map_err(|error| config_datafusion_err!("cannot read {}: {error}", path.display()))
+}
+
+/// Units are powers of 1024, however they are spelled.
+fn parse_size(text: &str) -> Result<usize, String> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let units: [&[&str]; 5] = [
+        &["", "b"],
+        &["k", "kb", "kib"],
+        &["m", "mb", "mib"],
+        &["g", "gb", "gib"],
+        &["t", "tb", "tib"],
+    ];
+    match (number.trim().parse::<f64>(), units.iter().position(|names| names.contains(&unit))) {
+        (Ok(number), Some(power)) if number > 0.0 => {
+            Ok((number * 1024f64.powi(power as i32)) as usize)
+        }
+        _ => Err("write a size above 0, such as 512M or 2G".into()),
+    }
 }

@@ -1,6 +1,6 @@
 //! What goes to standard error.
 
-use std::io;
+use std::io::{self, Write};
 
 use datafusion::error::DataFusionError;
 use log::{Level, LevelFilter, Log, Metadata, Record};
@@ -16,16 +16,17 @@ impl Log for Notices {
     fn log(&self, record: &Record) {
         if self.enabled(record.metadata()) {
             let kind = if record.level() <= Level::Warn { "warning" } else { "note" };
-            eprintln!("{kind}: {}", record.args());
+            // A worker outlives whatever was reading its log.
+            let _ = writeln!(io::stderr(), "{kind}: {}", record.args());
         }
     }
 
     fn flush(&self) {}
 }
 
-pub fn print_log(quiet: bool) {
-    if !quiet && log::set_logger(&Notices).is_ok() {
-        log::set_max_level(LevelFilter::Info);
+pub fn print_log(level: LevelFilter) {
+    if log::set_logger(&Notices).is_ok() {
+        log::set_max_level(level);
     }
 }
 

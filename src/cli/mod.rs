@@ -1,25 +1,25 @@
-//! Reads the flags, runs the statements, and turns the outcome into an exit code.
+//! Reads the flags, does what they ask, and turns the outcome into an exit code.
 
 mod flags;
 mod messages;
 mod output;
 mod session;
+mod signals;
+mod statements;
 
-use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::Parser;
-use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
-use datafusion::sql::parser::{DFParser, Statement};
 
-use self::flags::Flags;
+use self::flags::{Flags, Mode};
 
 pub fn run() -> ExitCode {
     let flags = Flags::parse();
-    messages::print_log(flags.quiet);
-    match run_scripts(&flags) {
-        Ok(()) => ExitCode::SUCCESS,
+    messages::print_log(flags.log_level());
+    match run_with(&flags) {
+        Ok(code) => code,
         Err(error) if messages::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {}", messages::plain(&error));
@@ -28,46 +28,28 @@ pub fn run() -> ExitCode {
     }
 }
 
-fn run_scripts(flags: &Flags) -> Result<()> {
-    // All are parsed first, so that a typing mistake at the end costs no long run.
-    let mut statements = Vec::new();
-    for script in scripts(flags)? {
-        statements.extend(DFParser::parse_sql(script.trim_start_matches('\u{feff}'))?);
-    }
-    let threads = flags.threads();
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
-    runtime.block_on(async {
-        let ctx = session::open(threads)?;
-        for statement in statements {
-            run_statement(&ctx, statement, flags).await?;
+fn run_with(flags: &Flags) -> Result<ExitCode> {
+    let statements = if flags.mode.is_none() { statements::read(flags)? } else { Vec::new() };
+    let ctx = session::open(flags)?;
+    let work = async {
+        match &flags.mode {
+            Some(Mode::Worker(worker)) => serve(&ctx, flags, worker).await,
+            None => statements::run(&ctx, statements, flags.format).await,
         }
-        Ok(())
-    })
-}
-
-fn scripts(flags: &Flags) -> Result<Vec<String>> {
-    if !flags.command.is_empty() {
-        return Ok(flags.command.clone());
-    }
-    if flags.file.is_empty() {
-        if io::stdin().is_terminal() {
-            eprintln!("Type SQL, then Ctrl-D to run it.");
-        }
-        let script = io::read_to_string(io::stdin());
-        return Ok(vec![
-            script.map_err(|error| plan_datafusion_err!("cannot read standard input: {error}"))?,
-        ]);
-    }
-    let read = |path: &std::path::PathBuf| {
-        std::fs::read_to_string(path)
-            .map_err(|error| plan_datafusion_err!("cannot read {}: {error}", path.display()))
     };
-    flags.file.iter().map(read).collect()
+    signals::run_until_stopped(flags.threads(), ctx.runtime_env().disk_manager.clone(), work)
 }
 
-async fn run_statement(ctx: &SessionContext, statement: Statement, flags: &Flags) -> Result<()> {
-    let plan = ctx.state().statement_to_plan(statement).await?;
-    let batches = ctx.execute_logical_plan(plan).await?.execute_stream().await?;
-    output::print(batches, flags.format).await
+async fn serve(
+    ctx: &SessionContext,
+    flags: &Flags,
+    worker_flags: &flags::WorkerFlags,
+) -> Result<()> {
+    let mut security = session::security(flags)?;
+    if let (Some(certificate), Some(key)) = (&worker_flags.tls_cert, &worker_flags.tls_key) {
+        security = security.with_identity(flags::read_text(certificate)?, flags::read_text(key)?);
+    }
+    let worker = pknn::Worker::bind(worker_flags.listen, security).await?;
+    log::info!(target: "pknn", "listening on {}", worker.url()?);
+    worker.serve(ctx).await
 }

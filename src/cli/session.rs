@@ -1,11 +1,64 @@
-//! The command's DataFusion session.
+//! The command's DataFusion session, and its credentials.
 
-use datafusion::error::Result;
+use datafusion::common::{Result, config_datafusion_err};
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use pknn::Security;
 
-pub fn open(threads: usize) -> Result<SessionContext> {
-    let config = SessionConfig::new().with_target_partitions(threads).with_information_schema(true);
-    let ctx = SessionContext::new_with_config(config).enable_url_table();
+use super::flags::{Flags, read_text};
+
+/// Of the machine's or container's memory. The rest is for what no pool counts, and for others.
+const DEFAULT_MEMORY_SHARE: f64 = 0.6;
+const TOKEN_VARIABLE: &str = "PKNN_TOKEN";
+
+pub fn open(flags: &Flags) -> Result<SessionContext> {
+    let mut disks = DiskManagerBuilder::default().with_max_temp_directory_size(u64::MAX);
+    if let Some(folder) = &flags.temp_dir {
+        disks.set_mode(DiskManagerMode::Directories(vec![folder.clone()]));
+    }
+    let mut runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(disks);
+    if let Some(limit) = flags.memory_limit.or_else(default_memory_limit) {
+        runtime = runtime.with_memory_limit(limit, 1.0);
+    }
+    let runtime = runtime.build_arc().map_err(|error| match &flags.temp_dir {
+        Some(folder) => config_datafusion_err!(
+            "cannot use the temporary folder {}: {}",
+            folder.display(),
+            error.message()
+        ),
+        None => error,
+    })?;
+
+    let config =
+        SessionConfig::new().with_target_partitions(flags.threads()).with_information_schema(true);
+    let ctx = SessionContext::new_with_config_rt(config, runtime).enable_url_table();
     pknn::register(&ctx)?;
+    if !flags.workers.is_empty() {
+        pknn::use_workers(&ctx, &flags.workers, security(flags)?)?;
+    }
     Ok(ctx)
+}
+
+fn default_memory_limit() -> Option<usize> {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
+    let memory = system.total_memory().min(container);
+    (memory > 0).then_some((memory as f64 * DEFAULT_MEMORY_SHARE) as usize)
+}
+
+/// No flag takes the token itself, since other users can read a command line.
+pub fn security(flags: &Flags) -> Result<Security> {
+    let mut security = Security::default();
+    let from_file = flags.token_file.as_deref().map(read_text).transpose()?;
+    if let Some(token) =
+        from_file.or_else(|| Some(std::env::var_os(TOKEN_VARIABLE)?.to_string_lossy().into_owned()))
+    {
+        security = security.with_token(&token)?;
+    }
+    if let Some(path) = &flags.tls_ca {
+        security = security.with_ca_certificate(read_text(path)?);
+    }
+    Ok(if flags.insecure { security.allow_insecure() } else { security })
 }

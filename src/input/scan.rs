@@ -8,6 +8,7 @@ use arrow::datatypes::Int64Type;
 use datafusion::common::hash_utils::create_hashes;
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::physical_plan::repartition::REPARTITION_RANDOM_STATE;
+use futures::TryStreamExt;
 use pknn_kernels::random::hash;
 use pknn_udfs::RowLayout;
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,7 @@ const THINNED_BLOCK_BYTES: usize = 16 << 10;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Scan {
     layout: RowLayout,
+    first_partition: usize,
     seed: u64,
 }
 
@@ -51,8 +53,16 @@ pub(crate) struct Loaded {
 
 impl Scan {
     pub async fn load(head: &Head, source: &Source, seed: u64) -> Result<Loaded> {
-        let step = Self { layout: source.layout.clone(), seed };
-        let reports = head.run_over(step, &source.plan).await?;
+        let (mut portions, mut reports) =
+            (head.portions(&source.plan, source.layout.id.is_none())?, Vec::new());
+        while let Some(portion) = portions.try_next().await? {
+            let step = Self {
+                layout: source.layout.clone(),
+                first_partition: portion.first_partition,
+                seed,
+            };
+            reports.extend(head.run_over(step, portion).await?);
+        }
         let rows = reports.iter().map(|report| report.usable_rows).sum();
         let bytes = reports.iter().map(|report| report.bytes).sum();
         let mut counts = BTreeMap::new();
@@ -88,6 +98,7 @@ impl Step for Scan {
                 ),
                 None => error,
             })?;
+            let partition = self.first_partition + partition;
             for batch in cut(&batch) {
                 let read = report.rows_by_partition.entry(partition).or_default();
                 let rows =

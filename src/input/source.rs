@@ -8,6 +8,11 @@ use datafusion::execution::SessionState;
 use datafusion::physical_plan::ExecutionPlan;
 use pknn_udfs::{Input, RowLayout};
 
+use crate::lanes::workers_of;
+
+/// Workers say how many threads they have only once the query runs.
+const PARTITIONS_PER_WORKER: usize = 16;
+
 /// An input's physical plan, and where a row's parts are in its batches.
 #[derive(Clone, Debug)]
 pub(crate) struct Source {
@@ -22,14 +27,18 @@ impl Source {
         let state = session.as_any().downcast_ref::<SessionState>();
         let mut state =
             state.ok_or_else(|| internal_datafusion_err!("pknn needs a SessionState"))?.clone();
-        let is_numbered = layout.id.is_none();
-        if is_numbered {
-            state.config_mut().options_mut().execution.target_partitions = 1;
+        let mut partitions = session.config().target_partitions();
+        if let Some(workers) = workers_of(session.config()) {
+            partitions = workers.count() * partitions.max(PARTITIONS_PER_WORKER);
+            // It would keep a scan from being sent to the workers.
+            state.config_mut().options_mut().optimizer.enable_round_robin_repartition = false;
         }
+        let is_numbered = layout.id.is_none();
+        state.config_mut().options_mut().execution.target_partitions =
+            if is_numbered { 1 } else { partitions };
         let mut plan = state.create_physical_plan(&input.plan).await?;
         if is_numbered && input.path.is_some() {
             // A bare scan of unordered files is cut into consecutive byte ranges.
-            let partitions = session.config().target_partitions();
             plan = plan.repartitioned(partitions, session.config_options())?.unwrap_or(plan);
         }
         Ok(Self { plan, layout: layout.clone() })

@@ -15,6 +15,7 @@ pub(crate) enum Counter {
     DistancesComputed,
     ShuffledBytes,
     BytesSpilled,
+    FullestWorkerRows,
 }
 
 pub(super) type Counts = BTreeMap<Counter, u64>;
@@ -30,6 +31,7 @@ impl Counter {
             Self::SupportRows => "support_rows",
             Self::DistancesComputed => "distances_computed",
             Self::ShuffledBytes => "bytes_shuffled",
+            Self::FullestWorkerRows => "fullest_worker_rows",
             Self::BytesSpilled => "bytes_spilled",
         }
     }

@@ -7,36 +7,48 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::execution_plan::reset_plan_states;
-use datafusion::physical_plan::{
-    ExecutionPlan, collect, execute_stream, execute_stream_partitioned,
-};
 use futures::TryStreamExt;
+use futures::stream::{BoxStream, SelectAll, select_all};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::block::from_bytes;
-use super::driver::with_config;
 use super::lane::Envelope;
-use super::lease::{LeaseExec, Offer};
+use super::lease::{Lease, LeaseExec, Offer};
 use super::outline::Tally;
+use super::placement::{Placement, Workers};
+use super::portions::{Portion, is_plain_scan, read_here, whole};
 use super::shuffle::{Receipt, ReceiveExec, read_notes, repartition, routes};
-use super::site::{RunId, thread_pool};
+use super::site::{RunId, for_reading, thread_pool};
 use super::step::{Run, StepExec};
 use super::upkeep::{Claim, Finish};
-use super::{AnyStep, Counter, Step, Workspace, budget};
+use super::{AnyStep, Counter, LaneId, Step, Workspace, budget};
+use crate::operator::with_child;
+
+type Plan = Arc<dyn ExecutionPlan>;
 
 pub(crate) struct Head {
     run: Run,
     context: Arc<TaskContext>,
+    placement: Arc<dyn Placement>,
+    workers: Option<Arc<dyn Workers>>,
     tally: Arc<Tally>,
-    _lease: Mutex<SendableRecordBatchStream>,
+    _lease: Mutex<SelectAll<SendableRecordBatchStream>>,
 }
 
 impl Head {
-    pub(super) async fn start(context: &Arc<TaskContext>, tally: Arc<Tally>) -> Result<Self> {
-        let (id, sites) = (RunId(Uuid::new_v4().as_u128()), 1);
-        let mut lease = execute_stream(Arc::new(LeaseExec::new(id)), context.clone())?;
+    pub(super) async fn start(
+        context: &Arc<TaskContext>,
+        placement: Arc<dyn Placement>,
+        workers: Option<Arc<dyn Workers>>,
+        tally: Arc<Tally>,
+    ) -> Result<Self> {
+        let (id, sites, tasks) =
+            (RunId(Uuid::new_v4().as_u128()), placement.sites(), placement.tasks());
+        let lease = Lease { run: id, sites, batch_size: context.session_config().batch_size() };
+        let mut lease = select_all(placement.execute(Arc::new(LeaseExec::new(lease))).await?);
         let mut offers: Vec<Offer> = Vec::new();
         while offers.len() < sites {
             offers.extend(read_notes(&lease.try_next().await?.ok_or_else(incomplete)?)?);
@@ -46,11 +58,21 @@ impl Head {
             .map(|offer| budget::lanes_for(offer.threads, offer.free_bytes))
             .min()
             .unwrap_or(1);
-        let run = Run { id, sites, lanes_per_site, routes: routes(sites * lanes_per_site)?.into() };
-        // A message is one row, and a shuffle holds rows back until it has a batch of them.
-        let context =
-            Arc::new(with_config(context, context.session_config().clone().with_batch_size(1)));
-        let head = Self { run, context, tally, _lease: Mutex::new(lease) };
+        let run = Run {
+            id,
+            sites,
+            tasks,
+            lanes_per_site,
+            routes: routes(tasks * lanes_per_site)?.into(),
+        };
+        let head = Self {
+            run,
+            context: context.clone(),
+            placement,
+            workers,
+            tally,
+            _lease: Mutex::new(lease),
+        };
         head.claim(Workspace::FOR_SCANNING, Workspace::LEAST, "even a small query").await?;
         Ok(head)
     }
@@ -61,6 +83,18 @@ impl Head {
 
     pub fn sites(&self) -> usize {
         self.run.sites
+    }
+
+    /// Records how unevenly `rows`, each with its lane, are spread over the workers.
+    pub fn count_fullest_worker(&self, step: &str, rows: impl Iterator<Item = (LaneId, u64)>) {
+        let mut by_site = vec![0; self.sites()];
+        rows.for_each(|(lane, rows)| by_site[lane.0 / self.run.lanes_per_site] += rows);
+        if self.workers.is_some() {
+            self.tally.add_counts(
+                step,
+                &[(Counter::FullestWorkerRows, by_site.into_iter().max().unwrap_or(0))].into(),
+            );
+        }
     }
 
     /// Gives every lane as near to `wanted` as memory allows, and at least `least`.
@@ -95,30 +129,58 @@ impl Head {
         self.round(S::NAME, step, None).await
     }
 
-    /// A round whose lanes share out `input`.
-    pub async fn run_over<S: Step>(
+    /// Cuts an input into what lanes can take in one round. With `in_order`, the partitions of the
+    /// portions, one after another, hold the rows as the input's do.
+    pub fn portions(
         &self,
-        step: S,
-        input: &Arc<dyn ExecutionPlan>,
-    ) -> Result<Vec<S::Report>> {
+        input: &Plan,
+        in_order: bool,
+    ) -> Result<BoxStream<'static, Result<Portion>>> {
         // A plan that has run once would return no rows.
-        self.round(S::NAME, step, Some(reset_plan_states(input.clone())?)).await
+        let input = reset_plan_states(input.clone())?;
+        let config = self.context.session_config();
+        if self
+            .workers
+            .as_ref()
+            .is_none_or(|workers| is_plain_scan(&input) && workers.can_run(&input, config))
+        {
+            return Ok(whole(input, &self.run));
+        }
+        read_here(
+            input,
+            in_order,
+            &self.run,
+            Arc::new(for_reading(&self.context, config.batch_size())),
+        )
+    }
+
+    /// A round whose lanes share out `portion`.
+    pub async fn run_over<S: Step>(&self, step: S, portion: Portion) -> Result<Vec<S::Report>> {
+        self.round(S::NAME, step, Some(portion)).await
     }
 
     async fn round<S: Step>(
         &self,
         tally_as: &str,
         step: S,
-        input: Option<Arc<dyn ExecutionPlan>>,
+        portion: Option<Portion>,
     ) -> Result<Vec<S::Report>> {
         let started = Instant::now();
-        let step = Arc::new(StepExec::new(self.run.clone(), Arc::new(step), input, None));
-        let plan = Arc::new(ReceiveExec::new(
-            self.run.clone(),
-            repartition(step, self.run.lanes_per_site)?,
-        ));
+        let step: Arc<dyn AnyStep> = Arc::new(step);
+        let over =
+            |input| Arc::new(StepExec::new(self.run.clone(), step.clone(), input, None)) as Plan;
+        let senders = match portion {
+            Some(portion) => {
+                self.placement.by_task(portion.plans.into_iter().map(Some).map(over).collect())?
+            }
+            None => over(None),
+        };
+        let shuffle = self.placement.shuffle(repartition(senders, self.run.lanes_per_site)?)?;
+        let mut notes = select_all(
+            self.placement.execute(Arc::new(ReceiveExec::new(self.run.clone(), shuffle))).await?,
+        );
         let mut receipts: Vec<Receipt> = Vec::new();
-        for batch in collect(plan, self.context.clone()).await? {
+        while let Some(batch) = notes.try_next().await? {
             receipts.extend(read_notes(&batch)?);
         }
         receipts.sort_by_key(|receipt| receipt.lane);
@@ -142,13 +204,15 @@ impl Head {
     }
 
     /// Starts the last step, and returns the streams of its result.
-    pub(super) fn stream(
+    pub(super) async fn stream(
         &self,
         step: Arc<dyn AnyStep>,
         schema: SchemaRef,
+        tail: &[Plan],
     ) -> Result<Vec<SendableRecordBatchStream>> {
-        let plan = Arc::new(StepExec::new(self.run.clone(), step, None, Some(schema)));
-        execute_stream_partitioned(plan, self.context.clone())
+        let step: Plan = Arc::new(StepExec::new(self.run.clone(), step, None, Some(schema)));
+        let plan = tail.iter().try_fold(step, |plan, operator| with_child(operator, plan))?;
+        self.placement.execute(plan).await
     }
 
     /// To be called once every stream of the last step has ended.

@@ -2,23 +2,27 @@
 
 use std::fmt::{self, Debug};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use datafusion::prelude::SessionConfig;
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
+use super::execution::{Batches, execute};
 use super::outline::{Tally, outline};
+use super::placement::{Workers, workers_of};
 use super::{AnyStep, Counter, Head};
-use crate::operator::{operator_methods, properties};
+use crate::operator::{operator_methods, properties, with_child};
+
+type Plan = Arc<dyn ExecutionPlan>;
 
 #[async_trait]
 pub(crate) trait Algorithm: Debug + Send + Sync {
@@ -29,110 +33,99 @@ pub(crate) trait Algorithm: Debug + Send + Sync {
     fn steps(&self) -> Vec<&'static str>;
     /// The counters that `EXPLAIN ANALYZE` shows even at 0.
     fn counters(&self) -> &'static [Counter];
-    fn inputs(&self) -> Vec<Arc<dyn ExecutionPlan>>;
+    fn inputs(&self) -> Vec<Plan>;
     fn schema(&self) -> SchemaRef;
 
-    /// Runs every step but the last, and returns that one unless the result is empty.
-    async fn prepare(&self, head: &Head) -> Result<Option<Arc<dyn AnyStep>>>;
+    /// Runs every step but the last, and returns that one.
+    async fn prepare(&self, head: &Head) -> Result<Arc<dyn AnyStep>>;
 }
 
-type SharedOutput = Shared<BoxFuture<'static, Result<Arc<Output>, Arc<DataFusionError>>>>;
+#[derive(Clone, Debug)]
+pub(super) struct Job {
+    pub algorithm: Arc<dyn Algorithm>,
+    pub workers: Option<Arc<dyn Workers>>,
+    /// Operators of the outer query that workers run on their own output, lowest first.
+    pub tail: Vec<Plan>,
+    pub tally: Arc<Tally>,
+}
+
+/// An execution's streams by partition, once only its last step is left.
+type Output =
+    Shared<BoxFuture<'static, Result<Arc<Mutex<Vec<Vec<Batches>>>>, Arc<DataFusionError>>>>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct HeadExec {
-    algorithm: Arc<dyn Algorithm>,
-    outline: Vec<Arc<dyn ExecutionPlan>>,
-    tally: Arc<Tally>,
+    job: Job,
+    config: SessionConfig,
+    outline: Vec<Plan>,
     /// Each partition's claim on the current execution, until it is executed. Afterwards only
     /// the streams own the execution, so dropping them ends it.
-    unclaimed: Arc<Mutex<Vec<Option<SharedOutput>>>>,
+    unclaimed: Arc<Mutex<Vec<Option<Output>>>>,
     properties: Arc<PlanProperties>,
 }
 
 impl HeadExec {
-    pub fn new(algorithm: Arc<dyn Algorithm>, partitions: usize) -> Self {
+    pub fn new(algorithm: Arc<dyn Algorithm>, config: &SessionConfig) -> Self {
         let tally = Arc::default();
         Self {
             outline: outline(&algorithm.steps(), &algorithm.inputs(), &tally),
-            properties: properties(algorithm.schema(), partitions),
-            unclaimed: Arc::new(Mutex::new(vec![None; partitions])),
-            algorithm,
-            tally,
+            properties: properties(algorithm.schema(), config.target_partitions()),
+            unclaimed: Arc::default(),
+            config: config.clone(),
+            job: Job { algorithm, workers: workers_of(config), tail: Vec::new(), tally },
         }
+    }
+
+    /// This operator and then `operators`, lowest first, as one, if it has workers that can run
+    /// them. Each must be right when run on any share of its input.
+    pub fn followed_by(&self, operators: &[Plan]) -> Result<Option<Self>> {
+        let (Some(workers), Some(top)) = (&self.job.workers, operators.last()) else {
+            return Ok(None);
+        };
+        let mut joined = Self {
+            properties: top.properties().clone(),
+            unclaimed: Arc::default(),
+            ..self.clone()
+        };
+        let mut plan: Plan = Arc::new(EmptyExec::new(self.schema()));
+        for operator in operators {
+            plan = with_child(operator, plan)?;
+            joined.job.tail.push(plan.clone());
+        }
+        Ok(workers.can_run(&plan, &self.config).then_some(joined))
     }
 
     /// A partition that is executed again starts a new execution.
-    fn claim(&self, partition: usize, context: Arc<TaskContext>) -> Option<SharedOutput> {
-        let mut unclaimed = self.unclaimed.lock();
-        if unclaimed.get(partition)?.is_none() {
-            let output = Output::prepare(
-                self.algorithm.clone(),
-                self.tally.clone(),
-                unclaimed.len(),
-                context,
-            );
-            unclaimed.fill(Some(
-                output.map(|output| output.map(Arc::new).map_err(Arc::new)).boxed().shared(),
-            ));
+    fn claim(&self, partition: usize, context: Arc<TaskContext>) -> Option<Output> {
+        let (mut unclaimed, partitions) =
+            (self.unclaimed.lock(), self.properties.partitioning.partition_count());
+        if unclaimed.get(partition).is_none_or(Option::is_none) {
+            let job = self.job.clone();
+            let output = async move {
+                let mut streams: Vec<Vec<_>> = (0..partitions).map(|_| Vec::new()).collect();
+                for (number, stream) in execute(&job, &context).await?.into_iter().enumerate() {
+                    streams[number % partitions].push(stream);
+                }
+                Ok(Arc::new(Mutex::new(streams)))
+            };
+            *unclaimed = vec![Some(output.boxed().shared()); partitions];
         }
-        unclaimed[partition].take()
-    }
-}
-
-/// One execution, once only its last step is left.
-struct Output {
-    head: Head,
-    last_step: Option<&'static str>,
-    started: Instant,
-    /// By partition.
-    streams: Mutex<Vec<Vec<SendableRecordBatchStream>>>,
-    open_partitions: AtomicUsize,
-}
-
-impl Output {
-    async fn prepare(
-        algorithm: Arc<dyn Algorithm>,
-        tally: Arc<Tally>,
-        partitions: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<Self> {
-        tally.clear();
-        let head = Head::start(&context, tally).await?;
-        let step = algorithm.prepare(&head).await?;
-        let last_step = step.as_ref().map(|step| step.name());
-        let mut streams: Vec<Vec<_>> = (0..partitions).map(|_| Vec::new()).collect();
-        if let Some(step) = step {
-            for (lane, stream) in head.stream(step, algorithm.schema())?.into_iter().enumerate() {
-                streams[lane % partitions].push(stream);
-            }
-        }
-        Ok(Self {
-            head,
-            last_step,
-            started: Instant::now(),
-            streams: Mutex::new(streams),
-            open_partitions: partitions.into(),
-        })
-    }
-
-    async fn close_partition(&self) -> Result<()> {
-        match self.last_step {
-            Some(step) if self.open_partitions.fetch_sub(1, Ordering::AcqRel) == 1 => {
-                self.head.finish(step, self.started).await
-            }
-            _ => Ok(()),
-        }
+        unclaimed.get_mut(partition)?.take()
     }
 }
 
 impl DisplayAs for HeadExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let settings: Vec<_> = self
-            .algorithm
-            .settings()
-            .iter()
-            .map(|(name, value)| format!("{name}={value}"))
-            .collect();
+        let mut settings = self.job.algorithm.settings();
+        settings.extend(
+            self.job.workers.as_ref().map(|workers| ("workers", workers.count().to_string())),
+        );
+        if !self.job.tail.is_empty() {
+            let names: Vec<_> = self.job.tail.iter().map(|operator| operator.name()).collect();
+            settings.push(("then_on_workers", format!("[{}]", names.join(", "))));
+        }
+        let settings: Vec<_> =
+            settings.iter().map(|(name, value)| format!("{name}={value}")).collect();
         match format {
             DisplayFormatType::TreeRender => write!(f, "{}", settings.join("\n")),
             _ => write!(f, "{}: {}", self.name(), settings.join(", ")),
@@ -144,7 +137,7 @@ impl ExecutionPlan for HeadExec {
     operator_methods!(outline);
 
     fn name(&self) -> &str {
-        self.algorithm.name()
+        self.job.algorithm.name()
     }
 
     fn execute(
@@ -156,13 +149,10 @@ impl ExecutionPlan for HeadExec {
             .claim(partition, context)
             .ok_or_else(|| internal_datafusion_err!("no partition {partition}"))?;
         let start = async move {
-            let output = output.await.map_err(DataFusionError::Shared)?;
-            let streams = std::mem::take(&mut output.streams.lock()[partition]);
-            let close = async move { output.close_partition().await.err().map(Err) };
-            Ok::<_, DataFusionError>(
-                stream::select_all(streams)
-                    .chain(stream::once(close).filter_map(std::future::ready)),
-            )
+            let streams = output.await.map_err(DataFusionError::Shared)?;
+            Ok::<_, DataFusionError>(stream::select_all(std::mem::take(
+                &mut streams.lock()[partition],
+            )))
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
@@ -171,6 +161,6 @@ impl ExecutionPlan for HeadExec {
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.tally.totals(self.algorithm.counters()))
+        Some(self.job.tally.totals(self.job.algorithm.counters()))
     }
 }

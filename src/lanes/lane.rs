@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::block::{decode, encode, to_bytes};
 use super::counters::Counts;
 use super::driver::Driver;
+use super::portions::is_plain_scan;
 use super::shuffle::message;
 use super::site::{Resident, Site};
 use super::step::StepExec;
@@ -170,10 +171,10 @@ impl<'a> Lane<'a> {
             .input
             .clone()
             .ok_or_else(|| internal_datafusion_err!("the step has no input"))?;
-        let partitions = (self.id.0..plan.output_partitioning().partition_count())
-            .step_by(self.operator.run.lanes());
+        let partitions =
+            self.operator.run.share(self.id.0, plan.output_partitioning().partition_count());
         // Partitions of a join or a shuffle wait for each other; a scan's would only add buffers.
-        let at_once = if plan.children().is_empty() { Some(1) } else { None };
+        let at_once = is_plain_scan(&plan).then_some(1);
         let context = Arc::clone(&self.site.context);
         let streams = stream::iter(partitions).map(move |partition| {
             let batches = stream::iter([plan.execute(partition, context.clone())]).try_flatten();

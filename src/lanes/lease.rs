@@ -23,16 +23,24 @@ pub(super) struct Offer {
     pub free_bytes: usize,
 }
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Lease {
+    pub run: RunId,
+    pub sites: usize,
+    /// The head's, since steps themselves run with a batch size of 1.
+    pub batch_size: usize,
+}
+
 /// Emits its site's [`Offer`], and never ends.
 #[derive(Clone, Debug)]
 pub(crate) struct LeaseExec {
-    pub(super) run: RunId,
+    pub(super) lease: Lease,
     properties: Arc<PlanProperties>,
 }
 
 impl LeaseExec {
-    pub(super) fn new(run: RunId) -> Self {
-        Self { run, properties: properties(note_schema(), 1) }
+    pub(super) fn new(lease: Lease) -> Self {
+        Self { lease, properties: properties(note_schema(), 1) }
     }
 }
 
@@ -50,14 +58,19 @@ impl ExecutionPlan for LeaseExec {
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let site =
-            Site::open(self.run, DistributedTaskContext::from_ctx(&context).task_index, &context)?;
+        let (Lease { run, sites, batch_size }, number) =
+            (self.lease, DistributedTaskContext::from_ctx(&context).task_index);
+        if number >= sites {
+            return Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::empty())));
+        }
+        let (holder, signal) = tokio::sync::watch::channel(());
+        let site = Site::open(run, number, batch_size, signal, &context)?;
         let offer = note(&Offer {
             threads: site.threads.current_num_threads(),
             free_bytes: site.free_at_start,
         });
         let hold = async move {
-            let _site = site;
+            let _held = (site, holder);
             std::future::pending().await
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(

@@ -13,14 +13,18 @@
 
 mod block;
 mod budget;
+mod codec;
 mod counters;
 mod driver;
+mod execution;
 mod head;
 mod head_exec;
 mod lane;
 mod lease;
 mod mailbox;
 mod outline;
+mod placement;
+mod portions;
 mod queue;
 mod shuffle;
 mod site;
@@ -29,11 +33,16 @@ mod step;
 mod store;
 mod upkeep;
 
-pub(crate) use block::{Block, Columns, bytes_of, concat_blocks};
+pub(crate) use block::{Block, Columns, bytes_of, concat_blocks, from_bytes, to_bytes};
 pub(crate) use budget::Workspace;
+pub(crate) use codec::{LaneOperator, StepDecoder, decoder};
 pub(crate) use counters::Counter;
+pub(crate) use driver::with_config;
 pub(crate) use head::Head;
 pub(crate) use head_exec::{Algorithm, HeadExec};
 pub(crate) use lane::Lane;
 pub(crate) use mailbox::{LaneId, Mailbox, Topic};
+pub(crate) use placement::{Attached, Placement, WorkerLost, Workers, workers_of};
+pub(crate) use shuffle::{note, note_schema, read_notes};
 pub(crate) use step::{AnyStep, Step};
+pub(crate) use upkeep::Nothing;

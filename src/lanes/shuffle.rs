@@ -76,16 +76,16 @@ pub(super) struct Receipt {
 }
 
 /// One row of bytes for the head.
-pub(super) fn note(value: &impl Serialize) -> Result<RecordBatch> {
+pub(crate) fn note(value: &impl Serialize) -> Result<RecordBatch> {
     let column = LargeBinaryArray::from_iter_values([to_bytes(value)?]);
     Ok(RecordBatch::try_new(note_schema(), vec![Arc::new(column)])?)
 }
 
-pub(super) fn note_schema() -> SchemaRef {
+pub(crate) fn note_schema() -> SchemaRef {
     NOTE_SCHEMA.clone()
 }
 
-pub(super) fn read_notes<T: serde::de::DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>> {
+pub(crate) fn read_notes<T: serde::de::DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>> {
     batch.column(0).as_binary::<i64>().iter().flatten().map(from_bytes).collect()
 }
 
@@ -125,10 +125,15 @@ impl ExecutionPlan for ReceiveExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (lane, site) = self.run.locate(partition, &context)?;
+        let place = self.run.locate(partition, &context)?;
         let mut messages = self.shuffle[0].execute(partition, context)?;
         let run = self.run.clone();
-        Ok(drive(self.schema(), move |driver| {
+        let lease = place.as_ref().map(|(_, site)| site.lease.clone());
+        Ok(drive(self.schema(), lease, move |driver| {
+            let Some((lane, site)) = place else {
+                // Senders finish only once every receiver has listened.
+                return driver.next(&mut messages).transpose().map(drop);
+            };
             let store = &site.lanes(run.lanes_per_site)[partition].store;
             let (mut received, mut report) = (0, None);
             while let Some(batch) = driver.next(&mut messages).transpose()? {

@@ -1,6 +1,7 @@
 //! One query's resident state in one process, and the registry through which steps find it.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use datafusion::common::{Result, exec_datafusion_err};
@@ -13,23 +14,34 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::budget::{self, Workspace};
+use super::driver::LeaseSignal;
 use super::store::Store;
 
 /// Names one attempt at one query, in every process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct RunId(pub u128);
 
-/// Weak, so that a site ends with its lease.
-static SITES: LazyLock<Mutex<HashMap<(RunId, usize), Weak<Site>>>> = LazyLock::new(Mutex::default);
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:08x}", self.0 as u32)
+    }
+}
+
+/// By run and number. Weak, so that a site ends with its lease.
+type Sites = HashMap<(RunId, usize), Weak<Site>>;
+
+static SITES: LazyLock<Mutex<Sites>> = LazyLock::new(Mutex::default);
 /// Queries that ask for the same number of threads share them.
 static THREAD_POOLS: LazyLock<Mutex<HashMap<usize, Weak<ThreadPool>>>> =
     LazyLock::new(Mutex::default);
 
 pub(super) struct Site {
+    run: RunId,
     /// For reading inputs.
     pub context: Arc<TaskContext>,
     pub threads: Arc<ThreadPool>,
     pub free_at_start: usize,
+    pub lease: LeaseSignal,
     workspace: MemoryReservation,
     lanes: OnceLock<Vec<Resident>>,
 }
@@ -42,15 +54,20 @@ pub(super) struct Resident {
 }
 
 impl Site {
-    pub fn open(run: RunId, number: usize, context: &TaskContext) -> Result<Arc<Self>> {
+    pub fn open(
+        run: RunId,
+        number: usize,
+        batch_size: usize,
+        lease: LeaseSignal,
+        context: &TaskContext,
+    ) -> Result<Arc<Self>> {
         let pool = context.memory_pool();
-        let mut config = context.session_config().clone();
-        // Each partition must read its own files: rows are numbered by partition, and a worker
-        // runs only some partitions.
-        config.options_mut().execution.enable_file_stream_work_stealing = false;
+
         let site = Arc::new(Self {
-            threads: thread_pool(config.target_partitions())?,
-            context: Arc::new(super::driver::with_config(context, config)),
+            run,
+            lease,
+            threads: thread_pool(context.session_config().target_partitions())?,
+            context: Arc::new(for_reading(context, batch_size)),
             free_at_start: available(pool),
             workspace: MemoryConsumer::new("pknn workspace").register(pool),
             lanes: OnceLock::new(),
@@ -100,6 +117,22 @@ impl Site {
     fn stores(&self) -> impl Iterator<Item = &Mutex<Store>> {
         self.lanes.get().into_iter().flatten().map(|lane| &lane.store)
     }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        self.lanes.take();
+        self.workspace.free();
+        log::debug!(target: "pknn", "query {}: released", self.run);
+    }
+}
+
+pub(super) fn for_reading(context: &TaskContext, batch_size: usize) -> TaskContext {
+    let mut config = context.session_config().clone().with_batch_size(batch_size);
+    // Each partition must read its own files: rows are numbered by partition, and a worker runs
+    // only some partitions.
+    config.options_mut().execution.enable_file_stream_work_stealing = false;
+    super::driver::with_config(context, config)
 }
 
 fn sites_in(pool: &Arc<dyn MemoryPool>) -> Vec<Arc<Site>> {

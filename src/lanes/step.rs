@@ -1,6 +1,7 @@
 //! A step is what every lane does in one round, and `StepExec` is the operator that runs it.
 
 use std::fmt::{self, Debug};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -32,12 +33,17 @@ pub(crate) trait Step: Debug + Serialize + DeserializeOwned + Send + Sync + 'sta
 /// A [`Step`] of any type.
 pub(crate) trait AnyStep: Debug + Send + Sync {
     fn name(&self) -> &'static str;
+    fn encode(&self) -> Result<Vec<u8>>;
     fn run_encoded(&self, lane: &Lane) -> Result<Vec<u8>>;
 }
 
 impl<S: Step> AnyStep for S {
     fn name(&self) -> &'static str {
         S::NAME
+    }
+
+    fn encode(&self) -> Result<Vec<u8>> {
+        to_bytes(self)
     }
 
     fn run_encoded(&self, lane: &Lane) -> Result<Vec<u8>> {
@@ -50,6 +56,8 @@ impl<S: Step> AnyStep for S {
 pub(super) struct Run {
     pub id: RunId,
     pub sites: usize,
+    /// Those beyond the sites stay idle.
+    pub tasks: usize,
     pub lanes_per_site: usize,
     /// For each lane, the value that reaches it through the shuffle.
     pub routes: Arc<[u64]>,
@@ -60,24 +68,29 @@ impl Run {
         self.sites * self.lanes_per_site
     }
 
-    /// The lane that a partition of this task is, and its site.
+    /// Which of `count` things are this lane's, when each takes a consecutive share.
+    pub fn share(&self, lane: usize, count: usize) -> Range<usize> {
+        lane * count / self.lanes()..(lane + 1) * count / self.lanes()
+    }
+
+    /// The lane that a partition of this task is, and its site; none in an idle task.
     pub fn locate(
         &self,
         partition: usize,
         context: &Arc<TaskContext>,
-    ) -> Result<(LaneId, Arc<Site>)> {
+    ) -> Result<Option<(LaneId, Arc<Site>)>> {
         let task = DistributedTaskContext::from_ctx(context);
-        if task.task_count != self.sites {
+        if task.task_count != self.tasks {
             return internal_err!(
                 "pknn planned {} tasks but runs in {}",
-                self.sites,
+                self.tasks,
                 task.task_count
             );
         }
-        Ok((
-            LaneId(task.task_index * self.lanes_per_site + partition),
-            Site::find(self.id, task.task_index)?,
-        ))
+        let lane = LaneId(task.task_index * self.lanes_per_site + partition);
+        (task.task_index < self.sites)
+            .then(|| Ok((lane, Site::find(self.id, task.task_index)?)))
+            .transpose()
     }
 }
 
@@ -125,9 +138,14 @@ impl ExecutionPlan for StepExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (id, site) = self.run.locate(partition, &context)?;
+        let place = self.run.locate(partition, &context)?;
         let operator = self.clone();
-        Ok(drive(self.schema(), move |driver| {
+        let lease = place.as_ref().map(|(_, site)| site.lease.clone());
+        Ok(drive(self.schema(), lease, move |driver| {
+            let Some((id, site)) = place else { return Ok(()) };
+            if partition == 0 {
+                log::debug!(target: "pknn", "query {}: {}", operator.run.id, operator.step.name());
+            }
             let lane = Lane::new(id, &site, &operator, driver);
             let report = operator.step.run_encoded(&lane)?;
             lane.finish(report)

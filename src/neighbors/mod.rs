@@ -28,7 +28,13 @@ use self::supplemental::SupplementalSearch;
 use self::support::Support;
 use crate::cells::{CellId, Demand, Directory, Route, Sample, Split, make_cells};
 use crate::input::{Rows, Scan, Source};
-use crate::lanes::{Algorithm, AnyStep, Counter, Head, Mailbox, Step, Topic, Workspace};
+use crate::lanes::{
+    Algorithm, AnyStep, Counter, Head, Mailbox, Nothing, Step, StepDecoder, Topic, Workspace,
+    decoder,
+};
+
+pub(crate) const STEPS: &[StepDecoder] =
+    &[decoder::<InitialSearch>(), decoder::<Support>(), decoder::<SupplementalSearch>()];
 
 /// What the three search steps share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -111,11 +117,11 @@ impl Algorithm for NeighborJoin {
         self.schema.clone()
     }
 
-    async fn prepare(&self, head: &Head) -> Result<Option<Arc<dyn AnyStep>>> {
+    async fn prepare(&self, head: &Head) -> Result<Arc<dyn AnyStep>> {
         let job = &self.job;
         let loaded = Scan::load(head, &self.source, job.seed).await?;
         if loaded.rows < 2 {
-            return Ok(None);
+            return Ok(Arc::new(Nothing));
         }
         let (k, dims) = (job.k.min(loaded.rows as usize - 1), job.layout.features.len());
         let id_bytes = (loaded.bytes / loaded.rows) as usize - dims * size_of::<f64>();
@@ -131,6 +137,6 @@ impl Algorithm for NeighborJoin {
         let search = Search { k, directory, workspace };
         head.run(InitialSearch(search.clone())).await?;
         head.run(Support(search.clone())).await?;
-        Ok(Some(Arc::new(SupplementalSearch { search, columns: self.columns.clone() })))
+        Ok(Arc::new(SupplementalSearch { search, columns: self.columns.clone() }))
     }
 }

@@ -54,7 +54,7 @@ impl TableProvider for JobTable {
         Ok(match &self.job {
             Job::Neighbors(job) => Arc::new(HeadExec::new(
                 Arc::new(NeighborJoin::plan(session, job, columns).await?),
-                partitions,
+                session.config(),
             )),
             &Job::RandomPoints(job) => {
                 Arc::new(RandomPointsExec::try_new(RandomPoints { job, columns, partitions })?)

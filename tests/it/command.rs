@@ -9,7 +9,12 @@ const THREE_ROWS_CSV: &str = "id,neighbor_id,rank,distance\n0,1,1,1.0\n1,0,1,1.0
 
 pub fn pknn(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_pknn"));
-    command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .args(args)
+        .env_remove("PKNN_TOKEN")
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     command
 }
 

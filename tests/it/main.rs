@@ -1,6 +1,10 @@
 //! One test binary, since each would link all of DataFusion.
 
+mod cluster;
+mod cluster_faults;
+mod cluster_security;
 mod command;
+mod copy;
 mod exactness;
 #[path = "../../kernels/tests/it/families.rs"]
 mod families;
@@ -9,4 +13,6 @@ mod inputs;
 mod oracle;
 mod reference;
 mod resources;
+mod spilling;
 mod sql_files;
+mod workers;

@@ -1,0 +1,61 @@
+//! `COPY` is all or nothing.
+
+use std::path::Path;
+
+use crate::command::{failure, pknn, success};
+use crate::workers::{Log, signal};
+
+/// Of every file below `folder`, hidden or not.
+pub fn file_names(folder: &Path) -> Vec<String> {
+    let paths = glob::glob(&format!("{}/**/*", folder.display())).unwrap().map(Result::unwrap);
+    paths
+        .filter(|path| path.is_file())
+        .map(|path| path.file_name().unwrap().to_string_lossy().into())
+        .collect()
+}
+
+#[test]
+fn a_failed_copy_leaves_nothing_and_keeps_the_old_file() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("old.parquet"), "precious").unwrap();
+    // It fails late, when much has been written.
+    let query = "SELECT id, id % 3 AS part, 1 / (id - 99000) AS x FROM random_points(100000, 1)";
+    for target in [
+        "'old.parquet'",
+        "'new.csv'",
+        "'out/' STORED AS PARQUET",
+        "'hive/' STORED AS JSON PARTITIONED BY (part)",
+    ] {
+        let output = pknn(&["--threads", "1", "-c", &format!("COPY ({query}) TO {target}")])
+            .current_dir(&folder)
+            .output();
+        assert!(failure(output.unwrap()).contains("Divide by zero"));
+        assert_eq!(file_names(folder.path()), ["old.parquet"], "{target}");
+    }
+    assert_eq!(std::fs::read(folder.path().join("old.parquet")).unwrap(), b"precious");
+}
+
+#[test]
+fn an_interrupted_copy_leaves_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let sql = "COPY (SELECT * FROM pknn(random_points(20000, 2), 5000)) TO 'out.parquet'";
+    let mut child = pknn(&["--verbose", "-c", sql]).current_dir(&folder).spawn().unwrap();
+    Log::of(&mut child).wait_for("SupplementalSearchExec");
+    while file_names(folder.path()).is_empty() && child.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    signal(&child, "INT");
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    assert_eq!(file_names(folder.path()), [""; 0]);
+}
+
+#[test]
+fn a_copy_may_replace_its_own_input() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "COPY (SELECT * FROM random_points(50, 2)) TO 'a b.parquet';
+        COPY (SELECT * FROM pknn('a b.parquet', 2)) TO 'a b.parquet';
+        SELECT max(rank) AS top FROM 'a b.parquet'";
+    let output = pknn(&["--format", "csv", "-c", script]).current_dir(&folder).output().unwrap();
+    assert_eq!(success(output), "count\n50\ncount\n100\ntop\n2\n");
+    assert_eq!(file_names(folder.path()), ["a b.parquet"]);
+}
