@@ -137,11 +137,20 @@ pub(crate) fn join_sides(a: [f64; 2], b: [f64; 2]) -> [f64; 2] {
 /// Widens `sides` to hold `points`.
 #[inline(always)]
 pub(crate) fn enclose(points: Points, sides: &mut [[f64; 2]]) {
-    // Short runs keep the strided reads in cache.
-    for run in points.values().chunks(64 * points.dims()) {
-        for (axis, side) in sides.iter_mut().enumerate() {
-            let values = run[axis..].iter().step_by(points.dims());
-            *side = values.fold(*side, |side, &x| join_sides(side, [x, x]));
-        }
+    /// With a known width, the sides stay in registers.
+    #[inline(always)]
+    fn fixed<const DIMS: usize>(points: Points, sides: &mut [[f64; 2]]) {
+        let mut held: [_; DIMS] = std::array::from_fn(|axis| sides[axis]);
+        points.values().as_chunks::<DIMS>().0.iter().for_each(|row| widen(&mut held, row));
+        sides.copy_from_slice(&held);
+    }
+    #[inline(always)]
+    fn widen(sides: &mut [[f64; 2]], row: &[f64]) {
+        sides.iter_mut().zip(row).for_each(|(side, &x)| *side = join_sides(*side, [x, x]));
+    }
+    match points.dims() {
+        2 => fixed::<2>(points, sides),
+        3 => fixed::<3>(points, sides),
+        _ => points.rows().for_each(|row| widen(sides, row)),
     }
 }

@@ -6,6 +6,8 @@
 use datafusion::common::{Result, human_readable_size, resources_err};
 use serde::{Deserialize, Serialize};
 
+/// Keeps the rows of a cell countable in 32 bits.
+const MAX_CELL_BYTES: usize = (u32::MAX as usize).saturating_mul(8);
 const STORE_SHARE: f64 = 0.5;
 const WORKSPACE_SHARE: f64 = 0.3;
 /// With less free memory than this each, fewer lanes make larger cells.
@@ -40,7 +42,7 @@ impl Workspace {
 
     /// The largest cell: indexing holds about three copies of one.
     pub fn cell_bytes(self) -> usize {
-        self.0 / 4
+        (self.0 / 4).min(MAX_CELL_BYTES)
     }
 
     /// The most rows or messages to take in at once, beside a cell.

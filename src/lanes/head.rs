@@ -197,7 +197,7 @@ impl Head {
             (sent, received) = (sent + envelope.sent, received + receipt.received);
         }
         if sent != received {
-            return exec_err!("pknn: {sent} messages were sent but {received} arrived.");
+            return exec_err!("pknn: {sent} blocks were sent but {received} arrived.");
         }
         self.tally.add_time(tally_as, started.elapsed());
         Ok(reports)

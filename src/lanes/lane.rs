@@ -17,11 +17,15 @@ use serde::{Deserialize, Serialize};
 use super::block::{decode, encode, to_bytes};
 use super::counters::Counts;
 use super::driver::Driver;
+use super::outbox::Outbox;
 use super::portions::is_plain_scan;
-use super::shuffle::message;
+use super::shuffle::{Contents, message};
 use super::site::{Resident, Site};
 use super::step::StepExec;
 use super::{Block, Counter, LaneId, Mailbox, bytes_of, concat_blocks};
+
+/// Larger messages save no more time, and fall out of cache.
+const OUTBOX_BYTES: usize = 1 << 20;
 
 /// A step's report, with what the head needs to check and describe the round.
 #[derive(Serialize, Deserialize)]
@@ -36,6 +40,7 @@ pub(crate) struct Lane<'a> {
     pub(super) site: &'a Site,
     pub(super) operator: &'a StepExec,
     driver: &'a Driver,
+    outbox: Mutex<Outbox>,
     sent: AtomicU64,
     counts: Mutex<Counts>,
 }
@@ -47,7 +52,15 @@ impl<'a> Lane<'a> {
         operator: &'a StepExec,
         driver: &'a Driver,
     ) -> Self {
-        Self { id, site, operator, driver, sent: AtomicU64::new(0), counts: Mutex::default() }
+        Self {
+            id,
+            site,
+            operator,
+            driver,
+            outbox: Mutex::default(),
+            sent: AtomicU64::new(0),
+            counts: Mutex::default(),
+        }
     }
 
     pub(super) fn resident(&self) -> &Resident {
@@ -96,11 +109,19 @@ impl<'a> Lane<'a> {
         let bytes = encode(block)?;
         self.count(Counter::ShuffledBytes, bytes.len());
         self.sent.fetch_add(1, Ordering::Relaxed);
-        self.driver.output(vec![message(
-            self.operator.run.routes[to.0],
-            Some(mailbox.address),
-            bytes,
-        )?])
+        let mut outbox = self.outbox.lock();
+        outbox.add(to, mailbox.address, &bytes)?;
+        if outbox.bytes >= self.site.workspace().wave_bytes().min(OUTBOX_BYTES) {
+            self.post(std::mem::take(&mut outbox))?;
+        }
+        Ok(())
+    }
+
+    fn post(&self, outbox: Outbox) -> Result<()> {
+        let messages = outbox
+            .into_messages()
+            .map(|(to, body)| message(self.operator.run.routes[to.0], Contents::Blocks, body));
+        self.driver.output(messages.collect::<Result<_>>()?)
     }
 
     /// Removes the mailbox's blocks as they are read.
@@ -211,9 +232,10 @@ impl<'a> Lane<'a> {
             *self.resident().last_report.lock() = Some(envelope);
             return Ok(());
         }
+        self.post(std::mem::take(&mut self.outbox.lock()))?;
         self.driver.output(vec![message(
             self.operator.run.routes[self.id.0],
-            None,
+            Contents::Report,
             Buffer::from_vec(envelope),
         )?])
     }

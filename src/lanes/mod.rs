@@ -22,6 +22,7 @@ mod head_exec;
 mod lane;
 mod lease;
 mod mailbox;
+mod outbox;
 mod outline;
 mod placement;
 mod portions;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayRef, AsArray, BinaryArray, LargeBinaryArray, RecordBatch, UInt64Array};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, LargeBinaryArray, RecordBatch, UInt64Array};
 use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
 use datafusion::common::hash_utils::create_hashes;
@@ -19,14 +19,14 @@ use serde::{Deserialize, Serialize};
 use super::LaneId;
 use super::block::{from_bytes, to_bytes};
 use super::driver::drive;
-use super::mailbox::Address;
+use super::outbox::next_block;
 use super::step::Run;
 use crate::operator::{operator_methods, properties};
 
 pub(super) static MESSAGE_SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     Arc::new(Schema::new(vec![
         Field::new("route", DataType::UInt64, false),
-        Field::new("header", DataType::Binary, false),
+        Field::new("is_report", DataType::Boolean, false),
         Field::new("body", DataType::LargeBinary, false),
     ]))
 });
@@ -48,11 +48,18 @@ pub(super) fn routes(lanes: usize) -> Result<Vec<u64>> {
     Ok(routes.into_iter().flatten().collect())
 }
 
-/// A block for a mailbox or, with no address, the lane's own report on its way to the head.
-pub(super) fn message(route: u64, address: Option<Address>, body: Buffer) -> Result<RecordBatch> {
+#[derive(PartialEq)]
+pub(super) enum Contents {
+    /// From an [`Outbox`](super::outbox::Outbox).
+    Blocks,
+    /// The lane's own, on its way to the head.
+    Report,
+}
+
+pub(super) fn message(route: u64, contents: Contents, body: Buffer) -> Result<RecordBatch> {
     let columns: Vec<ArrayRef> = vec![
         Arc::new(UInt64Array::from(vec![route])),
-        Arc::new(BinaryArray::from_iter_values([to_bytes(&address)?])),
+        Arc::new(BooleanArray::from(vec![contents == Contents::Report])),
         Arc::new(LargeBinaryArray::new(OffsetBuffer::from_lengths([body.len()]), body, None)),
     ];
     Ok(RecordBatch::try_new(MESSAGE_SCHEMA.clone(), columns)?)
@@ -138,18 +145,21 @@ impl ExecutionPlan for ReceiveExec {
             let (mut received, mut report) = (0, None);
             while let Some(batch) = driver.next(&mut messages).transpose()? {
                 let routes = batch.column(0).as_primitive::<UInt64Type>();
-                let (headers, bodies) =
-                    (batch.column(1).as_binary::<i32>(), batch.column(2).as_binary::<i64>());
+                let (is_report, bodies) =
+                    (batch.column(1).as_boolean(), batch.column(2).as_binary::<i64>());
                 for row in 0..batch.num_rows() {
                     if routes.value(row) != run.routes[lane.0] {
                         return internal_err!("lane {} got another lane's message", lane.0);
                     }
-                    match from_bytes(headers.value(row))? {
-                        Some(address) => {
-                            store.lock().put(address, bodies.value(row))?;
-                            received += 1;
-                        }
-                        None => report = Some(bodies.value(row).to_vec()),
+                    let mut body = bodies.value(row);
+                    if is_report.value(row) {
+                        report = Some(body.to_vec());
+                        continue;
+                    }
+                    while !body.is_empty() {
+                        let (address, block) = next_block(&mut body)?;
+                        store.lock().put(address, block)?;
+                        received += 1;
                     }
                 }
             }

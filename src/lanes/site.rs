@@ -114,6 +114,11 @@ impl Site {
         Ok(granted)
     }
 
+    /// Each lane's.
+    pub fn workspace(&self) -> Workspace {
+        Workspace(self.workspace.size() / self.stores().count().max(1))
+    }
+
     fn stores(&self) -> impl Iterator<Item = &Mutex<Store>> {
         self.lanes.get().into_iter().flatten().map(|lane| &lane.store)
     }

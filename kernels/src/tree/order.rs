@@ -17,7 +17,11 @@ const PARALLEL_ROWS: usize = 8192;
 pub fn tree_order(points: Points, ids: IdOrder) -> Vec<u32> {
     let rows = u32::try_from(points.len()).expect("a tree's rows are numbered in 32 bits");
     let mut entries: Vec<Entry> = (0..rows).map(Entry::from).collect();
-    split(points, ids, &mut entries);
+    match points.dims() {
+        2 => split::<2>(points, ids, &mut entries),
+        3 => split::<3>(points, ids, &mut entries),
+        _ => split::<0>(points, ids, &mut entries),
+    }
     entries.into_iter().map(row_of).map(|row| row as u32).collect()
 }
 
@@ -29,12 +33,14 @@ fn row_of(entry: Entry) -> usize {
     entry as u32 as usize
 }
 
-fn split(points: Points, ids: IdOrder, node: &mut [Entry]) {
+/// `DIMS` is the number of axes, or 0 when only known at run time.
+fn split<const DIMS: usize>(points: Points, ids: IdOrder, node: &mut [Entry]) {
     if node.len() <= GROUP {
         return;
     }
     let stride = (node.len() / AXIS_SAMPLE).max(1);
-    let Some(axis) = widest_axis(points, node, stride).or_else(|| widest_axis(points, node, 1))
+    let Some(axis) =
+        widest_axis::<DIMS>(points, node, stride).or_else(|| widest_axis::<DIMS>(points, node, 1))
     else {
         if node.len() > LEAF {
             node.sort_unstable_by(|&a, &b| ids(row_of(a), row_of(b)));
@@ -42,7 +48,8 @@ fn split(points: Points, ids: IdOrder, node: &mut [Entry]) {
         return;
     };
 
-    let coordinate = |entry| points.values()[row_of(entry) * points.dims() + axis];
+    let dims = if DIMS == 0 { points.dims() } else { DIMS };
+    let coordinate = |entry| points.values()[row_of(entry) * dims + axis];
     // The key has 20 bits of mantissa, so it measures from a value inside the node.
     let origin = coordinate(node[node.len() / 2]);
     for entry in node.iter_mut() {
@@ -55,21 +62,30 @@ fn split(points: Points, ids: IdOrder, node: &mut [Entry]) {
     let parallel = node.len() > PARALLEL_ROWS;
     let (left, right) = node.split_at_mut(left_rows);
     if parallel {
-        rayon::join(|| split(points, ids, left), || split(points, ids, right));
+        rayon::join(|| split::<DIMS>(points, ids, left), || split::<DIMS>(points, ids, right));
     } else {
-        split(points, ids, left);
-        split(points, ids, right);
+        split::<DIMS>(points, ids, left);
+        split::<DIMS>(points, ids, right);
     }
 }
 
 /// The axis on which every `stride`-th row spreads most, or none if they are all equal.
-fn widest_axis(points: Points, node: &[Entry], stride: usize) -> Option<usize> {
+fn widest_axis<const DIMS: usize>(points: Points, node: &[Entry], stride: usize) -> Option<usize> {
+    let (mut fixed, mut any) = ([EMPTY_SIDE; DIMS], Vec::new());
+    let sides = if DIMS == 0 {
+        any.resize(points.dims(), EMPTY_SIDE);
+        &mut any[..]
+    } else {
+        &mut fixed[..]
+    };
+    let dims = sides.len();
+    for &entry in node.iter().step_by(stride) {
+        for (side, &x) in sides.iter_mut().zip(&points.values()[row_of(entry) * dims..][..dims]) {
+            *side = join_sides(*side, [x, x]);
+        }
+    }
     let mut widest = (None, 0.0);
-    for axis in 0..points.dims() {
-        let [low, high] = node.iter().step_by(stride).fold(EMPTY_SIDE, |side, &entry| {
-            let x = points.values()[row_of(entry) * points.dims() + axis];
-            join_sides(side, [x, x])
-        });
+    for (axis, [low, high]) in sides.iter().copied().enumerate() {
         if high - low > widest.1 {
             widest = (Some(axis), high - low);
         }

@@ -1,0 +1,48 @@
+#!/usr/bin/env python3
+"""Time and peak memory under --memory-limit, against the bound of 1.25 x the limit + 150 MB."""
+
+from measure import all_cores, build_pknn, measure, median
+
+PILE = "CASE WHEN id % 10 < 3 THEN 500 ELSE {0} END AS {0}"
+WIDE_ID = "lpad(CAST(id AS TEXT), 500, '0') AS id"
+
+# name, rows, limit in MiB, call with {} for the points
+CASES = [
+    ("in memory", 10_000_000, None, "pknn({}, 5)"),
+    ("spilled", 10_000_000, 128, "pknn({}, 5)"),
+    ("spilled", 100_000_000, 1024, "pknn({}, 5)"),
+    (
+        "30% at one location",
+        10_000_000,
+        128,
+        f"pknn((SELECT id, {PILE.format('x0')}, {PILE.format('x1')} FROM {{}}), 5)",
+    ),
+    ("`pivots => 1`", 10_000_000, 128, "pknn({}, 5, pivots => 1)"),
+    ("500-byte ids", 1_000_000, 128, f"pknn((SELECT {WIDE_ID}, x0, x1 FROM {{}}), 5)"),
+    ("k = 1,000", 100_000, 128, "pknn({}, 1000)"),
+]
+
+
+def main() -> None:
+    pknn = build_pknn()
+    print("| Case | Rows | Limit, MiB | Seconds | ns a row | Peak MiB | Bound, MiB |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for name, rows, limit, call in CASES:
+        call = call.format(f"random_points({rows}, 2)")
+        query = f"SELECT max(id), max(neighbor_id), sum(rank), sum(distance) FROM {call}"
+        command = [
+            pknn,
+            "--quiet",
+            "-c",
+            query,
+            *(["--memory-limit", f"{limit}M"] if limit else []),
+        ]
+        runs = [measure(command, all_cores()) for _ in range(3)]
+        seconds, peak = median(runs).seconds, max(run.peak_mib for run in runs)
+        bound = f"{1.25 * limit + 150e6 / 2**20:.0f}" if limit else ""
+        figures = f"{seconds:.1f} | {seconds / rows * 1e9:,.0f} | {peak:.0f} | {bound}"
+        print(f"| {name} | {rows:,} | {limit or ''} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
