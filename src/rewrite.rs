@@ -12,7 +12,7 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use crate::copy::{CommitExec, StageExec, file_sink};
+use crate::copy::{CommitExec, StageExec, Target};
 use crate::lanes::HeadExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -51,10 +51,9 @@ fn onto_workers(plan: &Plan) -> Result<Option<Plan>> {
 }
 
 fn staged_copy(plan: &Plan) -> Result<Option<Plan>> {
-    let Some(sink) = file_sink(plan) else { return Ok(None) };
-    let Some(target) = sink.table_paths.first() else { return Ok(None) };
+    let Some(target) = Target::of(plan) else { return Ok(None) };
     // On an object store a rename is a copy, which other statements should not start paying for.
-    if target.scheme() != "file" && !plan.exists(|node| Ok(node.is::<HeadExec>()))? {
+    if target.url.scheme() != "file" && !plan.exists(|node| Ok(node.is::<HeadExec>()))? {
         return Ok(None);
     }
     let stage = Arc::new(StageExec::new(uuid::Uuid::new_v4().as_u128(), plan.clone()));
@@ -66,7 +65,7 @@ fn staged_copy(plan: &Plan) -> Result<Option<Plan>> {
     }
     let mut writer: Plan = stage.clone();
     if let Some(head) = source.downcast_ref::<HeadExec>()
-        && !sink.file_output_mode.single_file_output(target)
+        && target.suits_many_writers
         && let Some(head) = head.followed_by(&[
             Arc::new(CoalescePartitionsExec::new(source.clone())),
             plan.clone(),
@@ -75,5 +74,5 @@ fn staged_copy(plan: &Plan) -> Result<Option<Plan>> {
     {
         writer = Arc::new(head);
     }
-    Ok(Some(Arc::new(CommitExec::new(tag, target.clone(), plan.schema(), writer))))
+    Ok(Some(Arc::new(CommitExec::new(tag, target.url, plan.schema(), writer))))
 }

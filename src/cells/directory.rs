@@ -75,6 +75,10 @@ impl Directory {
         &self.cells[id.0 as usize]
     }
 
+    pub fn cell_count(&self) -> usize {
+        self.cells.len()
+    }
+
     pub fn cells_of(&self, lane: LaneId) -> impl Iterator<Item = CellId> {
         (0..).zip(&self.cells).filter(move |(_, cell)| cell.lane == lane).map(|(id, _)| CellId(id))
     }

@@ -17,6 +17,11 @@ const ROWS_IN_CACHE: u64 = 100_000;
 const MAX_CELLS_FOR_SPEED: u64 = 128;
 /// With fewer rows for each neighbour sought, too many lie on a cell's border.
 const MIN_ROWS_PER_NEIGHBOR: u64 = 2_000;
+/// Even a user's pivots leave cells this many rows for each neighbour sought: a cell of k rows or
+/// fewer sends every row's bound to every other cell.
+const MIN_ROWS_PER_ASKED_NEIGHBOR: u64 = 32;
+/// So few cells are cheap whatever they hold.
+const ALWAYS_GRANTED_PIVOTS: u64 = 100;
 /// Enough to even out the lanes' shares.
 const CELLS_PER_LANE: u64 = 4;
 
@@ -66,7 +71,10 @@ pub(super) fn pivot_count(
         1
     };
     let worthwhile = (loaded.rows / (MIN_ROWS_PER_NEIGHBOR * demand.k as u64)).max(sites as u64);
-    let count =
-        demand.pivots.map_or(for_speed.min(worthwhile).max(for_memory), |pivots| pivots as u64);
+    let most_asked =
+        (loaded.rows / (MIN_ROWS_PER_ASKED_NEIGHBOR * demand.k as u64)).max(ALWAYS_GRANTED_PIVOTS);
+    let count = demand
+        .pivots
+        .map_or(for_speed.min(worthwhile).max(for_memory), |pivots| most_asked.min(pivots as u64));
     count.min(loaded.rows).min(MAX_PIVOTS as u64) as usize
 }

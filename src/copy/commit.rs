@@ -12,12 +12,13 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, collect,
 };
-use futures::StreamExt;
-use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
 
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+
+use super::leftovers::Leftovers;
 use super::stage::Written;
-use super::staging_store::{StagedFile, delete, hidden_paths, hidden_suffix};
+use super::staging_store::{StagedFile, hidden_paths, hidden_suffix};
 use crate::lanes::{HeadExec, read_notes};
 use crate::operator::{operator_methods, properties};
 
@@ -42,16 +43,21 @@ impl CommitExec {
 
     async fn run(self, context: Arc<TaskContext>) -> Result<RecordBatch> {
         let store = context.runtime_env().object_store(&self.target)?;
-        let rows = self.write_and_rename(&store, context).await;
-        if self.writer[0].is::<HeadExec>() {
-            self.sweep(&store).await;
-        }
+        let sweep =
+            self.has_workers().then(|| (self.target.prefix().clone(), hidden_suffix(self.tag)));
+        let mut leftovers = Leftovers { store, paths: Vec::new(), sweep };
+        let rows = self.write_and_rename(&mut leftovers, context).await;
+        leftovers.delete().await;
         Ok(RecordBatch::try_new(self.schema(), vec![Arc::new(UInt64Array::from(vec![rows?]))])?)
+    }
+
+    fn has_workers(&self) -> bool {
+        self.writer[0].is::<HeadExec>()
     }
 
     async fn write_and_rename(
         &self,
-        store: &Arc<dyn ObjectStore>,
+        leftovers: &mut Leftovers,
         context: Arc<TaskContext>,
     ) -> Result<u64> {
         let mut written: Vec<Written> = Vec::new();
@@ -60,33 +66,23 @@ impl CommitExec {
         }
         let rows = written.iter().map(|written| written.rows).sum();
         let files: Vec<_> = written.into_iter().flat_map(|written| written.files).collect();
-        for (done, StagedFile { hidden, real }) in files.iter().enumerate() {
-            let rename = async { store.rename(&Path::parse(hidden)?, &Path::parse(real)?).await };
-            if let Err(error) = rename.await {
-                // Only a folder gets several files, and their names are new, so none replaced another.
-                let renamed = files[..done].iter().map(|file| file.real.clone());
-                delete(store.clone(), renamed.chain(hidden_paths(&files[done..])).collect()).await;
-                let hint = if self.writer[0].is::<HeadExec>() {
+        leftovers.paths = hidden_paths(&files);
+        for StagedFile { hidden, real } in &files {
+            // Only a folder gets several files, and their names are new, so none replaces another.
+            leftovers.paths.extend((files.len() > 1).then(|| real.clone()));
+            let rename =
+                async { leftovers.store.rename(&Path::parse(hidden)?, &Path::parse(real)?).await };
+            rename.await.map_err(|error| {
+                let hint = if self.has_workers() {
                     " The head and its workers must share this folder."
                 } else {
                     ""
                 };
-                return Err(exec_datafusion_err!("cannot finish writing /{real}: {error}.{hint}"));
-            }
+                exec_datafusion_err!("cannot finish writing /{real}: {error}.{hint}")
+            })?;
         }
+        leftovers.paths.clear();
         Ok(rows)
-    }
-
-    /// Deletes what workers finished in attempts that failed elsewhere.
-    async fn sweep(&self, store: &Arc<dyn ObjectStore>) {
-        let (suffix, mut objects) =
-            (hidden_suffix(self.tag), store.list(Some(self.target.prefix())));
-        while let Some(Ok(object)) = objects.next().await {
-            if object.location.as_ref().ends_with(&suffix) {
-                // Best effort, as the file is hidden.
-                let _ = store.delete(&object.location).await;
-            }
-        }
     }
 }
 

@@ -17,8 +17,8 @@ use object_store::ObjectStore;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::file_sink;
-use super::staging_store::{StagedFile, StagingStore, delete, hidden_paths};
+use super::Target;
+use super::staging_store::{StagedFile, StagingStore};
 use crate::lanes::{note, note_schema, with_config};
 use crate::operator::{operator_methods, properties};
 
@@ -43,13 +43,12 @@ impl StageExec {
     }
 
     async fn write(self, context: Arc<TaskContext>) -> Result<RecordBatch> {
-        let url = file_sink(&self.sink[0])
-            .ok_or_else(|| internal_datafusion_err!("no file sink"))?
-            .object_store_url
-            .clone();
+        let target =
+            Target::of(&self.sink[0]).ok_or_else(|| internal_datafusion_err!("no file sink"))?;
+        let url = target.url.object_store();
         let runtime = context.runtime_env();
-        let real = runtime.object_store(&url)?;
-        let staging = Arc::new(StagingStore::new(real.clone(), self.tag));
+
+        let staging = Arc::new(StagingStore::new(runtime.object_store(&url)?, self.tag));
         let registry =
             Overlay { url, store: staging.clone(), rest: runtime.object_store_registry.clone() };
         let runtime = Arc::new(RuntimeEnv {
@@ -58,18 +57,16 @@ impl StageExec {
         });
         let context = with_config(&context, context.session_config().clone()).with_runtime(runtime);
 
-        let outcome = collect(self.sink[0].clone(), Arc::new(context)).await;
-        let files = staging.hand_over();
-        match outcome {
+        match collect(self.sink[0].clone(), Arc::new(context)).await {
             Ok(counts) => {
                 let rows = counts
                     .iter()
                     .flat_map(|batch| batch.column(0).as_primitive::<UInt64Type>().values())
                     .sum();
-                note(&Written { rows, files })
+                note(&Written { rows, files: staging.hand_over() })
             }
             Err(error) => {
-                delete(real, hidden_paths(&files)).await;
+                staging.abandon().delete().await;
                 Err(error)
             }
         }

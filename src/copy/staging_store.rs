@@ -10,10 +10,12 @@ use futures::stream::BoxStream;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+
+use super::leftovers::Leftovers;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct StagedFile {
@@ -47,6 +49,10 @@ impl StagingStore {
         std::mem::take(&mut self.files.lock())
     }
 
+    pub fn abandon(&self) -> Leftovers {
+        Leftovers { store: self.inner.clone(), paths: hidden_paths(&self.hand_over()), sweep: None }
+    }
+
     /// The name leaves out the real one, which may already be as long as a name can be.
     fn stage(&self, real: &Path) -> Path {
         let name = format!(".{}{}", uuid::Uuid::new_v4().simple(), hidden_suffix(self.tag));
@@ -56,18 +62,9 @@ impl StagingStore {
     }
 }
 
-/// Best effort: what stays behind is hidden, and the error that led here matters more.
-pub(super) async fn delete(store: Arc<dyn ObjectStore>, paths: Vec<String>) {
-    for path in paths.iter().filter_map(|path| Path::parse(path).ok()) {
-        let _ = store.delete(&path).await;
-    }
-}
-
 impl Drop for StagingStore {
     fn drop(&mut self) {
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(delete(self.inner.clone(), hidden_paths(&self.hand_over())));
-        }
+        drop(self.abandon());
     }
 }
 

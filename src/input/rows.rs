@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, DynComparator, Float64Array, UInt32Array, make_comparator};
+use arrow::array::{
+    Array, ArrayRef, AsArray, DynComparator, Float64Array, UInt32Array, make_comparator,
+};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::take;
 use arrow::datatypes::Float64Type;
@@ -25,6 +27,17 @@ impl Rows {
 
     pub fn bytes(&self) -> usize {
         size_of_val(self.coordinates.as_ref()) + bytes_of(&self.ids)
+    }
+
+    /// In bytes. One row can be the neighbour of all, so the mean would not bound a result's size.
+    pub fn widest_id(&self) -> usize {
+        let offsets = self
+            .ids
+            .as_string_opt::<i64>()
+            .map(|ids| ids.offsets())
+            .or_else(|| Some(self.ids.as_binary_opt::<i64>()?.offsets()));
+        let longest = offsets.and_then(|offsets| offsets.lengths().max());
+        longest.unwrap_or(0).max(bytes_of(&self.ids) / self.len().max(1))
     }
 
     pub fn points(&self) -> Points<'_> {

@@ -27,11 +27,16 @@ impl Source {
         let state = session.as_any().downcast_ref::<SessionState>();
         let mut state =
             state.ok_or_else(|| internal_datafusion_err!("pknn needs a SessionState"))?.clone();
+        // A filter that one run has tightened would drop rows from the next, such as a retry.
+        let optimizer = &mut state.config_mut().options_mut().optimizer;
+        optimizer.enable_topk_dynamic_filter_pushdown = false;
+        optimizer.enable_join_dynamic_filter_pushdown = false;
+        optimizer.enable_aggregate_dynamic_filter_pushdown = false;
         let mut partitions = session.config().target_partitions();
         if let Some(workers) = workers_of(session.config()) {
             partitions = workers.count() * partitions.max(PARTITIONS_PER_WORKER);
             // It would keep a scan from being sent to the workers.
-            state.config_mut().options_mut().optimizer.enable_round_robin_repartition = false;
+            optimizer.enable_round_robin_repartition = false;
         }
         let is_numbered = layout.id.is_none();
         state.config_mut().options_mut().execution.target_partitions =

@@ -19,7 +19,7 @@ use super::lane::Envelope;
 use super::lease::{Lease, LeaseExec, Offer};
 use super::outline::Tally;
 use super::placement::{Placement, Workers};
-use super::portions::{Portion, is_plain_scan, read_here, whole};
+use super::portions::{Portion, is_plain_scan, read_here, reading_batch_size, whole};
 use super::shuffle::{Receipt, ReceiveExec, read_notes, repartition, routes};
 use super::site::{RunId, for_reading, thread_pool};
 use super::step::{Run, StepExec};
@@ -146,12 +146,8 @@ impl Head {
         {
             return Ok(whole(input, &self.run));
         }
-        read_here(
-            input,
-            in_order,
-            &self.run,
-            Arc::new(for_reading(&self.context, config.batch_size())),
-        )
+        let context = for_reading(&self.context, reading_batch_size(&input, config.batch_size()));
+        read_here(input, in_order, &self.run, Arc::new(context))
     }
 
     /// A round whose lanes share out `portion`.

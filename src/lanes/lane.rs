@@ -11,16 +11,16 @@ use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use rayon::prelude::*;
+
 use serde::{Deserialize, Serialize};
 
 use super::block::{decode, encode, to_bytes};
 use super::counters::Counts;
 use super::driver::Driver;
 use super::outbox::Outbox;
-use super::portions::is_plain_scan;
+use super::portions::{is_plain_scan, reading_batch_size};
 use super::shuffle::{Contents, message};
-use super::site::{Resident, Site};
+use super::site::{Resident, Site, for_reading};
 use super::step::StepExec;
 use super::{Block, Counter, LaneId, Mailbox, bytes_of, concat_blocks};
 
@@ -86,12 +86,21 @@ impl<'a> Lane<'a> {
         self.site.threads.install(work)
     }
 
+    /// Each item is a task of its own: under `install`, a thread that waits for one lane's tasks
+    /// takes up another's, and both lanes stall until it is done.
     pub fn compute_each<I: Send, T: Send>(
         &self,
         items: Vec<I>,
         work: impl Fn(I) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        self.compute(|| items.into_par_iter().with_max_len(1).map(&work).collect())
+        self.check_cancelled()?;
+        let mut results: Vec<_> = items.iter().map(|_| None).collect();
+        self.site.threads.in_place_scope(|scope| {
+            for (item, result) in items.into_iter().zip(&mut results) {
+                scope.spawn(|_| *result = Some(work(item)));
+            }
+        });
+        results.into_iter().flatten().collect()
     }
 
     /// Adds a block to one of this lane's own mailboxes.
@@ -196,7 +205,8 @@ impl<'a> Lane<'a> {
             self.operator.run.share(self.id.0, plan.output_partitioning().partition_count());
         // Partitions of a join or a shuffle wait for each other; a scan's would only add buffers.
         let at_once = is_plain_scan(&plan).then_some(1);
-        let context = Arc::clone(&self.site.context);
+        let context =
+            Arc::new(for_reading(&self.site.context, reading_batch_size(&plan, self.batch_size())));
         let streams = stream::iter(partitions).map(move |partition| {
             let batches = stream::iter([plan.execute(partition, context.clone())]).try_flatten();
             batches.map_ok(move |batch| (partition, batch))

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::physical_plan::{FileScanConfig, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
@@ -31,13 +31,29 @@ pub(crate) struct Portion {
     pub first_partition: usize,
 }
 
-/// Whether each partition is a scan that needs no other, and no memory of this process.
+/// Keeps a batch of wide rows small, since no pool counts it.
+pub(super) fn reading_batch_size(plan: &Plan, session_batch_size: usize) -> usize {
+    /// Until it is read, a text or list may be of any size.
+    const UNKNOWN_WIDTH: usize = 4096;
+    let widths = plan
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| field.data_type().primitive_width().unwrap_or(UNKNOWN_WIDTH))
+        .sum::<usize>();
+    session_batch_size.min(BYTES_PER_LANE / widths.max(1)).max(1)
+}
+
+/// Whether each partition is a scan that needs no other, and no memory of this process. Only
+/// Parquet qualifies: an encoded scan of text forgets options, such as its compression.
 pub(super) fn is_plain_scan(plan: &Plan) -> bool {
     match plan.children()[..] {
         [] => {
-            let source = plan.downcast_ref::<DataSourceExec>();
+            let files = plan
+                .downcast_ref::<DataSourceExec>()
+                .and_then(|exec| exec.data_source().downcast_ref::<FileScanConfig>());
             plan.is::<RandomPointsExec>()
-                || source.is_some_and(|exec| exec.data_source().is::<FileScanConfig>())
+                || files.is_some_and(|files| files.file_source().is::<ParquetSource>())
         }
         [child] => {
             (plan.is::<ProjectionExec>() || plan.is::<FilterExec>() || plan.is::<CooperativeExec>())
@@ -77,7 +93,7 @@ pub(super) fn read_here(
                     && let Some(batch) = batches.try_next().await?
                 {
                     bytes += batch.columns().iter().map(bytes_of).sum::<usize>();
-                    read.push(batch);
+                    read.push(compacted(&batch)?);
                 }
                 if read.is_empty() {
                     return Ok(None);
@@ -97,6 +113,18 @@ pub(super) fn read_here(
             }
         });
     Ok(portions.boxed())
+}
+
+/// A slice of views would be sent with all the text of the array that it was cut from.
+fn compacted(batch: &RecordBatch) -> Result<RecordBatch> {
+    let columns = batch.columns().iter().map(|column| {
+        match (column.as_string_view_opt(), column.as_binary_view_opt()) {
+            (Some(views), _) => Arc::new(views.gc()) as ArrayRef,
+            (_, Some(views)) => Arc::new(views.gc()),
+            _ => column.clone(),
+        }
+    });
+    Ok(RecordBatch::try_new(batch.schema(), columns.collect())?)
 }
 
 /// A partition for every lane, empty unless the lane is this task's.

@@ -25,6 +25,11 @@ impl SparePages {
         Self { pages: Vec::new(), most: most_bytes / PAGE_BYTES }
     }
 
+    /// Pages that a spill empties are about to be filled again.
+    pub fn allow(&mut self, bytes: usize) {
+        self.most = self.most.max(bytes / PAGE_BYTES);
+    }
+
     fn take(&mut self) -> Vec<u8> {
         self.pages.pop().unwrap_or_else(|| Vec::with_capacity(PAGE_BYTES))
     }

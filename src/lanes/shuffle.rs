@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, LargeBinaryArray, RecordBatch, UInt64Array};
-use arrow::buffer::{Buffer, OffsetBuffer};
+use arrow::array::{
+    ArrayRef, AsArray, BinaryViewBuilder, BooleanArray, LargeBinaryArray, RecordBatch, UInt64Array,
+};
+use arrow::buffer::Buffer;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
 use datafusion::common::hash_utils::create_hashes;
-use datafusion::common::{Result, internal_err};
+use datafusion::common::{Result, exec_datafusion_err, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::repartition::{REPARTITION_RANDOM_STATE, RepartitionExec};
@@ -27,7 +29,8 @@ pub(super) static MESSAGE_SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     Arc::new(Schema::new(vec![
         Field::new("route", DataType::UInt64, false),
         Field::new("is_report", DataType::Boolean, false),
-        Field::new("body", DataType::LargeBinary, false),
+        // The repartition copies rows, and a view is copied without its bytes.
+        Field::new("body", DataType::BinaryView, false),
     ]))
 });
 
@@ -57,10 +60,15 @@ pub(super) enum Contents {
 }
 
 pub(super) fn message(route: u64, contents: Contents, body: Buffer) -> Result<RecordBatch> {
+    let length = u32::try_from(body.len())
+        .map_err(|_| exec_datafusion_err!("pknn: a row is larger than 4 GB."))?;
+    let mut view = BinaryViewBuilder::with_capacity(1);
+    let block = view.append_block(body);
+    view.try_append_view(block, 0, length)?;
     let columns: Vec<ArrayRef> = vec![
         Arc::new(UInt64Array::from(vec![route])),
         Arc::new(BooleanArray::from(vec![contents == Contents::Report])),
-        Arc::new(LargeBinaryArray::new(OffsetBuffer::from_lengths([body.len()]), body, None)),
+        Arc::new(view.finish()),
     ];
     Ok(RecordBatch::try_new(MESSAGE_SCHEMA.clone(), columns)?)
 }
@@ -146,7 +154,7 @@ impl ExecutionPlan for ReceiveExec {
             while let Some(batch) = driver.next(&mut messages).transpose()? {
                 let routes = batch.column(0).as_primitive::<UInt64Type>();
                 let (is_report, bodies) =
-                    (batch.column(1).as_boolean(), batch.column(2).as_binary::<i64>());
+                    (batch.column(1).as_boolean(), batch.column(2).as_binary_view());
                 for row in 0..batch.num_rows() {
                     if routes.value(row) != run.routes[lane.0] {
                         return internal_err!("lane {} got another lane's message", lane.0);

@@ -36,7 +36,7 @@ impl SpillSpace {
         while !bytes.is_empty() {
             let extent = file.write_some(bytes).map_err(|error| {
                 resources_datafusion_err!(
-                    "pknn: cannot write to the temporary folder {} after {}: {error}\nRows beyond the memory limit need disk space there, about as much as their ids and features. Free some, choose another folder, or raise the memory limit.",
+                    "pknn: cannot write to the temporary folder {} after {}: {error}\nRows beyond the memory limit need disk space there, as much as their ids and features and, in many dimensions, several times that. Free some, choose another folder, or raise the memory limit.",
                     file.folder.display(),
                     human_readable_size(self.disks.used_disk_space() as usize)
                 )

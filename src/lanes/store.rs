@@ -13,7 +13,9 @@ use super::queue::{Backing, ByteQueue, PAGE_BYTES, SparePages};
 use super::spill::SpillSpace;
 
 /// Enough to carry pages from one mailbox to another, a chunk or a cell at a time.
-const MAX_SPARE_BYTES: usize = 16 << 20;
+const SPARE_BYTES: usize = 16 << 20;
+/// A full store spills one part in this many.
+const SPILLED_AT_ONCE: usize = 8;
 /// In a mailbox, each block follows its length.
 const LENGTH_BYTES: usize = size_of::<u64>();
 
@@ -33,7 +35,7 @@ impl Store {
             reservation: consumer.register(&runtime.memory_pool),
             capacity,
             backing: Backing {
-                spare: SparePages::new(MAX_SPARE_BYTES.min(capacity / 4)),
+                spare: SparePages::new(SPARE_BYTES.min(capacity / SPILLED_AT_ONCE)),
                 space: SpillSpace::new(disks),
             },
         }
@@ -53,7 +55,9 @@ impl Store {
         let most = block.len() + LENGTH_BYTES + PAGE_BYTES;
         let mut fits = self.reserve(most);
         if !fits {
-            self.spill_down_to(self.resident_bytes() / 4 * 3)?;
+            let excess = self.resident_bytes() / SPILLED_AT_ONCE;
+            self.backing.spare.allow(excess);
+            self.spill_down_to(self.resident_bytes() - excess)?;
             fits = self.reserve(most);
         }
         let queue = self.mailboxes.entry(address).or_default();

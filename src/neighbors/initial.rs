@@ -19,6 +19,9 @@ use super::{Search, indexed};
 use crate::cells::{CellId, IndexedRows};
 use crate::lanes::{Block, Columns, Counter, Lane, Mailbox, Step, Topic};
 
+/// What noting one crossed cell costs; a bound may cross them all.
+const CROSSING_BYTES: usize = 20;
+
 /// What the border rows of `cell` have found.
 pub(super) fn border(cell: CellId) -> Mailbox<Found> {
     Mailbox::new(Topic::Border).cell(cell.0)
@@ -74,7 +77,9 @@ impl InitialSearch {
         })?;
 
         let mut unfinished = 0;
-        for wave in Slicing::new(lane, &self.0, &cell.rows).waves(&runs) {
+        let slicing =
+            Slicing::with_extra(lane, &self.0, &cell.rows, directory.cell_count() * CROSSING_BYTES);
+        for wave in slicing.waves(&runs) {
             let searched = lane.compute_each(wave, |slice| {
                 self.search_slice(lane, &cell, &surroundings, &slice)
             })?;

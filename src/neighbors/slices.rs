@@ -9,7 +9,7 @@ use pknn_kernels::{Neighbors, Points};
 
 use super::Search;
 use crate::input::Rows;
-use crate::lanes::{Counter, Lane, Workspace, bytes_of};
+use crate::lanes::{Counter, Lane, Workspace};
 
 /// Larger waves fall out of cache before they are consumed.
 const WAVE_BYTES_PER_THREAD: usize = 2 << 20;
@@ -33,7 +33,12 @@ pub(super) struct Slicing {
 
 impl Slicing {
     pub fn new(lane: &Lane, search: &Search, cell: &Rows) -> Self {
-        let query_bytes = search.k * neighbor_bytes(bytes_of(&cell.ids) / cell.len());
+        Self::with_extra(lane, search, cell, 0)
+    }
+
+    /// For queries that each hold `extra_bytes` beside their neighbours.
+    pub fn with_extra(lane: &Lane, search: &Search, cell: &Rows, extra_bytes: usize) -> Self {
+        let query_bytes = search.k * neighbor_bytes(cell.widest_id()) + extra_bytes;
         let wave_bytes = search.workspace.wave_bytes().min(WAVE_BYTES_PER_THREAD * lane.threads());
         let queries = (lane.batch_size() / search.k).min(wave_bytes / lane.threads() / query_bytes);
         let queries_per_slice = (queries / LEAF).max(1) * LEAF;

@@ -36,8 +36,9 @@ impl Step for Support {
             let cell = lane.compute(|| IndexedRows::reopen(rows))?;
             let rows_per_message =
                 (workspace.wave_bytes() / cell.rows.bytes().div_ceil(cell.rows.len())).max(1);
+            let slicing = Slicing::new(lane, &self.0, &cell.rows);
             for asker in askers.into_iter().map(CellId) {
-                let rows = self.rows_wanted(lane, &cell, home, asker)?;
+                let rows = self.rows_wanted(lane, &cell, &slicing, home, asker)?;
                 lane.count(Counter::SupportRows, rows.len());
                 for rows in rows.chunks(rows_per_message) {
                     lane.send(
@@ -57,12 +58,12 @@ impl Support {
         &self,
         lane: &Lane,
         cell: &IndexedRows,
+        slicing: &Slicing,
         home: CellId,
         asker: CellId,
     ) -> Result<Vec<u32>> {
         let Search { k, directory, workspace } = &self.0;
-        let Slicing { queries_per_slice, slices_per_wave } =
-            Slicing::new(lane, &self.0, &cell.rows);
+        let Slicing { queries_per_slice, slices_per_wave } = *slicing;
         let mut wanted = BooleanBufferBuilder::new(cell.rows.len());
         wanted.append_n(cell.rows.len(), false);
         for chunk in lane.drain_chunks(bounds(home).part(asker.0), workspace.chunk_bytes()) {

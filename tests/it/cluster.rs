@@ -30,6 +30,8 @@ async fn one_two_and_three_workers_give_brute_force_for_every_kind_of_input() {
         (folder.path().join("named.parquet"), folder.path().join("numbered.parquet"));
     write_parquet(&named, &batch_of(&table), 100);
     write_parquet(&numbered, &batch_of(&table).project(&[1, 2]).unwrap(), 100);
+    let (zipped, csv) = (folder.path().join("zipped.csv.gz"), "STORED AS CSV");
+    let gzip = "OPTIONS ('format.compression' 'gzip')";
     let expected = table.neighbors(3);
 
     for count in 1..=3 {
@@ -37,6 +39,12 @@ async fn one_two_and_three_workers_give_brute_force_for_every_kind_of_input() {
         run(&ctx, "SET datafusion.optimizer.repartition_file_min_size = 1").await;
         register_table(&ctx, "in_memory", &table, 3);
         ctx.register_parquet("on_disk", named.to_str().unwrap(), Default::default()).await.unwrap();
+        run(&ctx, &format!("COPY on_disk TO '{}' {csv} {gzip}", zipped.display())).await;
+        run(
+            &ctx,
+            &format!("CREATE EXTERNAL TABLE zipped {csv} LOCATION '{}' {gzip}", zipped.display()),
+        )
+        .await;
         let same = Arc::new(|arguments: &[_]| Ok(Clone::clone(&arguments[0])));
         ctx.register_udf(create_udf(
             "hosts_own",
@@ -50,6 +58,7 @@ async fn one_two_and_three_workers_give_brute_force_for_every_kind_of_input() {
             &format!("'{}'", numbered.display()),
             "(SELECT id, abs(x0) AS x0, x1 FROM on_disk WHERE x1 < 2)",
             "(SELECT id, hosts_own(x0) AS x0, x1 FROM on_disk)",
+            "zipped",
             "in_memory",
             "(SELECT x0, x1 FROM in_memory)",
         ] {

@@ -23,6 +23,7 @@ fn a_failed_copy_leaves_nothing_and_keeps_the_old_file() {
     for target in [
         "'old.parquet'",
         "'new.csv'",
+        "'new.arrow'",
         "'out/' STORED AS PARQUET",
         "'hive/' STORED AS JSON PARTITIONED BY (part)",
     ] {

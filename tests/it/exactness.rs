@@ -81,3 +81,11 @@ async fn a_million_duplicates_take_linear_work() {
     assert!(found.pairs().into_iter().eq(expected));
     assert!(found.counter("distances_computed") < 100_000_000);
 }
+
+#[tokio::test]
+async fn too_many_pivots_for_the_rows_are_cut_back() {
+    let found =
+        run(&session(2, 8192), "SELECT * FROM pknn(random_points(5000, 2), 5, pivots => 16384)")
+            .await;
+    assert_eq!((found.counter("cells"), found.pairs().len()), (100, 25_000));
+}

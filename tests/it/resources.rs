@@ -61,8 +61,11 @@ async fn success_a_limit_and_an_error_free_everything() {
 
 #[tokio::test]
 async fn a_plan_can_run_twice() {
-    let ctx = session(1, 1024);
-    let frame = ctx.sql("SELECT * FROM pknn('data/points.parquet', 1)").await.unwrap();
+    let ctx = session(2, 1024);
+    ctx.register_parquet("places", "data/points.parquet", Default::default()).await.unwrap();
+    // The maximum tightens a filter on its scan as it runs.
+    let sql = "SELECT * FROM pknn((SELECT id, lon / (SELECT max(lon) FROM places WHERE lat > 0) AS x FROM places), 1)";
+    let frame = ctx.sql(sql).await.unwrap();
     let plan = frame.create_physical_plan().await.unwrap();
     for _ in 0..2 {
         let batches = collect(plan.clone(), ctx.task_ctx()).await.unwrap();

@@ -10,6 +10,8 @@ use crate::{InstructionSet, Neighbors, Points};
 /// Up to this many pivots, trying each beats a tree, whose lanes would scatter.
 const MAX_SCANNED_PIVOTS: usize = 1024;
 const ROWS_PER_TASK: usize = 4096;
+/// Fewer products than this are not worth handing to another thread.
+const PARALLEL_PRODUCTS: usize = 1 << 26;
 /// Groups that try each pivot together, to hide the latency of the comparison.
 const GROUPS: usize = 4;
 
@@ -49,7 +51,11 @@ impl Pivots {
         if pivots.len() <= 1 {
             return nearest;
         }
-        let tasks = rows.values().par_chunks(ROWS_PER_TASK * self.dims);
+        let products = ROWS_PER_TASK * pivots.values().len();
+        let tasks = rows
+            .values()
+            .par_chunks(ROWS_PER_TASK * self.dims)
+            .with_min_len(PARALLEL_PRODUCTS / products);
         tasks.zip(nearest.par_chunks_mut(ROWS_PER_TASK)).for_each(|(rows, nearest)| {
             let (rows, level) = (Points::new(rows, self.dims), instructions.0);
             if pivots.len() > MAX_SCANNED_PIVOTS {

@@ -8,7 +8,7 @@ use crate::{IdOrder, Points};
 /// Rows looked at to choose an axis.
 const AXIS_SAMPLE: usize = 16;
 /// Smaller nodes are not worth handing to another thread.
-const PARALLEL_ROWS: usize = 8192;
+const PARALLEL_ROWS: usize = 1 << 17;
 
 /// The rows of `points` in the order that a [`Tree`](super::Tree) needs.
 ///
