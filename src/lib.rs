@@ -43,6 +43,9 @@ pub fn register(ctx: &SessionContext) -> Result<()> {
     }
     let builder = SessionStateBuilder::new_from_existing(state).with_session_id(ctx.session_id());
     *ctx.state_ref().write() = builder.with_physical_optimizer_rule(rule).build();
+    pknn_udfs::scalar_functions()
+        .into_iter()
+        .for_each(|function| ctx.register_udf(function.as_ref().clone()));
     ctx.register_udtf(sql::OPEN_INPUT, Arc::new(sql::OpenInput));
     ctx.register_relation_planner(Arc::new(sql::FunctionPlanner))
 }

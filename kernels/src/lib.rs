@@ -1,12 +1,25 @@
 //! How pknn computes, on plain slices. Internal to `pknn`: nothing here is a stable interface.
 
+mod blocks;
+mod index;
+mod metric;
 mod neighbors;
 pub mod pivots;
 mod points;
+mod pruning;
 pub mod random;
+mod scaling;
+mod shortlist;
 mod simd;
+pub mod sphere;
+mod stored;
 pub mod tree;
 
-pub use neighbors::{IdOrder, Neighbors};
-pub use points::{BoundingBox, MAX_MAGNITUDE, Points, distance};
+pub use index::{Arrangement, Base, Index, Kernel};
+pub use metric::{Metric, normalize};
+pub use neighbors::{IdOrder, Neighbors, Queries, TooManyPairs, Wanted};
+pub use points::{BoundingBox, MAX_MAGNITUDE, Points, take_rows};
+pub use pruning::Pruning;
+pub use scaling::Scaling;
 pub use simd::InstructionSet;
+pub use stored::Stored;

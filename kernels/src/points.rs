@@ -1,6 +1,8 @@
-//! Rows of coordinates, their bounding boxes, and the one distance that results report.
+//! Rows of coordinates, and their bounding boxes.
 
 use std::ops::Range;
+
+use crate::{Metric, sphere};
 
 /// The largest coordinate allowed, so that no sum of squared differences overflows.
 pub const MAX_MAGNITUDE: f64 = 1e150;
@@ -63,34 +65,36 @@ impl<'a> Points<'a> {
 
     /// The coordinates of `rows`, in that order.
     pub fn take(self, rows: &[u32]) -> Vec<f64> {
-        match self.dims {
-            1 => self.take_fixed::<1>(rows),
-            2 => self.take_fixed::<2>(rows),
-            3 => self.take_fixed::<3>(rows),
-            4 => self.take_fixed::<4>(rows),
-            dims => {
-                let mut values = Vec::with_capacity(rows.len() * dims);
-                for &row in rows {
-                    values.extend_from_slice(self.row(row as usize));
-                }
-                values
-            }
-        }
+        take_rows(self.values, self.dims, rows)
     }
 
-    /// A row of known width is copied without a call to `memcpy`.
-    fn take_fixed<const DIMS: usize>(self, rows: &[u32]) -> Vec<f64> {
-        let (all, _) = self.values.as_chunks::<DIMS>();
-        let taken: Vec<_> = rows.iter().map(|&row| all[row as usize]).collect();
-        taken.into_flattened()
+    /// The first `axes` values of each row.
+    pub fn leading(self, axes: usize) -> Vec<f64> {
+        self.rows().flat_map(|row| &row[..axes]).copied().collect()
     }
 }
 
-/// The reported distance: summed in feature order without fused multiply-add, so that it has
-/// the same bits on every processor.
-#[inline(always)]
-pub fn distance(a: &[f64], b: &[f64]) -> f64 {
-    squared_distance(a, b).sqrt()
+/// Copies `rows`, in that order, from rows of `dims` values.
+pub fn take_rows<T: Copy>(values: &[T], dims: usize, rows: &[u32]) -> Vec<T> {
+    /// A row of known width is copied without a call to `memcpy`.
+    fn fixed<T: Copy, const DIMS: usize>(values: &[T], rows: &[u32]) -> Vec<T> {
+        let (all, _) = values.as_chunks::<DIMS>();
+        rows.iter().map(|&row| all[row as usize]).collect::<Vec<_>>().into_flattened()
+    }
+    match dims {
+        1 => fixed::<T, 1>(values, rows),
+        2 => fixed::<T, 2>(values, rows),
+        3 => fixed::<T, 3>(values, rows),
+        4 => fixed::<T, 4>(values, rows),
+        sphere::WIDTH => fixed::<T, { sphere::WIDTH }>(values, rows),
+        _ => {
+            let mut taken = Vec::with_capacity(rows.len() * dims);
+            for &row in rows {
+                taken.extend_from_slice(&values[row as usize * dims..][..dims]);
+            }
+            taken
+        }
+    }
 }
 
 #[inline(always)]
@@ -112,17 +116,22 @@ impl BoundingBox {
         Self { sides }
     }
 
+    pub fn enclose(&mut self, points: Points) {
+        enclose(points, &mut self.sides);
+    }
+
     pub fn include(&mut self, other: &Self) {
         for (side, other) in self.sides.iter_mut().zip(&other.sides) {
             *side = join_sides(*side, *other);
         }
     }
 
-    /// Never more than the reported distance from `point` to a row in the box: it rounds in the
+    /// Never more than the computed length from `point` to a row in the box: it rounds in the
     /// same order, and rounding is monotonic.
-    pub(crate) fn distance(&self, point: &[f64]) -> f64 {
+    #[inline]
+    pub fn length_to(&self, point: &[f64], metric: Metric) -> f64 {
         let gaps = self.sides.iter().zip(point).map(|([low, high], x)| x - x.max(*low).min(*high));
-        gaps.fold(0.0, |sum, gap| sum + gap * gap).sqrt()
+        metric.length(gaps)
     }
 }
 
@@ -151,6 +160,7 @@ pub(crate) fn enclose(points: Points, sides: &mut [[f64; 2]]) {
     match points.dims() {
         2 => fixed::<2>(points, sides),
         3 => fixed::<3>(points, sides),
+        sphere::WIDTH => fixed::<{ sphere::WIDTH }>(points, sides),
         _ => points.rows().for_each(|row| widen(sides, row)),
     }
 }

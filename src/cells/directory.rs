@@ -1,15 +1,17 @@
 //! What every lane knows about every cell.
 
+use std::ops::Range;
+
 use pknn_kernels::pivots::{CellShape, Surroundings};
-use pknn_kernels::{BoundingBox, Points};
+use pknn_kernels::{BoundingBox, Kernel, Metric, Points};
 use serde::{Deserialize, Serialize};
 
-use super::sizing::weight;
+use super::atlas::Atlas;
 use crate::input::Rows;
 use crate::lanes::{LaneId, Mailbox, Topic};
 
 /// A cell's place in the [`Directory`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct CellId(pub u32);
 
 /// The size and extent of some rows.
@@ -21,13 +23,10 @@ pub(crate) struct Contents {
 }
 
 impl Contents {
-    pub fn of(rows: &Rows) -> Self {
-        let count = rows.len() as u64;
-        Self {
-            rows: count,
-            weight: weight(count, rows.bytes() as u64),
-            bounds: BoundingBox::around(rows.points()),
-        }
+    pub fn of(rows: &Rows, metric: Metric) -> Self {
+        let mut bounds = BoundingBox::around(Points::new(&[], rows.places.dims()));
+        rows.places.for_each_piece(metric, |points| bounds.enclose(points));
+        Self { rows: rows.len() as u64, weight: rows.weight(), bounds }
     }
 
     pub fn add_to(self, total: &mut Option<Self>) {
@@ -65,8 +64,10 @@ pub(super) fn routed(pivot: u32) -> Mailbox<Rows> {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Directory {
-    pub dims: usize,
-    pub(super) pivots: Vec<f64>,
+    pub metric: Metric,
+    pub kernel: Kernel,
+    pub(super) atlas: Atlas,
+    /// By pivot.
     pub(super) cells: Vec<Cell>,
 }
 
@@ -83,13 +84,23 @@ impl Directory {
         (0..).zip(&self.cells).filter(move |(_, cell)| cell.lane == lane).map(|(id, _)| CellId(id))
     }
 
+    pub(super) fn cells_around(&self, pivots: Range<u32>) -> impl Iterator<Item = CellId> + Clone {
+        let first = |pivot| self.cells.partition_point(|cell| cell.pivot < pivot) as u32;
+        (first(pivots.start)..first(pivots.end)).map(CellId)
+    }
+
+    /// The other cells of the same region.
     pub fn surroundings(&self, home: CellId) -> Surroundings<'_> {
-        let pivots = Points::new(&self.pivots, self.dims);
-        let shapes = self.cells.iter().map(|cell| CellShape {
-            pivot: pivots.row(cell.pivot as usize),
-            bounds: &cell.contents.bounds,
+        let pivot = |id| self.atlas.pivots().row(self.cell(id).pivot as usize);
+        let others = self
+            .cells_around(self.atlas.companions(self.cell(home).pivot))
+            .filter(|&id| id != home);
+        let shapes = others.map(|id| CellShape {
+            number: id.0,
+            pivot: pivot(id),
+            bounds: &self.cell(id).contents.bounds,
         });
-        Surroundings::new(&shapes.collect::<Vec<_>>(), home.0 as usize)
+        Surroundings::new(self.metric, pivot(home), shapes)
     }
 
     pub(super) fn heaviest(&self) -> u64 {

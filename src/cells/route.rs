@@ -1,73 +1,53 @@
-//! Sends each row to the lane of its nearest pivot. No later step moves whole cells.
+//! Sends each row of the base to the lane of its pivot. No later step moves whole cells.
 
 use datafusion::error::Result;
-use pknn_kernels::InstructionSet;
-use pknn_kernels::pivots::{Pivots, rows_by_pivot};
+use pknn_kernels::{Kernel, Metric};
 use serde::{Deserialize, Serialize};
 
+use super::atlas::Atlas;
 use super::directory::{Cell, Contents, Directory, routed};
-use crate::input::{Numbering, Rows, SCANNED, THINNED};
+use crate::input::{Numbering, Role, Rows, THINNED, scanned};
 use crate::lanes::{Head, Lane, LaneId, Step, Workspace};
 
 /// Rows are routed in chunks that give the average pivot a message of this size.
 const MESSAGE_BYTES: usize = 64 << 10;
 const MIN_CHUNK_BYTES: usize = 2 << 20;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Route {
-    dims: usize,
-    pivots: Vec<f64>,
-    owners: Vec<LaneId>,
-    numbering: Option<Numbering>,
-    workspace: Workspace,
+    pub(super) atlas: Atlas,
+    /// For each pivot.
+    pub(super) owners: Vec<LaneId>,
+    pub(super) metric: Metric,
+    pub(super) numbering: Option<Numbering>,
+    pub(super) workspace: Workspace,
 }
 
 impl Route {
-    pub(super) async fn rows(
-        head: &Head,
-        pivots: Pivots,
-        owners: Vec<LaneId>,
-        numbering: Option<Numbering>,
-        workspace: Workspace,
-    ) -> Result<Directory> {
-        let (dims, pivots) = (pivots.points().dims(), pivots.points().values().to_vec());
-        let step =
-            Self { dims, pivots: pivots.clone(), owners: owners.clone(), numbering, workspace };
-        let mut totals = vec![None; owners.len()];
-        for report in head.run(step).await? {
+    pub(super) async fn rows(self, head: &Head, kernel: Kernel) -> Result<Directory> {
+        let mut totals = vec![None; self.owners.len()];
+        for report in head.run(self.clone()).await? {
             for (contents, total) in report.into_iter().zip(&mut totals) {
                 contents.into_iter().for_each(|contents| contents.add_to(total));
             }
         }
-        let cells = (0..).zip(owners).zip(totals);
+        let cells = (0..).zip(self.owners).zip(totals);
         let cells = cells.filter_map(|((pivot, lane), contents)| {
             Some(Cell { pivot, part: 0, lane, contents: contents? })
         });
-        Ok(Directory { dims, pivots, cells: cells.collect() })
+        Ok(Directory { metric: self.metric, kernel, atlas: self.atlas, cells: cells.collect() })
     }
 }
 
-/// The rows of each pivot that has any.
-pub(super) fn scatter(
+/// The lane's scanned rows, in chunks to share out among so many pivots.
+pub(super) fn chunks_to_route(
     lane: &Lane,
-    rows: &Rows,
-    pivots: &Pivots,
-) -> Result<Vec<(usize, Rows, Contents)>> {
-    let count = pivots.points().len();
-    lane.compute(|| {
-        if count == 1 {
-            return Ok(vec![(0, rows.clone(), Contents::of(rows))]);
-        }
-        let cells = rows_by_pivot(&pivots.nearest(rows.points(), InstructionSet::best()), count);
-        let cells = cells.into_iter().enumerate().filter(|(_, members)| !members.is_empty());
-        cells
-            .map(|(pivot, members)| {
-                let members = rows.take(members)?;
-                let contents = Contents::of(&members);
-                Ok((pivot, members, contents))
-            })
-            .collect()
-    })
+    role: Role,
+    pivots: usize,
+    workspace: Workspace,
+) -> impl Iterator<Item = Result<Rows>> {
+    let bytes = (pivots * MESSAGE_BYTES).max(MIN_CHUNK_BYTES).min(workspace.chunk_bytes());
+    lane.drain_chunks(scanned(role), bytes)
 }
 
 impl Step for Route {
@@ -77,19 +57,24 @@ impl Step for Route {
 
     fn run(&self, lane: &Lane) -> Result<Self::Report> {
         lane.discard(THINNED);
-        let pivots = Pivots::restore(self.pivots.clone(), self.dims);
-        let chunk_bytes = (self.owners.len() * MESSAGE_BYTES)
-            .max(MIN_CHUNK_BYTES)
-            .min(self.workspace.chunk_bytes());
-        let mut sent = vec![None; self.owners.len()];
-        for rows in lane.drain_chunks(SCANNED, chunk_bytes) {
-            let rows = match &self.numbering {
-                Some(numbering) => numbering.finish(rows?),
-                None => rows?,
-            };
-            for (pivot, members, contents) in scatter(lane, &rows, &pivots)? {
-                contents.add_to(&mut sent[pivot]);
-                lane.send(self.owners[pivot], routed(pivot as u32), &members)?;
+        let (router, pivots) = (self.atlas.router(self.metric, Vec::from_iter), self.owners.len());
+        let mut sent = vec![None; pivots];
+        for rows in chunks_to_route(lane, Role::Base, pivots, self.workspace) {
+            let mut rows = rows?;
+            if let Some(numbering) = &self.numbering {
+                numbering.finish(&mut rows.labels);
+            }
+            let parcel = |pivot, rows: Rows| (pivot, Contents::of(&rows, self.metric), rows);
+            let parcels: Vec<_> = lane.compute(|| match self.atlas.regions {
+                None => Ok((0..pivots as u32).map(|pivot| parcel(pivot, rows.clone())).collect()),
+                Some(_) => (router.route(&rows.places).into_iter())
+                    .filter_map(|(pivot, members)| Some((pivot?, members)))
+                    .map(|(pivot, members)| Ok(parcel(pivot, rows.subset(members)?)))
+                    .collect(),
+            })?;
+            for (pivot, contents, members) in parcels {
+                contents.add_to(&mut sent[pivot as usize]);
+                lane.send(self.owners[pivot as usize], routed(pivot), &members)?;
             }
         }
         Ok(sent)

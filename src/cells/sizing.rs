@@ -1,16 +1,14 @@
 //! How many cells to make, as a pure function of sizes.
 
-use pknn_udfs::pknn::MAX_PIVOTS;
+use pknn_kernels::pivots::Strategy;
+use pknn_kernels::{Metric, Pruning};
+use pknn_udfs::neighbors::MAX_PIVOTS;
 
-use crate::input::Loaded;
+use crate::input::{Loaded, Totals};
 use crate::lanes::Workspace;
 
-/// What indexing needs for each row beyond the row itself.
-const INDEX_BYTES_PER_ROW: u64 = 8;
 /// The fullest balanced cell is about this many times the mean.
 const IMBALANCE: f64 = 1.7;
-/// Above this many dimensions most rows lie near a boundary, so cells cost more than they save.
-const MAX_DIMS_THAT_PRUNE: usize = 4;
 /// A cell of this many rows is indexed in cache.
 const ROWS_IN_CACHE: u64 = 100_000;
 /// Beyond this, routing costs more than smaller cells save.
@@ -24,57 +22,90 @@ const MIN_ROWS_PER_ASKED_NEIGHBOR: u64 = 32;
 const ALWAYS_GRANTED_PIVOTS: u64 = 100;
 /// Enough to even out the lanes' shares.
 const CELLS_PER_LANE: u64 = 4;
+/// A larger base is searched faster in cells, which fit the cache.
+const MAX_COPIED_ROWS: u64 = 4 * ROWS_IN_CACHE;
 
 /// What an algorithm asks of its cells.
 pub(crate) struct Demand {
-    pub dims: usize,
+    pub metric: Metric,
+    /// Of a pivot.
+    pub axes: usize,
+    pub is_grouped: bool,
     /// How many neighbours a row seeks.
     pub k: usize,
     /// The user's choice.
     pub pivots: Option<usize>,
+    pub strategy: Strategy,
     pub seed: u64,
     pub least_workspace: Workspace,
     /// What to blame if memory is below `least_workspace`.
     pub purpose: String,
 }
 
-/// The memory that some rows count for against [`Workspace::cell_bytes`].
-pub(super) fn weight(rows: u64, bytes: u64) -> u64 {
-    bytes + rows * INDEX_BYTES_PER_ROW
+#[derive(Clone, Copy)]
+pub(super) struct Machine {
+    pub sites: usize,
+    pub lanes: usize,
+    pub workspace: Workspace,
 }
 
-/// A workspace that holds a cell of this weight, with room for full-sized chunks and waves.
-pub(super) fn comfortable(weight: u64) -> Workspace {
-    Workspace::for_cell(weight as usize).max(Workspace(64 << 20))
+pub(super) enum Cut {
+    /// Every lane gets the whole base, and the queries stay where they are.
+    Copies,
+    Pivots(Counts),
 }
 
-pub(super) fn pivot_count(
+#[derive(Clone, Copy)]
+pub(super) struct Counts {
+    /// What all the rows would get if they were one group.
+    pub pivots: usize,
+    /// The cells that small groups share; 0 without groups.
+    pub bundles: usize,
+}
+
+/// A workspace that holds a cell of this weight, and takes as many queries at a time.
+pub(super) fn comfortable(weight: u64, queries: Option<&Loaded>) -> Workspace {
+    let chunk = queries.map_or(0, |queries| queries.totals.weight.min(weight));
+    Workspace::for_cell(weight.max(2 * chunk) as usize).max(Workspace::ROOMY)
+}
+
+pub(super) fn cut(
     demand: &Demand,
-    loaded: &Loaded,
-    sites: usize,
-    lanes: usize,
-    workspace: Workspace,
-) -> usize {
-    let (weight, cell_bytes) = (weight(loaded.rows, loaded.bytes), workspace.cell_bytes() as u64);
-    let for_memory = if weight <= cell_bytes {
+    base: Totals,
+    queries: Option<Totals>,
+    pruning: Pruning,
+    machine: Machine,
+) -> Cut {
+    let (rows, lanes, cell_bytes) =
+        (base.rows, machine.lanes as u64, machine.workspace.cell_bytes() as u64);
+    let fits_one_cell = base.weight <= cell_bytes;
+    let queries_dominate = queries.is_some_and(|queries| rows * lanes <= queries.rows);
+    if demand.pivots.is_none() && fits_one_cell && rows <= MAX_COPIED_ROWS && queries_dominate {
+        return Cut::Copies;
+    }
+
+    let for_memory = if fits_one_cell {
         1
     } else {
-        (weight as f64 * IMBALANCE / cell_bytes as f64).ceil() as u64
+        (base.weight as f64 * IMBALANCE / cell_bytes as f64).ceil() as u64
     };
-    let for_balance = lanes as u64 * CELLS_PER_LANE;
-    let for_speed = if demand.dims <= MAX_DIMS_THAT_PRUNE {
-        (loaded.rows / ROWS_IN_CACHE).min(MAX_CELLS_FOR_SPEED).max(for_balance)
-    } else if sites > 1 {
+    let for_balance = lanes * CELLS_PER_LANE;
+    let for_cache = (rows / ROWS_IN_CACHE).min(MAX_CELLS_FOR_SPEED).max(for_balance);
+    let for_speed = if pruning.suits_cells() {
+        for_cache
+    } else if machine.sites > 1 {
         for_balance
     } else {
         // Threads share one cell's work as well as they share many.
         1
     };
-    let worthwhile = (loaded.rows / (MIN_ROWS_PER_NEIGHBOR * demand.k as u64)).max(sites as u64);
+    let worthwhile = (rows / (MIN_ROWS_PER_NEIGHBOR * demand.k as u64)).max(machine.sites as u64);
     let most_asked =
-        (loaded.rows / (MIN_ROWS_PER_ASKED_NEIGHBOR * demand.k as u64)).max(ALWAYS_GRANTED_PIVOTS);
-    let count = demand
+        (rows / (MIN_ROWS_PER_ASKED_NEIGHBOR * demand.k as u64)).max(ALWAYS_GRANTED_PIVOTS);
+    let pivots = demand
         .pivots
         .map_or(for_speed.min(worthwhile).max(for_memory), |pivots| most_asked.min(pivots as u64));
-    count.min(loaded.rows).min(MAX_PIVOTS as u64) as usize
+    let bundles = if demand.is_grouped { for_cache.max(for_memory) } else { 0 };
+    let possible = |count: u64| count.min(rows).min(MAX_PIVOTS as u64) as usize;
+    Cut::Pivots(Counts { pivots: possible(pivots), bundles: possible(bundles) })
 }

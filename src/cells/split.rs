@@ -4,20 +4,21 @@
 //! pivot separates, such as copies of one location, fill one part after another.
 
 use datafusion::error::Result;
-use pknn_kernels::Points;
-use pknn_kernels::pivots::balanced_pivots;
+use pknn_kernels::pivots::Strategy;
+use pknn_kernels::{Metric, Points};
 use serde::{Deserialize, Serialize};
 
+use super::atlas::rows_by_nearest;
 use super::directory::{Cell, Contents, Directory};
-use super::route::scatter;
-use super::sample::Drawn;
+use super::sample::{Drawn, Sample};
 use crate::lanes::{Head, Lane, Step, Workspace};
 
 const SAMPLE_ROWS_PER_PART: usize = 64;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Split {
-    dims: usize,
+    metric: Metric,
+    axes: usize,
     oversized: Vec<Cell>,
     workspace: Workspace,
 }
@@ -33,11 +34,17 @@ impl Split {
             .into_iter()
             .partition(|cell| cell.contents.weight > workspace.cell_bytes() as u64);
         cells.extend(
-            head.run(Self { dims: directory.dims, oversized, workspace })
-                .await?
-                .into_iter()
-                .flatten(),
+            head.run(Self {
+                metric: directory.metric,
+                axes: directory.atlas.axes,
+                oversized,
+                workspace,
+            })
+            .await?
+            .into_iter()
+            .flatten(),
         );
+        cells.sort_by_key(|cell| (cell.pivot, cell.part));
         Ok(Directory { cells, ..directory })
     }
 
@@ -45,24 +52,26 @@ impl Split {
         let cell_bytes = self.workspace.cell_bytes() as u64;
         let count = (2 * cell.contents.weight).div_ceil(cell_bytes) as usize;
         let wanted = (count * SAMPLE_ROWS_PER_PART)
-            .min(self.workspace.chunk_bytes() / (self.dims * size_of::<f64>()))
+            .min(self.workspace.chunk_bytes() / (self.axes * size_of::<f64>()))
             .max(1);
-        let drawn = Drawn::from(
-            lane,
-            cell.routed(),
-            wanted as f64 / cell.contents.rows as f64,
-            2 * wanted,
-            1,
-        )?;
-        let sample = Drawn::shuffled(&[drawn], self.dims);
+        let drawn =
+            Sample::new(self.metric, wanted, cell.contents.rows, 1).draw(lane, cell.routed())?;
+        let sample = Drawn::shuffled(&[drawn], self.axes).coordinates;
         let pivots =
-            lane.compute(|| Ok(balanced_pivots(Points::new(&sample, self.dims), count)))?;
+            lane.compute(|| Ok(Strategy::Balanced.choose(Points::new(&sample, self.axes), count)))?;
 
         // Part 0 is the cell that is being emptied.
         let mut parts: Vec<Option<Contents>> = vec![None];
         let mut filling: Vec<Option<usize>> = vec![None; pivots.points().len()];
         for rows in lane.drain_chunks(cell.routed(), self.workspace.chunk_bytes() / 2) {
-            for (pivot, members, contents) in scatter(lane, &rows?, &pivots)? {
+            let rows = rows?;
+            let members =
+                lane.compute(|| Ok(rows_by_nearest(&rows.places, self.metric, &pivots)))?;
+            for (pivot, members) in
+                members.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty())
+            {
+                let members = rows.subset(members)?;
+                let contents = Contents::of(&members, self.metric);
                 let has_room = |&part: &usize| {
                     parts[part]
                         .as_ref()

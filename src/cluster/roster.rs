@@ -109,9 +109,14 @@ impl Workers for Roster {
     }
 
     fn can_run(&self, plan: &Arc<dyn ExecutionPlan>, config: &SessionConfig) -> bool {
-        /// Has DataFusion's functions, and none that a host added.
-        static PLAIN: LazyLock<Arc<TaskContext>> =
-            LazyLock::new(|| SessionContext::new().task_ctx());
+        /// Has a worker's functions, and none that a host added.
+        static PLAIN: LazyLock<Arc<TaskContext>> = LazyLock::new(|| {
+            let ctx = SessionContext::new();
+            pknn_udfs::scalar_functions()
+                .into_iter()
+                .for_each(|function| ctx.register_udf(function.as_ref().clone()));
+            ctx.task_ctx()
+        });
         let time_zone = |config: &SessionConfig| config.options().execution.time_zone.clone();
         time_zone(config) == time_zone(PLAIN.session_config())
             && physical_plan_to_bytes_with_extension_codec(plan.clone(), &Codec)

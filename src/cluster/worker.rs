@@ -67,8 +67,12 @@ impl Worker {
         let (security, threads) = (self.security, ctx.copied_config().target_partitions());
         let channels = Channels::new(security.clone());
         let build_session = move |query: WorkerQueryContext| {
-            let mut session = query
-                .builder
+            let mut builder = query.builder;
+            builder
+                .scalar_functions()
+                .get_or_insert_default()
+                .extend(pknn_udfs::scalar_functions());
+            let mut session = builder
                 .with_distributed_user_codec(Codec)
                 .with_distributed_channel_resolver(channels.clone())
                 .build();

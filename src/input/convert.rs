@@ -1,103 +1,190 @@
-//! Turns an input's batch into rows, leaving out the unusable ones.
+//! Turns an input's batch into rows, and checks their features.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::buffer::ScalarBuffer;
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, FieldRef, Float64Type, Int64Type};
-use arrow::util::display::array_value_to_string;
+use arrow::datatypes::{ArrowPrimitiveType, Float32Type, Float64Type};
 use datafusion::common::{Result, exec_err};
-use pknn_kernels::MAX_MAGNITUDE;
-use pknn_udfs::RowLayout;
+use pknn_kernels::{MAX_MAGNITUDE, Metric, sphere};
+use pknn_udfs::{Features, as_lists, check_dims};
+use serde::{Deserialize, Serialize};
 
-use super::{Numbering, Rows};
+use super::groups::group_keys;
+use super::labels::{describe_row, own_copy, read_labels};
+use super::places::Coordinates;
+use super::{Labels, Places, Reading, Rows};
 
-/// Without an id column, the batch's rows are numbered from `first_number`.
-pub(super) fn usable_rows(
-    batch: &RecordBatch,
-    layout: &RowLayout,
-    first_number: i64,
-) -> Result<Rows> {
-    let ids = match layout.id {
-        Some(at) => ids(batch, at, &layout.function)?,
-        None => Arc::new(Int64Array::from_iter_values(
-            first_number..first_number + batch.num_rows() as i64,
-        )),
-    };
-    let dims = layout.features.len();
-    let mut coordinates = vec![0.0; batch.num_rows() * dims];
-    for (axis, &at) in layout.features.iter().enumerate() {
-        let column = cast(batch.column(at), &DataType::Float64)?;
-        let column = column.as_primitive::<Float64Type>();
-        for (row, &x) in coordinates.chunks_exact_mut(dims).zip(column.values()) {
-            row[axis] = x;
-        }
-        if let Some(nulls) = column.nulls() {
-            (!nulls.inner())
-                .set_indices()
-                .for_each(|row| coordinates[row * dims + axis] = f64::NAN);
-        }
-    }
-
-    let rows = Rows { coordinates: coordinates.into(), ids };
-    // Folded without an early exit, so that it is vectorised.
-    if rows.coordinates.iter().fold(true, |all, x| all & (x.abs() <= MAX_MAGNITUDE)) {
-        return Ok(rows);
-    }
-    let mut usable = Vec::new();
-    for (row, point) in
-        rows.points().rows().enumerate().filter(|(_, point)| point.iter().all(|x| x.is_finite()))
-    {
-        if let Some(axis) = point.iter().position(|x| x.abs() > MAX_MAGNITUDE) {
-            let (function, schema) = (&layout.function, batch.schema());
-            return exec_err!(
-                "{function}: '{}' is {:e} in {}. Distances overflow beyond a magnitude of {MAX_MAGNITUDE:e}.",
-                schema.field(layout.features[axis]).name(),
-                point[axis],
-                describe_row(&rows.ids, row, layout)?
-            );
-        }
-        usable.push(row as u32);
-    }
-    rows.take(usable)
+/// The length of a vector, which all the others must share.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Length {
+    dims: usize,
+    row: String,
 }
 
-fn describe_row(ids: &ArrayRef, row: usize, layout: &RowLayout) -> Result<String> {
-    let id = array_value_to_string(ids, row)?;
-    // A number is final only in the first partition; the others learn their start later.
-    let is_final =
-        layout.id.is_some() || Numbering::is_final(ids.as_primitive::<Int64Type>().value(row));
-    Ok(if is_final { format!("the row with id {id}") } else { "a row".into() })
+pub(super) struct Converter<'a> {
+    pub reading: &'a Reading,
+    /// Of the first vector.
+    pub length: Option<Length>,
 }
 
-fn ids(batch: &RecordBatch, at: usize, function: &str) -> Result<ArrayRef> {
-    let column = batch.column(at);
-    if column.logical_null_count() > 0 {
-        return exec_err!(
-            "{function}: the id column '{}' holds a NULL. Filter those rows out, or name another column with id => '...'.",
-            batch.schema().field(at).name()
-        );
+impl Converter<'_> {
+    /// Also lists the rows whose features are finite, unless all are.
+    pub fn rows(
+        &mut self,
+        batch: &RecordBatch,
+        first_number: i64,
+    ) -> Result<(Rows, Option<Vec<u32>>)> {
+        let Reading { layout, metric, .. } = self.reading;
+        let labels = read_labels(batch, layout, first_number)?;
+        let groups = layout
+            .groups
+            .iter()
+            .map(|&at| own_copy(batch.column(at)))
+            .collect::<Result<Vec<_>>>()?;
+        let keys = (!groups.is_empty()).then(|| group_keys(groups)).transpose()?;
+        let len = batch.num_rows();
+        let (coordinates, finite) = if self.reading.is_narrow {
+            let values = self.values::<Float32Type>(batch, &labels, f32::NAN)?;
+            let finite = self.finite_rows(&values, &labels)?;
+            (Coordinates::Narrow(values), finite)
+        } else {
+            let values = self.values::<Float64Type>(batch, &labels, f64::NAN)?;
+            let finite = self.finite_rows(&values, &labels)?;
+            if *metric == Metric::Haversine && values.len() == 2 * len {
+                self.check_degrees(values.as_chunks().0, &labels)?;
+            }
+            (Coordinates::Wide(values), finite)
+        };
+        Ok((Rows { places: Places { coordinates, keys, len }, labels }, finite))
     }
-    Ok(cast(column, &self_contained(column.data_type()))?)
+
+    /// A NULL becomes `nan`.
+    fn values<T: ArrowPrimitiveType>(
+        &mut self,
+        batch: &RecordBatch,
+        labels: &Labels,
+        nan: T::Native,
+    ) -> Result<ScalarBuffer<T::Native>> {
+        let columns = match &self.reading.layout.features {
+            Features::Scalars(columns) => columns,
+            &Features::Vector(at) => return self.vectors::<T>(batch.column(at), labels, nan),
+        };
+        let mut values = vec![T::Native::default(); batch.num_rows() * columns.len()];
+        for (axis, &at) in columns.iter().enumerate() {
+            let column = numbers::<T>(batch.column(at), nan)?;
+            values.chunks_exact_mut(columns.len()).zip(&column).for_each(|(row, &x)| row[axis] = x);
+        }
+        Ok(values.into())
+    }
+
+    fn vectors<T: ArrowPrimitiveType>(
+        &mut self,
+        column: &dyn Array,
+        labels: &Labels,
+        nan: T::Native,
+    ) -> Result<ScalarBuffer<T::Native>> {
+        let lists = as_lists(column)?;
+        for (row, dims) in
+            lists.offsets().lengths().enumerate().filter(|&(row, _)| lists.is_valid(row))
+        {
+            if self.length.as_ref().is_none_or(|first| first.dims != dims) {
+                self.expect(Length {
+                    dims,
+                    row: describe_row(labels, row, &self.reading.layout)?,
+                })?;
+            }
+        }
+        let (offsets, dims) = (lists.value_offsets(), self.dims().unwrap_or(1));
+        let (first, last) = (offsets[0] as usize, offsets[lists.len()] as usize);
+        let items = numbers::<T>(&lists.values().slice(first, last - first), nan)?;
+        if lists.null_count() == 0 {
+            return Ok(items);
+        }
+        let mut values = vec![nan; lists.len() * dims];
+        for (row, vector) in
+            values.chunks_exact_mut(dims).enumerate().filter(|&(row, _)| lists.is_valid(row))
+        {
+            vector.copy_from_slice(&items[offsets[row] as usize - first..][..dims]);
+        }
+        Ok(values.into())
+    }
+
+    /// Unknown until a vector has been seen.
+    pub fn dims(&self) -> Option<usize> {
+        match &self.reading.layout.features {
+            Features::Scalars(columns) => Some(columns.len()),
+            Features::Vector(_) => self.length.as_ref().map(|length| length.dims),
+        }
+    }
+
+    pub fn expect(&mut self, length: Length) -> Result<()> {
+        let (function, name) = (&self.reading.layout.function, self.reading.feature_name(0));
+        let Length { dims, row } = &length;
+        match &self.length {
+            Some(first) if first.dims == *dims => Ok(()),
+            Some(first) => exec_err!(
+                "{function}: the lists in '{name}' differ in length: {} has {} numbers, and {row} has {dims}.",
+                first.row,
+                first.dims
+            ),
+            None => match check_dims(self.reading.metric, *dims) {
+                Err(why) => exec_err!("{function}: in '{name}' of {row}, {why}."),
+                Ok(()) => {
+                    self.length = Some(length);
+                    Ok(())
+                }
+            },
+        }
+    }
+
+    fn finite_rows<T: Copy + Into<f64>>(
+        &self,
+        values: &[T],
+        labels: &Labels,
+    ) -> Result<Option<Vec<u32>>> {
+        // Folded without an early exit, so that it is vectorised.
+        if values.iter().fold(true, |all, &x| all & (x.into().abs() <= MAX_MAGNITUDE)) {
+            return Ok(None);
+        }
+        let mut finite = Vec::new();
+        let points = values.chunks_exact(values.len() / labels.len()).enumerate();
+        for (row, point) in points.filter(|(_, point)| point.iter().all(|&x| x.into().is_finite()))
+        {
+            if let Some(axis) = point.iter().position(|&x| x.into().abs() > MAX_MAGNITUDE) {
+                let why = format!("distances overflow beyond a magnitude of {MAX_MAGNITUDE:e}");
+                return self.reading.refuse(
+                    labels,
+                    row,
+                    axis,
+                    &format!("{:e}", point[axis].into()),
+                    &why,
+                );
+            }
+            finite.push(row as u32);
+        }
+        Ok(Some(finite))
+    }
+
+    fn check_degrees(&self, places: &[[f64; 2]], labels: &Labels) -> Result<()> {
+        for (row, place) in
+            places.iter().enumerate().filter(|(_, place)| place.iter().all(|x| x.is_finite()))
+        {
+            if let Err((axis, why)) = sphere::check(place[0], place[1]) {
+                return self.reading.refuse(labels, row, axis, &place[axis].to_string(), why);
+            }
+        }
+        Ok(())
+    }
 }
 
-/// A type whose arrays hold only their own rows' bytes, and any number of them. A few rows taken
-/// from a view or a dictionary would carry all of its buffers into a message.
-fn self_contained(data_type: &DataType) -> DataType {
-    let inner = |field: &FieldRef| {
-        Arc::new(Field::clone(field).with_data_type(self_contained(field.data_type())))
-    };
-    match data_type {
-        DataType::Utf8 | DataType::Utf8View => DataType::LargeUtf8,
-        DataType::Binary | DataType::BinaryView => DataType::LargeBinary,
-        DataType::Dictionary(_, values) => self_contained(values),
-        DataType::RunEndEncoded(_, values) => self_contained(values.data_type()),
-        DataType::List(item)
-        | DataType::LargeList(item)
-        | DataType::ListView(item)
-        | DataType::LargeListView(item) => DataType::LargeList(inner(item)),
-        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(inner(item), *size),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
-        other => other.clone(),
-    }
+fn numbers<T: ArrowPrimitiveType>(
+    column: &dyn Array,
+    nan: T::Native,
+) -> Result<ScalarBuffer<T::Native>> {
+    let column = cast(column, &T::DATA_TYPE)?;
+    let column = column.as_primitive::<T>();
+    Ok(match column.null_count() {
+        0 => column.values().clone(),
+        _ => column.iter().map(|x| x.unwrap_or(nan)).collect(),
+    })
 }

@@ -1,16 +1,30 @@
-//! Reads a function's input, once, into the lanes.
+//! Reads a function's inputs, once, into the lanes.
 
 mod convert;
 mod files;
+mod groups;
+mod intake;
+mod labels;
+mod load;
+mod numbering;
+mod places;
+mod reading;
 mod rows;
 mod scan;
 mod source;
+mod standardize;
 
 pub(crate) use files::FileTable;
-pub(crate) use rows::{Rows, id_order};
-pub(crate) use scan::{Loaded, Numbering, SCANNED, Scan, THINNED, THINNING, sample_key};
+pub(crate) use intake::{THINNED, THINNING, Totals, UNMATCHED, sample_keys, scanned};
+pub(crate) use load::{Loaded, load};
+pub(crate) use numbering::Numbering;
+pub(crate) use places::Places;
+pub(crate) use reading::{Reading, Role};
+pub(crate) use rows::{Labels, Rows};
+pub(crate) use scan::Scan;
 pub(crate) use source::Source;
+pub(crate) use standardize::Standardize;
 
 use crate::lanes::{StepDecoder, decoder};
 
-pub(crate) const STEPS: &[StepDecoder] = &[decoder::<Scan>()];
+pub(crate) const STEPS: &[StepDecoder] = &[decoder::<Scan>(), decoder::<Standardize>()];

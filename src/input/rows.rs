@@ -1,66 +1,109 @@
-//! Usable rows, as lanes keep and exchange them.
+//! Rows, as lanes keep and exchange them.
 
-use std::sync::Arc;
-
-use arrow::array::{
-    Array, ArrayRef, AsArray, DynComparator, Float64Array, UInt32Array, make_comparator,
-};
-use arrow::buffer::ScalarBuffer;
-use arrow::compute::take;
-use arrow::datatypes::Float64Type;
+use arrow::array::{Array, ArrayRef, AsArray, DynComparator, UInt32Array, make_comparator};
+use arrow::compute::take_arrays;
 use datafusion::error::Result;
-use pknn_kernels::Points;
 
+use super::Places;
 use crate::lanes::{Block, Columns, bytes_of};
+
+/// What an index needs for each row, and for each row that may be a group of its own.
+const INDEX_BYTES_PER_ROW: usize = 8;
+const GROUP_BYTES_PER_ROW: usize = 16;
+
+/// The columns that travel to the result: the id, and then the kept ones.
+#[derive(Clone, Debug)]
+pub(crate) struct Labels(pub Vec<ArrayRef>);
+
+impl Labels {
+    pub fn ids(&self) -> &ArrayRef {
+        &self.0[0]
+    }
+
+    pub fn len(&self) -> usize {
+        self.ids().len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(bytes_of).sum()
+    }
+
+    /// In bytes. One row can be the neighbour of all, so the mean would not bound a result's size.
+    pub fn widest(&self) -> usize {
+        let widest = |column: &ArrayRef| {
+            let offsets = column.as_string_opt::<i64>().map(|texts| texts.offsets());
+            let offsets = offsets.or_else(|| Some(column.as_binary_opt::<i64>()?.offsets()));
+            let longest = offsets.and_then(|offsets| offsets.lengths().max());
+            longest.unwrap_or(0).max(bytes_of(column) / self.len().max(1))
+        };
+        self.0.iter().map(widest).sum()
+    }
+
+    pub fn leading(&self, columns: usize) -> Self {
+        Self(self.0[..columns].to_vec())
+    }
+
+    pub fn take(&self, rows: &UInt32Array) -> Result<Self> {
+        Ok(Self(take_arrays(&self.0, rows, None)?))
+    }
+
+    /// Compares the id at a position here with one in `other`.
+    pub fn id_order(&self, other: &Self) -> Result<DynComparator> {
+        Ok(make_comparator(self.ids(), other.ids(), Default::default())?)
+    }
+}
+
+/// Takes all the remaining columns, so it comes last in a larger block.
+impl Block for Labels {
+    fn columns(&self) -> Vec<ArrayRef> {
+        self.0.clone()
+    }
+
+    fn from_columns(columns: &mut Columns) -> Result<Self> {
+        Ok(Self([columns.array()?].into_iter().chain(columns.rest()).collect()))
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rows {
-    /// One row after another.
-    pub coordinates: ScalarBuffer<f64>,
-    pub ids: ArrayRef,
+    pub places: Places,
+    pub labels: Labels,
 }
 
 impl Rows {
     pub fn len(&self) -> usize {
-        self.ids.len()
+        self.places.len()
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(self.coordinates.as_ref()) + bytes_of(&self.ids)
+        self.places.bytes() + self.labels.bytes()
     }
 
-    /// In bytes. One row can be the neighbour of all, so the mean would not bound a result's size.
-    pub fn widest_id(&self) -> usize {
-        let offsets = self
-            .ids
-            .as_string_opt::<i64>()
-            .map(|ids| ids.offsets())
-            .or_else(|| Some(self.ids.as_binary_opt::<i64>()?.offsets()));
-        let longest = offsets.and_then(|offsets| offsets.lengths().max());
-        longest.unwrap_or(0).max(bytes_of(&self.ids) / self.len().max(1))
+    /// The memory that they count for against [`Workspace::cell_bytes`](crate::lanes::Workspace::cell_bytes).
+    pub fn weight(&self) -> u64 {
+        let widened =
+            if self.places.is_narrow() { self.places.value_count() * size_of::<f32>() } else { 0 };
+        let for_groups = if self.places.is_grouped() { GROUP_BYTES_PER_ROW } else { 0 };
+        (self.bytes() + widened + self.len() * (INDEX_BYTES_PER_ROW + for_groups)) as u64
     }
 
-    pub fn points(&self) -> Points<'_> {
-        Points::new(&self.coordinates, self.coordinates.len().checked_div(self.len()).unwrap_or(1))
+    /// As [`take`](Self::take), for rows that are listed in order.
+    pub fn subset(&self, rows: Vec<u32>) -> Result<Self> {
+        if rows.len() == self.len() { Ok(self.clone()) } else { self.take(rows) }
     }
 
     pub fn take(&self, rows: Vec<u32>) -> Result<Self> {
-        let coordinates = self.points().take(&rows).into();
-        Ok(Self { coordinates, ids: take(&self.ids, &UInt32Array::from(rows), None)? })
+        let rows = UInt32Array::from(rows);
+        Ok(Self { places: self.places.take(&rows)?, labels: self.labels.take(&rows)? })
     }
-}
-
-/// Compares a position in `left` with one in `right`.
-pub(crate) fn id_order(left: &dyn Array, right: &dyn Array) -> Result<DynComparator> {
-    Ok(make_comparator(left, right, Default::default())?)
 }
 
 impl Block for Rows {
     fn columns(&self) -> Vec<ArrayRef> {
-        vec![Arc::new(Float64Array::new(self.coordinates.clone(), None)), self.ids.clone()]
+        [self.places.columns(), self.labels.columns()].concat()
     }
 
     fn from_columns(columns: &mut Columns) -> Result<Self> {
-        Ok(Self { coordinates: columns.values::<Float64Type>()?, ids: columns.array()? })
+        Ok(Self { places: Places::from_columns(columns)?, labels: Labels::from_columns(columns)? })
     }
 }

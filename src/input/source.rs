@@ -6,24 +6,25 @@ use datafusion::catalog::Session;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::physical_plan::ExecutionPlan;
-use pknn_udfs::{Input, RowLayout};
+use pknn_udfs::Input;
 
+use super::Reading;
 use crate::lanes::workers_of;
 
 /// Workers say how many threads they have only once the query runs.
 const PARTITIONS_PER_WORKER: usize = 16;
 
-/// An input's physical plan, and where a row's parts are in its batches.
+/// An input's physical plan, and how to read its batches.
 #[derive(Clone, Debug)]
 pub(crate) struct Source {
     pub plan: Arc<dyn ExecutionPlan>,
-    pub layout: RowLayout,
+    pub reading: Reading,
 }
 
 impl Source {
     /// If rows are to be numbered, the plan's partitions, one after another, are in the order of
     /// a sequential read.
-    pub async fn plan(session: &dyn Session, input: &Input, layout: &RowLayout) -> Result<Self> {
+    pub async fn plan(session: &dyn Session, input: &Input, reading: Reading) -> Result<Self> {
         let state = session.as_any().downcast_ref::<SessionState>();
         let mut state =
             state.ok_or_else(|| internal_datafusion_err!("pknn needs a SessionState"))?.clone();
@@ -38,7 +39,7 @@ impl Source {
             // It would keep a scan from being sent to the workers.
             optimizer.enable_round_robin_repartition = false;
         }
-        let is_numbered = layout.id.is_none();
+        let is_numbered = reading.layout.id.is_none();
         state.config_mut().options_mut().execution.target_partitions =
             if is_numbered { 1 } else { partitions };
         let mut plan = state.create_physical_plan(&input.plan).await?;
@@ -46,6 +47,6 @@ impl Source {
             // A bare scan of unordered files is cut into consecutive byte ranges.
             plan = plan.repartitioned(partitions, session.config_options())?.unwrap_or(plan);
         }
-        Ok(Self { plan, layout: layout.clone() })
+        Ok(Self { plan, reading })
     }
 }

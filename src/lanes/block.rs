@@ -29,6 +29,14 @@ impl Columns {
         self.0.next().ok_or_else(damaged)
     }
 
+    pub fn rest(&mut self) -> impl Iterator<Item = ArrayRef> {
+        &mut self.0
+    }
+
+    pub fn next_is<T: ArrowPrimitiveType>(&self) -> bool {
+        self.0.as_slice().first().is_some_and(|column| *column.data_type() == T::DATA_TYPE)
+    }
+
     pub fn values<T: ArrowPrimitiveType>(&mut self) -> Result<ScalarBuffer<T::Native>> {
         Ok(self.array()?.as_primitive_opt::<T>().ok_or_else(damaged)?.values().clone())
     }

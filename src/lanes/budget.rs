@@ -28,6 +28,8 @@ pub(crate) struct Workspace(pub usize);
 impl Workspace {
     /// Below this, framing outweighs rows.
     pub const LEAST: Self = Self(512 << 10);
+    /// Has room for chunks and waves of full size.
+    pub const ROOMY: Self = Self(64 << 20);
     /// Enough to scan an input.
     pub(super) const FOR_SCANNING: Self = Self(2 << 20);
 

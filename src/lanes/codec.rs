@@ -17,7 +17,7 @@ use super::block::{damaged, from_bytes};
 use super::lease::{Lease, LeaseExec};
 use super::shuffle::ReceiveExec;
 use super::step::{Run, StepExec};
-use super::upkeep::{Claim, Finish, Nothing};
+use super::upkeep::{Claim, Finish};
 use super::{AnyStep, Step};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -29,7 +29,7 @@ pub(crate) const fn decoder<S: Step>() -> StepDecoder {
     (S::NAME, |bytes| Ok(Arc::new(from_bytes::<S>(bytes)?)))
 }
 
-const UPKEEP: &[StepDecoder] = &[decoder::<Claim>(), decoder::<Finish>(), decoder::<Nothing>()];
+const UPKEEP: &[StepDecoder] = &[decoder::<Claim>(), decoder::<Finish>()];
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct LaneOperator(Operator);

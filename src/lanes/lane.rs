@@ -189,6 +189,10 @@ impl<'a> Lane<'a> {
         self.resident().store.lock().discard(mailbox.address);
     }
 
+    pub fn holds<B>(&self, mailbox: Mailbox<B>) -> bool {
+        self.parts(mailbox).contains(&mailbox.address.part)
+    }
+
     /// The parts of the mailbox's cell that hold blocks.
     pub fn parts<B>(&self, mailbox: Mailbox<B>) -> Vec<u32> {
         self.resident().store.lock().parts(mailbox.address)

@@ -11,13 +11,19 @@ pub(crate) struct LaneId(pub usize);
 /// Every kind of block that any algorithm keeps, listed once so that no two share a mailbox.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Topic {
+    Unscaled,
     Scanned,
     Thinned,
+    Unmatched,
     Routed,
     Indexed,
-    Border,
+    RoutedQueries,
+    ArrangedQueries,
+    OpenLeaves,
     Bounds,
     Support,
+    IndexedSupport,
+    SortedPairs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

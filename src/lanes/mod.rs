@@ -46,4 +46,3 @@ pub(crate) use mailbox::{LaneId, Mailbox, Topic};
 pub(crate) use placement::{Attached, Placement, WorkerLost, Workers, workers_of};
 pub(crate) use shuffle::{note, note_schema, read_notes};
 pub(crate) use step::{AnyStep, Step};
-pub(crate) use upkeep::Nothing;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::DataType;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::{FileScanConfig, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
@@ -33,15 +34,19 @@ pub(crate) struct Portion {
 
 /// Keeps a batch of wide rows small, since no pool counts it.
 pub(super) fn reading_batch_size(plan: &Plan, session_batch_size: usize) -> usize {
-    /// Until it is read, a text or list may be of any size.
-    const UNKNOWN_WIDTH: usize = 4096;
-    let widths = plan
-        .schema()
-        .fields()
-        .iter()
-        .map(|field| field.data_type().primitive_width().unwrap_or(UNKNOWN_WIDTH))
-        .sum::<usize>();
+    let widths = plan.schema().fields().iter().map(|field| width(field.data_type())).sum::<usize>();
     session_batch_size.min(BYTES_PER_LANE / widths.max(1)).max(1)
+}
+
+fn width(data_type: &DataType) -> usize {
+    /// Until it is read, a text or list may be of any size.
+    const UNKNOWN: usize = 4096;
+    match data_type {
+        DataType::FixedSizeList(item, size) => {
+            width(item.data_type()).saturating_mul(*size as usize)
+        }
+        _ => data_type.primitive_width().unwrap_or(UNKNOWN),
+    }
 }
 
 /// Whether each partition is a scan that needs no other, and no memory of this process. Only

@@ -28,19 +28,6 @@ impl Step for Claim {
     }
 }
 
-/// The last step of an algorithm whose result is empty.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Nothing;
-
-impl Step for Nothing {
-    const NAME: &str = "NothingExec";
-    type Report = ();
-
-    fn run(&self, _: &Lane) -> Result<()> {
-        Ok(())
-    }
-}
-
 /// Brings back the last step's counters, and so proves that every lane finished it.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Finish;

@@ -1,141 +1,123 @@
-//! The neighbours found so far for one slice of a cell's rows.
+//! The neighbours found so far for one slice of queries.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array, UInt64Array,
-};
+use arrow::array::{Array, ArrayRef, Float64Array, UInt32Array};
 use arrow::buffer::ScalarBuffer;
-use arrow::compute::{cast, interleave, take};
-use arrow::datatypes::{FieldRef, Float64Type, SchemaRef, UInt32Type, UInt64Type};
+use arrow::compute::interleave;
+use arrow::datatypes::Float64Type;
 use datafusion::error::Result;
 use pknn_kernels::Neighbors;
 
-use crate::input::id_order;
+use super::search::Limits;
+use crate::input::Labels;
 use crate::lanes::{Block, Columns};
 
-pub(super) struct Found {
-    /// Rows of the cell.
-    pub queries: ScalarBuffer<u32>,
-    /// The positions in `queries` whose bounds cross another cell.
-    pub unfinished: ScalarBuffer<u32>,
-    /// Where each query's list starts, and then where the last one ends.
-    offsets: ScalarBuffer<u64>,
-    neighbor_ids: ArrayRef,
-    distances: ScalarBuffer<f64>,
+/// Neighbours, each with its distance from a query.
+pub(super) struct Pairs {
+    pub distances: ScalarBuffer<f64>,
+    pub labels: Labels,
 }
 
-impl Found {
-    pub fn new(slice: &[Range<usize>], neighbors: Neighbors, cell_ids: &ArrayRef) -> Result<Self> {
-        let mut queries = Vec::with_capacity(neighbors.ends.len());
-        slice.iter().for_each(|run| queries.extend(run.start as u32..run.end as u32));
-        Ok(Self {
-            queries: queries.into(),
-            unfinished: Vec::new().into(),
-            offsets: [0].into_iter().chain(neighbors.ends.iter().map(|&end| end as u64)).collect(),
-            neighbor_ids: take(cell_ids, &UInt32Array::from(neighbors.rows), None)?,
-            distances: neighbors.distances.into(),
-        })
+impl Pairs {
+    pub fn new(distances: Vec<f64>, rows: Vec<u32>, labels: &Labels) -> Result<Self> {
+        Ok(Self { distances: distances.into(), labels: labels.take(&UInt32Array::from(rows))? })
     }
 
-    fn list(&self, position: usize) -> Range<usize> {
-        self.offsets[position] as usize..self.offsets[position + 1] as usize
-    }
-
-    /// The radius of a query's bound: infinite until it has k neighbours.
-    pub fn k_distance(&self, position: usize, k: usize) -> f64 {
-        self.distances[self.list(position)].get(k - 1).copied().unwrap_or(f64::INFINITY)
-    }
-
-    /// Keeps the best k of each unfinished query's list and its list in `more`.
-    pub fn merge(self, more: &Neighbors, more_ids: &ArrayRef, k: usize) -> Result<Self> {
-        if more.rows.is_empty() {
-            return Ok(self);
-        }
-        let by_id = id_order(&self.neighbor_ids, more_ids)?;
-        let mut additions = self.unfinished.iter().zip(more.lists()).peekable();
-        let (mut offsets, mut picks, mut distances) = (vec![0], Vec::new(), Vec::new());
-        for position in 0..self.queries.len() {
-            let mut old = self.list(position);
-            let mut new = additions
-                .next_if(|&(&unfinished, _)| unfinished as usize == position)
-                .map_or(0..0, |(_, list)| list);
-            for _ in 0..k.min(old.len() + new.len()) {
-                let old_is_nearer = || {
-                    let order = self.distances[old.start].total_cmp(&more.distances[new.start]);
-                    order.then_with(|| by_id(old.start, more.rows[new.start] as usize)).is_le()
-                };
-                if new.is_empty() || (!old.is_empty() && old_is_nearer()) {
-                    picks.push((0, old.start));
-                    distances.push(self.distances[old.start]);
-                    old.start += 1;
-                } else {
-                    picks.push((1, more.rows[new.start] as usize));
-                    distances.push(more.distances[new.start]);
-                    new.start += 1;
-                }
-            }
-            offsets.push(picks.len() as u64);
-        }
-        drop(additions);
-        let neighbor_ids = interleave(&[&self.neighbor_ids, more_ids], &picks)?;
-        Ok(Self { offsets: offsets.into(), neighbor_ids, distances: distances.into(), ..self })
-    }
-
-    /// `columns` are positions in `id, neighbor_id, rank, distance`.
-    pub fn to_batch(
-        &self,
-        cell_ids: &ArrayRef,
-        columns: &[usize],
-        schema: &SchemaRef,
-    ) -> Result<RecordBatch> {
-        let pairs = self.distances.len();
-        let lengths = || self.offsets.windows(2).map(|list| (list[1] - list[0]) as usize);
-        let column = |(&column, field): (&usize, &FieldRef)| {
-            let array: ArrayRef = match column {
-                0 => {
-                    let mut rows = Vec::with_capacity(pairs);
-                    self.queries
-                        .iter()
-                        .zip(lengths())
-                        .for_each(|(&row, length)| rows.resize(rows.len() + length, row));
-                    take(cell_ids, &UInt32Array::from(rows), None)?
-                }
-                1 => self.neighbor_ids.clone(),
-                2 => {
-                    let mut ranks = Vec::with_capacity(pairs);
-                    lengths().for_each(|length| ranks.extend(1..length as i64 + 1));
-                    Arc::new(Int64Array::from(ranks))
-                }
-                _ => Arc::new(Float64Array::new(self.distances.clone(), None)),
-            };
-            cast(&array, field.data_type())
+    /// Each pick is a position in `sources`, and a row there.
+    pub fn picked(
+        distances: Vec<f64>,
+        picks: &[(usize, usize)],
+        sources: &[&Labels],
+    ) -> Result<Self> {
+        let column = |at: usize| {
+            interleave(
+                &sources.iter().map(|labels| labels.0[at].as_ref()).collect::<Vec<&dyn Array>>(),
+                picks,
+            )
         };
-        let arrays = columns.iter().zip(schema.fields()).map(column).collect::<Result<_, _>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(pairs));
-        Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
+        let labels = (0..sources[0].0.len()).map(column).collect::<Result<_, _>>()?;
+        Ok(Self { distances: distances.into(), labels: Labels(labels) })
     }
 }
 
-impl Block for Found {
+impl Block for Pairs {
     fn columns(&self) -> Vec<ArrayRef> {
-        vec![
-            Arc::new(UInt32Array::new(self.queries.clone(), None)),
-            Arc::new(UInt32Array::new(self.unfinished.clone(), None)),
-            Arc::new(UInt64Array::new(self.offsets.clone(), None)),
-            self.neighbor_ids.clone(),
-            Arc::new(Float64Array::new(self.distances.clone(), None)),
+        [
+            vec![Arc::new(Float64Array::new(self.distances.clone(), None)) as ArrayRef],
+            self.labels.columns(),
         ]
+        .concat()
     }
 
     fn from_columns(columns: &mut Columns) -> Result<Self> {
         Ok(Self {
-            queries: columns.values::<UInt32Type>()?,
-            unfinished: columns.values::<UInt32Type>()?,
-            offsets: columns.values::<UInt64Type>()?,
-            neighbor_ids: columns.array()?,
             distances: columns.values::<Float64Type>()?,
+            labels: Labels::from_columns(columns)?,
+        })
+    }
+}
+
+pub(super) struct Found {
+    /// Where each query's list ends.
+    pub ends: Vec<usize>,
+    pub pairs: Pairs,
+}
+
+impl Found {
+    /// `labels` are those of the rows searched.
+    pub fn new(neighbors: Neighbors, labels: &Labels) -> Result<Self> {
+        Ok(Self {
+            ends: neighbors.ends,
+            pairs: Pairs::new(neighbors.distances, neighbors.rows, labels)?,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.pairs.distances.len()
+    }
+
+    pub fn lists(&self) -> impl Iterator<Item = Range<usize>> {
+        self.ends.iter().scan(0, |start, &end| Some(std::mem::replace(start, end)..end))
+    }
+
+    pub fn radii(&self, limits: Limits) -> Vec<f64> {
+        self.lists().map(|list| limits.radius(&self.pairs.distances[list])).collect()
+    }
+
+    /// Keeps the best of each query's list and its list in `more`.
+    pub fn merge(self, more: &Neighbors, more_labels: &Labels, limits: Limits) -> Result<Self> {
+        if more.rows.is_empty() {
+            return Ok(self);
+        }
+        let (by_id, k) = (self.pairs.labels.id_order(more_labels)?, limits.k.unwrap_or(usize::MAX));
+        let (mut ends, mut picks, mut distances) = (Vec::new(), Vec::new(), Vec::new());
+        for (mut old, mut new) in self.lists().zip(more.lists()) {
+            for rank in 0..old.len() + new.len() {
+                let old_is_nearer = || {
+                    let order =
+                        self.pairs.distances[old.start].total_cmp(&more.distances[new.start]);
+                    order.then_with(|| by_id(old.start, more.rows[new.start] as usize)).is_le()
+                };
+                let (pick, distance) = if new.is_empty() || (!old.is_empty() && old_is_nearer()) {
+                    old.start += 1;
+                    ((0, old.start - 1), self.pairs.distances[old.start - 1])
+                } else {
+                    new.start += 1;
+                    ((1, more.rows[new.start - 1] as usize), more.distances[new.start - 1])
+                };
+                if rank >= k && !(limits.includes_ties && distances.last() == Some(&distance)) {
+                    break;
+                }
+                picks.push(pick);
+                distances.push(distance);
+            }
+            ends.push(picks.len());
+        }
+        Ok(Self {
+            ends,
+            pairs: Pairs::picked(distances, &picks, &[&self.pairs.labels, more_labels])?,
         })
     }
 }

@@ -1,106 +1,128 @@
-//! Cuts a cell's queries into *slices*, each one task and one output batch, and groups the
-//! slices into *waves* that run at once.
+//! Cuts queries into *slices*, each one task and one output batch, and groups the slices into
+//! *waves* that run at once.
+//!
+//! Where lists have no fixed length, slices start small and grow. One that outgrows its memory is
+//! given up, and cut smaller.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
-use datafusion::error::Result;
-use pknn_kernels::tree::{LEAF, Tree};
-use pknn_kernels::{Neighbors, Points};
+use pknn_kernels::tree::LEAF;
 
-use super::Search;
-use crate::input::Rows;
-use crate::lanes::{Counter, Lane, Workspace};
+use super::search::Limits;
+use crate::lanes::{Lane, Workspace};
 
 /// Larger waves fall out of cache before they are consumed.
 const WAVE_BYTES_PER_THREAD: usize = 2 << 20;
-/// Queries between checks for cancellation.
-const QUERIES_AT_ONCE: usize = 256;
+/// For a neighbour's place, rank and distance.
+const BYTES_PER_PAIR: usize = 24;
+/// The fewest wide rows that a workspace must hold: those being widened, and a block of the scan.
+const LEAST_ROWS: usize = 128;
 
-/// What one neighbour costs on its way out: two ids, and numbers for its place, rank and distance.
-fn neighbor_bytes(id_bytes: usize) -> usize {
-    2 * id_bytes + 24
+/// Runs of queries.
+pub(super) type Slice = Vec<Range<usize>>;
+
+pub(super) fn queries_of(slice: &[Range<usize>]) -> impl Iterator<Item = usize> + Clone {
+    slice.iter().cloned().flatten()
 }
 
-/// The smallest slice is one leaf, which must fit beside a cell.
-pub(super) fn least_workspace(k: usize, id_bytes: usize) -> Workspace {
-    Workspace::for_cell(LEAF * k * neighbor_bytes(id_bytes)).max(Workspace::LEAST)
+/// The smallest slice of k neighbours each is one leaf, which must fit beside a cell.
+pub(super) fn least_workspace(k: usize, label_bytes: usize, dims: usize) -> Workspace {
+    let for_rows = Workspace(LEAST_ROWS * dims * size_of::<f64>());
+    Workspace::for_cell(LEAF * k * (label_bytes + BYTES_PER_PAIR))
+        .max(for_rows)
+        .max(Workspace::LEAST)
 }
 
-pub(super) struct Slicing {
-    pub queries_per_slice: usize,
-    pub slices_per_wave: usize,
+/// What a search holds, in bytes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Costs {
+    pub labels_per_pair: usize,
+    pub per_query: usize,
 }
 
-impl Slicing {
-    pub fn new(lane: &Lane, search: &Search, cell: &Rows) -> Self {
-        Self::with_extra(lane, search, cell, 0)
+pub(super) struct Slicer {
+    pending: VecDeque<Range<usize>>,
+    queries_per_slice: usize,
+    most_queries: usize,
+    slices_per_wave: usize,
+    /// For each slice.
+    pub most_pairs: usize,
+}
+
+impl Slicer {
+    pub fn new(
+        lane: &Lane,
+        workspace: Workspace,
+        limits: Limits,
+        costs: Costs,
+        runs: Slice,
+    ) -> Self {
+        let (k, pair_bytes) = (limits.k.unwrap_or(1), costs.labels_per_pair + BYTES_PER_PAIR);
+        let query_bytes = k * pair_bytes + costs.per_query;
+        let wave_bytes = workspace.wave_bytes().min(WAVE_BYTES_PER_THREAD * lane.threads());
+        let queries = (lane.batch_size() / k).min(wave_bytes / lane.threads() / query_bytes);
+        let most_queries = (queries / LEAF).max(1) * LEAF;
+        let slices_per_wave = (wave_bytes / (most_queries * query_bytes)).max(1);
+        let bounded = Self {
+            pending: runs.into(),
+            queries_per_slice: most_queries,
+            most_queries,
+            slices_per_wave,
+            most_pairs: usize::MAX,
+        };
+        if limits.is_bounded() {
+            return bounded;
+        }
+        let slices_per_wave = slices_per_wave.min(2 * lane.threads());
+        let most_pairs = (wave_bytes / slices_per_wave / pair_bytes).max(LEAF * k);
+        Self { queries_per_slice: LEAF, slices_per_wave, most_pairs, ..bounded }
     }
 
-    /// For queries that each hold `extra_bytes` beside their neighbours.
-    pub fn with_extra(lane: &Lane, search: &Search, cell: &Rows, extra_bytes: usize) -> Self {
-        let query_bytes = search.k * neighbor_bytes(cell.widest_id()) + extra_bytes;
-        let wave_bytes = search.workspace.wave_bytes().min(WAVE_BYTES_PER_THREAD * lane.threads());
-        let queries = (lane.batch_size() / search.k).min(wave_bytes / lane.threads() / query_bytes);
-        let queries_per_slice = (queries / LEAF).max(1) * LEAF;
-        let slices_per_wave = (wave_bytes / (queries_per_slice * query_bytes)).max(1);
-        Self { queries_per_slice, slices_per_wave }
+    pub fn next_wave(&mut self) -> Option<Vec<Slice>> {
+        let slices = self.slices_per_wave;
+        let wave: Vec<_> = std::iter::from_fn(|| self.next_slice()).take(slices).collect();
+        (!wave.is_empty()).then_some(wave)
     }
 
-    /// `runs` are runs of whole leaves, and so are those of each slice.
-    pub fn waves(&self, runs: &[Range<usize>]) -> Vec<Vec<Vec<Range<usize>>>> {
-        let (mut slices, mut room) = (Vec::new(), 0);
-        for mut run in runs.iter().cloned() {
-            while !run.is_empty() {
-                if room == 0 {
-                    slices.push(Vec::new());
-                    room = self.queries_per_slice;
+    fn next_slice(&mut self) -> Option<Slice> {
+        let (mut slice, mut room) = (Slice::new(), self.queries_per_slice);
+        while room > 0
+            && let Some(run) = self.pending.pop_front()
+        {
+            let end = run.end.min(run.start + room);
+            if end < run.end {
+                self.pending.push_front(end..run.end);
+            }
+            room -= end - run.start;
+            slice.push(run.start..end);
+        }
+        (!slice.is_empty()).then_some(slice)
+    }
+
+    /// Takes the number of pairs that each slice of a wave found, or none if it was given up.
+    /// Returns the queries whose lists are too long even for a slice of their own.
+    pub fn review(
+        &mut self,
+        wave: Vec<Slice>,
+        pairs: impl Iterator<Item = Option<usize>>,
+    ) -> Vec<usize> {
+        let (mut too_long, mut is_roomy) = (Vec::new(), true);
+        for (slice, pairs) in wave.into_iter().zip(pairs) {
+            is_roomy &= pairs.is_some_and(|pairs| pairs <= self.most_pairs / 4);
+            match (pairs, slice.iter().map(Range::len).sum::<usize>()) {
+                (Some(_), _) => {}
+                (None, 1) => too_long.extend(queries_of(&slice)),
+                (None, queries) => {
+                    self.queries_per_slice =
+                        self.queries_per_slice.min(1 << (queries / 4).max(1).ilog2());
+                    slice.into_iter().rev().for_each(|run| self.pending.push_front(run));
                 }
-                let end = run.end.min(run.start + room);
-                room -= end - run.start;
-                slices.last_mut().into_iter().for_each(|slice| slice.push(run.start..end));
-                run.start = end;
             }
         }
-        slices.chunks(self.slices_per_wave).map(<[_]>::to_vec).collect()
+        if is_roomy {
+            self.queries_per_slice = self.most_queries.min(2 * self.queries_per_slice);
+        }
+        too_long
     }
-}
-
-fn steps(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    rows.clone()
-        .step_by(QUERIES_AT_ONCE)
-        .map(move |first| first..rows.end.min(first + QUERIES_AT_ONCE))
-}
-
-/// The k nearest other rows of each of a slice's rows, in their own tree.
-pub(super) fn search_own(
-    lane: &Lane,
-    tree: Tree,
-    slice: &[Range<usize>],
-    k: usize,
-) -> Result<Neighbors> {
-    let mut found =
-        Neighbors::with_capacity(slice.iter().map(Range::len).sum(), k.min(tree.points.len()));
-    for rows in slice.iter().cloned().flat_map(steps) {
-        lane.check_cancelled()?;
-        tree.search_own(rows, k, &mut found);
-    }
-    lane.count(Counter::DistancesComputed, found.distances_computed as usize);
-    Ok(found)
-}
-
-/// The k nearest rows of `tree` inside each ball.
-pub(super) fn search_balls(
-    lane: &Lane,
-    tree: Tree,
-    centers: Points,
-    radii: &[f64],
-    k: usize,
-) -> Result<Neighbors> {
-    let mut found = Neighbors::default();
-    for balls in steps(0..centers.len()) {
-        lane.check_cancelled()?;
-        tree.search(centers.slice(balls.clone()), Some(&radii[balls]), k, &mut found);
-    }
-    lane.count(Counter::DistancesComputed, found.distances_computed as usize);
-    Ok(found)
 }

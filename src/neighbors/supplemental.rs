@@ -1,24 +1,27 @@
-//! Completes the border rows from the support rows, searches the interior, and emits both.
-
-use std::ops::Range;
+//! Searches for every query, and streams the result.
 
 use datafusion::error::Result;
-use pknn_kernels::Points;
-use pknn_kernels::tree::LEAF;
 use serde::{Deserialize, Serialize};
 
 use super::found::Found;
-use super::initial::border;
-use super::slices::{Slicing, search_balls, search_own};
-use super::support::support;
-use super::{Search, indexed};
-use crate::cells::{CellId, IndexedRows};
-use crate::lanes::{Lane, Step};
+use super::initial::{arranged_queries, open_leaves};
+use super::long_list::stream_list;
+use super::output::Output;
+use super::search::Search;
+use super::slices::{Costs, Slice, Slicer};
+use super::sources::{Sources, SupportRows};
+use crate::cells::{CellId, routed_queries};
+use crate::input::{Numbering, Role, Rows, UNMATCHED, scanned};
+use crate::lanes::{Counter, Lane, Step};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct SupplementalSearch {
-    pub(super) search: Search,
-    pub(super) columns: Vec<usize>,
+    /// With none, no query has a neighbour, and the queries are still as scanned.
+    pub(super) search: Option<Search>,
+    pub(super) output: Output,
+    /// Of the queries.
+    pub(super) role: Role,
+    pub(super) numbering: Option<Numbering>,
 }
 
 impl Step for SupplementalSearch {
@@ -26,21 +29,22 @@ impl Step for SupplementalSearch {
     type Report = ();
 
     fn run(&self, lane: &Lane) -> Result<()> {
-        let (k, schema) = (self.search.k, lane.result_schema());
-        for home in self.search.directory.cells_of(lane.id) {
-            let rows = lane.take_all(indexed(home))?;
-            let cell = lane.compute(|| IndexedRows::reopen(rows))?;
-            let slicing = Slicing::new(lane, &self.search, &cell.rows);
-            let interior = self.emit_border(lane, home, &cell, slicing.slices_per_wave)?;
-            for wave in slicing.waves(&interior) {
-                lane.emit(lane.compute_each(wave, |slice| {
-                    let found = Found::new(
-                        &slice,
-                        search_own(lane, cell.tree(), &slice, k)?,
-                        &cell.rows.ids,
-                    )?;
-                    found.to_batch(&cell.rows.ids, &self.columns, &schema)
-                })?)?;
+        if let Some(search) = &self.search {
+            search
+                .directory
+                .cells_of(lane.id)
+                .try_for_each(|home| self.emit_cell(lane, search, home))?;
+        }
+        if self.output.keeps_unmatched {
+            for labels in lane
+                .drain(UNMATCHED)
+                .chain(lane.drain(scanned(self.role)).map(|rows| Ok(rows?.labels)))
+            {
+                let mut labels = labels?;
+                if let Some(numbering) = &self.numbering {
+                    numbering.finish(&mut labels);
+                }
+                lane.emit(vec![self.output.unmatched(&lane.result_schema(), &labels)?])?;
             }
         }
         Ok(())
@@ -48,76 +52,66 @@ impl Step for SupplementalSearch {
 }
 
 impl SupplementalSearch {
-    /// Returns the runs of leaves that were not on the border.
-    ///
-    /// Support rows can outnumber the cell's own, so the border passes through them a chunk at a time.
-    fn emit_border(
-        &self,
-        lane: &Lane,
-        home: CellId,
-        cell: &IndexedRows,
-        slices_per_wave: usize,
-    ) -> Result<Vec<Range<usize>>> {
-        let schema = lane.result_schema();
-        let mut is_interior = vec![true; cell.rows.len().div_ceil(LEAF)];
-        let mut chunks =
-            lane.drain_chunks(support(home), self.search.workspace.chunk_bytes() / 2).peekable();
-        for pass in 0.. {
-            let support =
-                chunks.next().map(|rows| lane.compute(|| IndexedRows::build(rows?))).transpose()?;
-            let is_last = chunks.peek().is_none();
-            let mut slices = lane.drain(border(home).part(pass)).peekable();
-            while slices.peek().is_some() {
-                let wave = slices.by_ref().take(slices_per_wave).collect::<Result<Vec<_>>>()?;
-                wave.iter()
-                    .flat_map(|found| found.queries.iter())
-                    .for_each(|&row| is_interior[row as usize / LEAF] = false);
-                let improve = |found| self.improve(lane, found, cell, support.as_ref());
-                if is_last {
-                    lane.emit(lane.compute_each(wave, |found| {
-                        improve(found)?.to_batch(&cell.rows.ids, &self.columns, &schema)
-                    })?)?;
-                } else {
-                    lane.compute_each(wave, improve)?
-                        .iter()
-                        .try_for_each(|found| lane.keep(border(home).part(pass + 1), found))?;
-                }
-            }
-            if is_last {
-                break;
-            }
+    fn emit_cell(&self, lane: &Lane, search: &Search, home: CellId) -> Result<()> {
+        if !(search.is_self_join
+            || lane.holds(arranged_queries(home))
+            || lane.holds(routed_queries(home)))
+        {
+            return Ok(());
         }
+        let cell = search.take_cell(lane, home)?;
+        let support = SupportRows::open(lane, search, home)?;
+        let sources = Sources { lane, search, cell: &cell, support: support.as_ref() };
 
-        let (mut interior, mut start) = (Vec::new(), 0);
-        for leaves in is_interior.chunk_by(|a, b| a == b) {
-            let end = cell.rows.len().min(start + leaves.len() * LEAF);
-            if leaves[0] {
-                interior.push(start..end);
-            }
-            start = end;
+        let own = search.is_self_join.then(|| Ok(cell.rows().clone()));
+        let unseen = search.take_queries(lane, home).map(|queries| Ok(queries?.rows));
+        for queries in own.into_iter().chain(lane.drain(arranged_queries(home))).chain(unseen) {
+            let queries = queries?;
+            let [open, closed] = match lane.drain(open_leaves(home)).next().transpose()? {
+                Some(leaves) => leaves.runs(queries.len()),
+                // The cell has no border, so the initial search passed it over.
+                None => {
+                    lane.count(Counter::EarlyRows, queries.len());
+                    [Slice::new(), Vec::from_iter(Some(0..queries.len()))]
+                }
+            };
+            self.emit_runs(sources, &queries, open)?;
+            self.emit_runs(Sources { support: None, ..sources }, &queries, closed)?;
         }
-        Ok(interior)
+        Ok(())
     }
 
-    fn improve(
-        &self,
-        lane: &Lane,
-        found: Found,
-        cell: &IndexedRows,
-        support: Option<&IndexedRows>,
-    ) -> Result<Found> {
-        let Some(support) = support else { return Ok(found) };
-        let (k, points) = (self.search.k, cell.rows.points());
-        let unfinished = found.unfinished.iter().map(|&position| position as usize);
-        let (rows, radii): (Vec<u32>, Vec<f64>) =
-            unfinished.map(|at| (found.queries[at], found.k_distance(at, k))).unzip();
-        let more = search_balls(
-            lane,
-            support.tree(),
-            Points::new(&points.take(&rows), points.dims()),
-            &radii,
-            k,
-        )?;
-        found.merge(&more, &support.rows.ids, k)
+    fn emit_runs(&self, sources: Sources, queries: &Rows, runs: Slice) -> Result<()> {
+        let (Sources { lane, search, .. }, schema) = (sources, sources.lane.result_schema());
+        let costs = Costs {
+            labels_per_pair: queries.labels.widest() + sources.widest_labels(),
+            per_query: 0,
+        };
+        let mut slicer = Slicer::new(lane, search.workspace, search.limits, costs, runs);
+        let batches = |slice: &[_], found: &Found, first_rank| {
+            self.output.batches(&schema, &queries.labels, slice, found, first_rank)
+        };
+        while let Some(wave) = slicer.next_wave() {
+            let results = sources.search_wave(
+                &queries.places,
+                &wave,
+                search.limits,
+                slicer.most_pairs,
+                |slice, found| Ok((found.len(), batches(slice, &found, 1)?)),
+            )?;
+            let too_long =
+                slicer.review(wave, results.iter().map(|result| Some(result.as_ref()?.0)));
+            lane.emit(results.into_iter().flatten().flat_map(|(_, batches)| batches).collect())?;
+            for query in too_long {
+                let mut rank = 1;
+                stream_list(sources, &queries.places, query, slicer.most_pairs, |pairs| {
+                    let found = Found { ends: vec![pairs.distances.len()], pairs };
+                    lane.emit(batches(std::slice::from_ref(&(query..query + 1)), &found, rank)?)?;
+                    rank += found.len() as i64;
+                    Ok(())
+                })?;
+            }
+        }
+        Ok(())
     }
 }

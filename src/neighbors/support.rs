@@ -1,50 +1,79 @@
-//! Answers bounds with support rows: a cell's k nearest rows inside each, sent once to each cell
-//! that asked.
+//! Answers bounds and areas with support rows, sent once to each cell that asked.
+
+use std::collections::BTreeMap;
 
 use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::BooleanBuffer;
 use datafusion::error::Result;
-use pknn_kernels::Points;
+use pknn_kernels::Neighbors;
+use pknn_kernels::pivots::{SupportArea, Supported};
 use serde::{Deserialize, Serialize};
 
-use super::initial::bounds;
-use super::slices::{Slicing, search_balls};
-use super::{Search, indexed};
+use super::initial::{Bounds, bounds};
+use super::search::{Request, Search};
+use super::slices::{Costs, Slicer, queries_of};
 use crate::cells::{CellId, IndexedRows};
 use crate::input::Rows;
 use crate::lanes::{Counter, Lane, Mailbox, Step, Topic};
 
-/// Other cells' rows that may be neighbours of the rows of `cell`.
+/// Other cells' rows that may be neighbours of the queries of `cell`.
 pub(super) fn support(cell: CellId) -> Mailbox<Rows> {
     Mailbox::new(Topic::Support).cell(cell.0)
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Support(pub(super) Search);
+pub(crate) struct SendSupport {
+    pub(super) search: Search,
+    /// For each cell.
+    pub(super) areas: Vec<Option<SupportArea>>,
+    /// Whether every query is in the cell of its nearest pivot.
+    pub(super) is_fenced: bool,
+}
 
-impl Step for Support {
+impl Step for SendSupport {
     const NAME: &str = "SupportExec";
     type Report = ();
 
     fn run(&self, lane: &Lane) -> Result<()> {
-        let Search { directory, workspace, .. } = &self.0;
+        let Search { directory, workspace, .. } = &self.search;
         for home in directory.cells_of(lane.id) {
-            let askers = lane.parts(bounds(home));
+            let surroundings = directory.surroundings(home);
+            let mut askers: BTreeMap<_, _> =
+                lane.parts(bounds(home)).into_iter().map(|asker| (asker, None)).collect();
+            askers.extend(
+                surroundings
+                    .supported(&self.areas, self.is_fenced)
+                    .map(|area| (area.number(), Some(area))),
+            );
             if askers.is_empty() {
                 continue;
             }
-            let rows = lane.read_all(indexed(home))?;
-            let cell = lane.compute(|| IndexedRows::reopen(rows))?;
+            let cell = self.search.read_cell(lane, home)?;
+            let rows = Rows {
+                labels: cell.rows().labels.leading(self.search.neighbor_labels),
+                ..cell.rows().clone()
+            };
             let rows_per_message =
-                (workspace.wave_bytes() / cell.rows.bytes().div_ceil(cell.rows.len())).max(1);
-            let slicing = Slicing::new(lane, &self.0, &cell.rows);
-            for asker in askers.into_iter().map(CellId) {
-                let rows = self.rows_wanted(lane, &cell, &slicing, home, asker)?;
-                lane.count(Counter::SupportRows, rows.len());
-                for rows in rows.chunks(rows_per_message) {
+                (workspace.wave_bytes() / rows.bytes().div_ceil(rows.len())).max(1);
+            for (asker, area) in askers {
+                let mut wanted = BooleanBufferBuilder::new(rows.len());
+                match area {
+                    Some(area) => {
+                        wanted.append_buffer(&lane.compute(|| Ok(self.inside(&rows, &area)))?)
+                    }
+                    None => wanted.append_n(rows.len(), false),
+                }
+                for balls in lane.drain_chunks(bounds(home).part(asker), workspace.chunk_bytes()) {
+                    self.mark_nearest(lane, &cell, &balls?, &mut wanted)?;
+                }
+                let (wanted, asker): (Vec<_>, _) =
+                    (wanted.finish().set_indices_u32().collect(), CellId(asker));
+                lane.count(Counter::SupportRows, wanted.len());
+                for members in wanted.chunks(rows_per_message) {
                     lane.send(
                         directory.cell(asker).lane,
                         support(asker),
-                        &cell.rows.take(rows.to_vec())?,
+                        &rows.take(members.to_vec())?,
                     )?;
                 }
             }
@@ -53,35 +82,46 @@ impl Step for Support {
     }
 }
 
-impl Support {
-    fn rows_wanted(
+impl SendSupport {
+    fn inside(&self, rows: &Rows, area: &Supported) -> BooleanBuffer {
+        let (stored, mut scratch) = (rows.places.stored(self.search.directory.metric), Vec::new());
+        BooleanBuffer::collect_bool(rows.len(), |row| area.holds(stored.row(row, &mut scratch)))
+    }
+
+    fn mark_nearest(
         &self,
         lane: &Lane,
         cell: &IndexedRows,
-        slicing: &Slicing,
-        home: CellId,
-        asker: CellId,
-    ) -> Result<Vec<u32>> {
-        let Search { k, directory, workspace } = &self.0;
-        let Slicing { queries_per_slice, slices_per_wave } = *slicing;
-        let mut wanted = BooleanBufferBuilder::new(cell.rows.len());
-        wanted.append_n(cell.rows.len(), false);
-        for chunk in lane.drain_chunks(bounds(home).part(asker.0), workspace.chunk_bytes()) {
-            let chunk = chunk?;
-            let slices = chunk
-                .centers
-                .chunks(queries_per_slice * directory.dims)
-                .zip(chunk.radii.chunks(queries_per_slice));
-            for wave in slices.collect::<Vec<_>>().chunks(slices_per_wave) {
-                let found = lane.compute_each(wave.to_vec(), |(centers, radii)| {
-                    search_balls(lane, cell.tree(), Points::new(centers, directory.dims), radii, *k)
-                })?;
-                found
+        balls: &Bounds,
+        wanted: &mut BooleanBufferBuilder,
+    ) -> Result<()> {
+        let Search { limits, workspace, .. } = self.search;
+        let all = Vec::from_iter(Some(0..balls.radii.len()));
+        let mut slicer = Slicer::new(lane, workspace, limits, Costs::default(), all);
+        let search = |slice: &[_], most_pairs| {
+            let radii: Vec<_> = queries_of(slice).map(|ball| balls.radii[ball]).collect();
+            Request {
+                radii: Some(&radii),
+                most_pairs,
+                ..self.search.request(&balls.centers, slice)
+            }
+            .search(lane, cell)
+        };
+        let mut mark = |found: &Neighbors| {
+            found.rows.iter().for_each(|&row| wanted.set_bit(row as usize, true))
+        };
+        while let Some(wave) = slicer.next_wave() {
+            let found =
+                lane.compute_each(wave.clone(), |slice| search(&slice, slicer.most_pairs))?;
+            found.iter().flatten().for_each(&mut mark);
+            for ball in
+                slicer.review(wave, found.iter().map(|found| Some(found.as_ref()?.rows.len())))
+            {
+                lane.compute(|| search(std::slice::from_ref(&(ball..ball + 1)), usize::MAX))?
                     .iter()
-                    .flat_map(|found| &found.rows)
-                    .for_each(|&row| wanted.set_bit(row as usize, true));
+                    .for_each(&mut mark);
             }
         }
-        Ok(wanted.finish().set_indices_u32().collect())
+        Ok(())
     }
 }

@@ -80,6 +80,33 @@ async fn the_sql_files_pass_on_workers() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn every_kind_of_join_on_workers_that_spill() {
+    let workers = [(); 2].map(|()| WorkerProcess::start(&["--memory-limit", "2M"]));
+    let (ctx, local) = (head_of(&urls(&workers)), session(2, 8192));
+    let points = |rows, seed| {
+        format!(
+            "(SELECT id, x0 / 6 AS a, x1 / 12 AS b, id % 700 / 7 * (id % 2) AS g FROM random_points({rows}, 2, seed => {seed}))"
+        )
+    };
+    let (few, many, others) = (points(300, 0), points(30_000, 0), points(20_000, 1));
+    for call in [
+        format!("pknn_join({many}, {few}, 2, metric => 'haversine'"),
+        format!(
+            "pknn_join({many}, {others}, 2, partition_by => 'g', standardize => true, support => 'cell'"
+        ),
+        format!(
+            "pknn({many}, max_distance => 0.005, metric => 'manhattan', standardize => true, keep_unmatched => true"
+        ),
+    ] {
+        let sql = format!(
+            "SELECT * FROM {call}, features => ['a', 'b']) WHERE distance([distance], [0]) IS DISTINCT FROM -1"
+        );
+        let found = run(&ctx, &sql).await.pairs();
+        assert!(found.len() >= 30_000 && found == run(&local, &sql).await.pairs(), "{sql}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn workers_spill_and_serve_several_queries_at_once() {
     let workers = [(); 2].map(|()| WorkerProcess::start(&["--memory-limit", "6M"]));
     let (ctx, sql) = (

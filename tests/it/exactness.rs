@@ -5,7 +5,7 @@ use proptest::sample::select;
 
 use crate::families::Family;
 use crate::fixtures::{block_on, register_table, run, seeded, session};
-use crate::oracle::{Pair, Table};
+use crate::oracle::{Pair, Rules, Table};
 
 proptest! {
     #![proptest_config(seeded(100))]
@@ -47,6 +47,30 @@ async fn the_thesis_counterexamples_give_brute_force() {
         for pivots in 1..=table.ids.len() {
             let found = run(&ctx, &format!("SELECT * FROM pknn(t, {k}, pivots => {pivots})")).await;
             assert_eq!(found.pairs(), table.neighbors(k), "{values:?} with {pivots} pivots");
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_counterexamples_of_other_metrics_and_of_cell_support_give_brute_force() {
+    let cases: [(_, &[f64], _); 3] = [
+        ("manhattan", &[9.0, 2.0, 9.0, 0.0, 7.0, 1.0, 3.0, 2.0], 2),
+        ("cosine", &[3.0, 1.0, 1.0, 6.0, 3.0, 2.0, 7.0, 8.0], 2),
+        ("euclidean", &[45.0, 49.0, 51.0, 52.0, 0.0, 1.0, 100.0], 1),
+    ];
+    for (metric, values, dims) in cases {
+        let (ctx, table) = (session(2, 8192), Table::numbered(values.to_vec(), dims));
+        register_table(&ctx, "t", &table, 1);
+        let rules = Rules { metric, ..Rules::nearest(1) };
+        for support in ["'row'", "'cell'", "'cell', max_k_distance => 2"] {
+            for strategy in ["balanced", "lattice", "sparse"] {
+                let tuning =
+                    format!("pivots => 2, pivot_strategy => '{strategy}', support => {support}");
+                let found =
+                    run(&ctx, &format!("SELECT * FROM pknn(t, {}, {tuning})", rules.arguments()))
+                        .await;
+                assert_eq!(found.pairs(), rules.join(&table, None, |_| true), "{metric}, {tuning}");
+            }
         }
     }
 }

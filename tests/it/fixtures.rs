@@ -93,16 +93,22 @@ pub async fn error_of(ctx: &SessionContext, sql: &str) -> String {
 }
 
 impl Outcome {
-    /// Of a result with the columns `id, neighbor_id, rank, distance`, sorted.
+    /// Of a result with the columns `id, neighbor_id, rank, distance`, sorted. NULL is 0.
     pub fn pairs(&self) -> Vec<Pair> {
         let mut pairs = Vec::new();
         for batch in &self.batches {
-            let integer =
-                |column: usize, row| batch.column(column).as_primitive::<Int64Type>().value(row);
-            for (row, distance) in
-                batch.column(3).as_primitive::<Float64Type>().values().iter().enumerate()
+            let integers = |column: usize| {
+                batch
+                    .column(column)
+                    .as_primitive::<Int64Type>()
+                    .iter()
+                    .map(Option::unwrap_or_default)
+            };
+            let distances =
+                batch.column(3).as_primitive::<Float64Type>().iter().map(Option::unwrap_or_default);
+            for (((id, neighbor_id), rank), distance) in
+                integers(0).zip(integers(1)).zip(integers(2)).zip(distances)
             {
-                let (id, neighbor_id, rank) = (integer(0, row), integer(1, row), integer(2, row));
                 pairs.push(Pair { id, rank, neighbor_id, distance_bits: distance.to_bits() });
             }
         }

@@ -10,7 +10,11 @@ mod exactness;
 mod families;
 mod fixtures;
 mod inputs;
+mod joins;
 mod oracle;
+#[path = "../../kernels/tests/it/plain.rs"]
+mod plain;
+mod recipes;
 mod reference;
 mod resources;
 mod spilling;

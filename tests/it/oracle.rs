@@ -1,5 +1,7 @@
 //! Brute force, sharing no code with the product.
 
+use crate::plain::{distance, is_usable};
+
 /// One row of a neighbour join.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pair {
@@ -40,24 +42,93 @@ impl Table {
 
     /// Of the rows whose ids `wanted` accepts, sorted.
     pub fn neighbors_where(&self, k: usize, wanted: impl Fn(i64) -> bool) -> Vec<Pair> {
-        let usable: Vec<usize> = (0..self.ids.len())
-            .filter(|&row| self.row(row).iter().all(|x| x.is_finite()))
-            .collect();
-        let mut pairs = Vec::new();
-        for &query in usable.iter().filter(|&&row| wanted(self.ids[row])) {
-            let others = usable.iter().filter(|&&other| other != query);
-            let mut all: Vec<_> = others
-                .map(|&other| {
-                    (euclidean(self.row(query), self.row(other)).to_bits(), self.ids[other])
-                })
-                .collect();
-            if all.len() > k {
-                all.select_nth_unstable(k);
-                all.truncate(k);
+        Rules::nearest(k).join(self, None, wanted)
+    }
+}
+
+/// The arguments that decide a join's result.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    pub metric: &'static str,
+    pub k: Option<usize>,
+    pub max_distance: Option<f64>,
+    pub includes_ties: bool,
+    /// Such a row gives a pair of zeros.
+    pub keeps_unmatched: bool,
+    /// Half of all rows are in group 0, and the others in this many more.
+    pub groups: Option<i64>,
+}
+
+impl Rules {
+    pub fn nearest(k: usize) -> Self {
+        Self {
+            metric: "euclidean",
+            k: Some(k),
+            max_distance: None,
+            includes_ties: false,
+            keeps_unmatched: false,
+            groups: None,
+        }
+    }
+
+    fn group(&self, id: i64) -> i64 {
+        self.groups.map_or(0, |groups| (id.abs() % (2 * groups) - groups + 1).max(0))
+    }
+
+    /// The same as [`group`](Self::group), but with NULL for group 1.
+    pub fn group_in_sql(&self) -> String {
+        let groups = self.groups.unwrap_or(1);
+        format!(
+            "CAST(nullif(greatest(abs(id) % {} - {groups} + 1, 0), 1) AS TEXT) AS g",
+            2 * groups
+        )
+    }
+
+    pub fn arguments(&self) -> String {
+        let Self { metric, includes_ties, keeps_unmatched, .. } = self;
+        let optional = [
+            self.k.map(|k| format!(", k => {k}")),
+            self.max_distance.map(|distance| format!(", max_distance => {distance:e}")),
+            self.groups.map(|_| ", partition_by => 'g'".into()),
+        ];
+        let optional: String = optional.into_iter().flatten().collect();
+        format!(
+            "metric => '{metric}', include_ties => {includes_ties}, keep_unmatched => {keeps_unmatched}{optional}"
+        )
+    }
+
+    /// With no base, a self-join. Of the queries whose ids `wanted` accepts, sorted.
+    pub fn join(
+        &self,
+        queries: &Table,
+        base: Option<&Table>,
+        wanted: impl Fn(i64) -> bool,
+    ) -> Vec<Pair> {
+        let (is_self_join, base, mut pairs) = (base.is_none(), base.unwrap_or(queries), Vec::new());
+        let usable: Vec<_> =
+            (0..base.ids.len()).filter(|&row| is_usable(self.metric, base.row(row))).collect();
+        for (query, &id) in queries.ids.iter().enumerate().filter(|&(_, &id)| wanted(id)) {
+            let (point, mut list) = (queries.row(query), Vec::new());
+            for &row in usable.iter().take_while(|_| is_usable(self.metric, point)) {
+                if !(is_self_join && row == query) && self.group(base.ids[row]) == self.group(id) {
+                    list.push((
+                        distance(self.metric, point, base.row(row)).to_bits(),
+                        base.ids[row],
+                    ));
+                }
             }
-            all.sort_unstable();
-            let id = self.ids[query];
-            pairs.extend((1..).zip(all).map(|(rank, (distance_bits, neighbor_id))| Pair {
+            list.retain(|&(bits, _)| {
+                self.max_distance.is_none_or(|most| f64::from_bits(bits) <= most)
+            });
+            if let Some(k) = self.k.filter(|&k| k < list.len()) {
+                let last = *list.select_nth_unstable(k - 1).1;
+                list.retain(|&other| other <= last || (self.includes_ties && other.0 == last.0));
+            }
+            list.sort_unstable();
+            if list.is_empty() && self.keeps_unmatched {
+                pairs.push(Pair { id, rank: 0, neighbor_id: 0, distance_bits: 0 });
+            }
+            pairs.extend((1..).zip(list).map(|(rank, (distance_bits, neighbor_id))| Pair {
                 id,
                 rank,
                 neighbor_id,
@@ -67,12 +138,4 @@ impl Table {
         pairs.sort_unstable();
         pairs
     }
-}
-
-fn euclidean(a: &[f64], b: &[f64]) -> f64 {
-    let mut sum = 0.0;
-    for axis in 0..a.len() {
-        sum += (a[axis] - b[axis]) * (a[axis] - b[axis]);
-    }
-    f64::sqrt(sum)
 }

@@ -8,6 +8,7 @@ use datafusion::prelude::SessionContext;
 
 use crate::command::{failure, pknn, success};
 use crate::fixtures::{Outcome, error_of, run, session, session_in};
+use crate::oracle::Rules;
 use crate::resources::until_released;
 use crate::workers::{Log, signal};
 
@@ -80,6 +81,63 @@ async fn a_large_k() {
 }
 
 #[tokio::test]
+async fn two_tables_that_overlap_or_lie_far_apart() {
+    for shift in [0, 5000] {
+        let queries =
+            format!("(SELECT id, x0 + {shift} AS x0, x1 FROM random_points(50000, 2, seed => 1))");
+        spilled(
+            SMALL_LIMIT,
+            &format!("SELECT * FROM pknn_join({queries}, random_points(30000, 2), 2)"),
+        )
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn one_huge_group_beside_many_tiny_ones_standardized() {
+    let input =
+        "(SELECT *, CASE WHEN id % 2 = 0 THEN id / 8 END AS g FROM random_points(40000, 2))";
+    spilled(
+        SMALL_LIMIT,
+        &format!("SELECT * FROM pknn({input}, 2, partition_by => 'g', standardize => true)"),
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn float32_vectors_under_cosine() {
+    let axes: Vec<_> = (0..64).map(|axis| format!("x{axis} - 500")).collect();
+    let vector = format!("arrow_cast([{}], 'FixedSizeList(64, Float32)')", axes.join(", "));
+    let input = format!("(SELECT id, {vector} AS v FROM random_points(5000, 64, clusters => 5))");
+    spilled(SMALL_LIMIT, &format!("SELECT * FROM pknn({input}, 3, metric => 'cosine')")).await;
+}
+
+#[tokio::test]
+async fn lists_longer_than_memory_arrive_in_order() {
+    let queries = "(SELECT value AS id, value * 9.0 AS x0, 0.0 AS x1 FROM range(3))";
+    let base =
+        "(SELECT id, round(x0 / 500) AS x0, 0.0 AS x1 FROM random_points(60000, 2, clusters => 0))";
+    let ctx = session(2, 8192);
+    let table = async |input| run(&ctx, &format!("SELECT * FROM {input}")).await.table();
+    let (asked, held) = (table(queries).await, table(base).await);
+    let ties = Rules { includes_ties: true, ..Rules::nearest(3) };
+    for rules in [ties, Rules { k: None, max_distance: Some(16.5), ..ties }] {
+        let sql = format!("SELECT * FROM pknn_join({queries}, {base}, {})", rules.arguments());
+        assert!(
+            spilled(SMALL_LIMIT, &sql).await.pairs() == rules.join(&asked, Some(&held), |_| true)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_radius_join_of_ten_billion_pairs_streams() {
+    let ctx = limited(8 << 20, DiskManagerBuilder::default());
+    let sql = "SELECT * FROM pknn(random_points(100000, 2), max_distance => 1e9, pivots => 1) LIMIT 150000";
+    assert_eq!(run(&ctx, sql).await.pairs().len(), 150_000);
+    until_released(&ctx).await;
+}
+
+#[tokio::test]
 async fn queries_share_one_pool() {
     let (ctx, sql) = (
         limited(6 << 20, DiskManagerBuilder::default()),
@@ -102,7 +160,12 @@ async fn too_little_memory_or_disk_says_what_is_needed() {
         "SELECT * FROM pknn(random_points(9000, 2), 5000)",
     )
     .await;
-    assert!(error.contains("k = 5000 with ids of 8 bytes needs 40.7 MB"), "{error}");
+    assert!(
+        error.contains(
+            "k = 5000, with 2 features and 8 bytes of id and kept columns, needs 40.7 MB"
+        ),
+        "{error}"
+    );
 
     let ctx = limited(SMALL_LIMIT, disks().with_max_temp_directory_size(300_000));
     let error = error_of(&ctx, sql).await;

@@ -16,6 +16,7 @@ pub enum Value {
     Input(Box<Input>),
     Integer(i64),
     Number(f64),
+    Boolean(bool),
     Text(String),
     Texts(Vec<String>),
 }
@@ -42,6 +43,10 @@ impl Argument {
                 let choice = text(constant)?.to_ascii_lowercase();
                 choices.contains(&choice.as_str()).then_some(Value::Text(choice))
             }
+            Kind::Boolean => match constant {
+                ScalarValue::Boolean(flag) => flag.map(Value::Boolean),
+                _ => None,
+            },
             Kind::Column => text(constant).map(Value::Text),
             Kind::Columns => {
                 text(constant).map(|name| vec![name]).or_else(|| texts(constant)).map(Value::Texts)
@@ -90,6 +95,7 @@ impl Arguments {
                 Omitted::Error | Omitted::Inferred => return None,
                 Omitted::Integer(integer) => Value::Integer(integer),
                 Omitted::Number(number) => Value::Number(number),
+                Omitted::Boolean(flag) => Value::Boolean(flag),
                 Omitted::Choice(choice) => Value::Text(choice.into()),
             };
             Some((argument.name, value))
@@ -99,6 +105,12 @@ impl Arguments {
 
     pub(crate) fn optional<T: FromValue>(&self, name: &str) -> Option<T> {
         self.values.get(name).and_then(T::from_value)
+    }
+
+    /// The one of `values` that stands where the argument's text stands in `names`.
+    pub(crate) fn choice<T: Copy>(&self, name: &str, names: &[&str], values: &[T]) -> Option<T> {
+        let text: String = self.optional(name)?;
+        names.iter().position(|&known| known == text).map(|at| values[at])
     }
 
     /// For an argument that is required or has a default.
@@ -129,5 +141,6 @@ from_value!(Input, Value::Input(input) => Some(input.as_ref().clone()));
 from_value!(usize, Value::Integer(integer) => usize::try_from(*integer).ok());
 from_value!(u64, Value::Integer(integer) => Some(integer.cast_unsigned()));
 from_value!(f64, Value::Number(number) => Some(*number));
+from_value!(bool, Value::Boolean(flag) => Some(*flag));
 from_value!(String, Value::Text(text) => Some(text.clone()));
 from_value!(Vec<String>, Value::Texts(texts) => Some(texts.clone()));

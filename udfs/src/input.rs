@@ -1,7 +1,6 @@
 //! A table that a function reads.
 
-use datafusion::common::{Column, Result};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::LogicalPlan;
 
 #[derive(Clone, Debug)]
 pub struct Input {
@@ -10,15 +9,4 @@ pub struct Input {
     pub path: Option<String>,
     /// Columns that come from `name=value` folders.
     pub folder_columns: Vec<String>,
-}
-
-impl Input {
-    /// Only the columns at `positions`, in that order. The outer optimiser cannot see an input,
-    /// so nothing else prunes it.
-    pub(crate) fn select(self, positions: &[usize]) -> Result<Self> {
-        let schema = self.plan.schema().clone();
-        let columns =
-            positions.iter().map(|&at| Expr::Column(Column::from(schema.qualified_field(at))));
-        Ok(Self { plan: LogicalPlanBuilder::from(self.plan).project(columns)?.build()?, ..self })
-    }
 }

@@ -4,25 +4,36 @@
 
 mod arguments;
 mod columns;
+mod distance;
+mod features;
 mod input;
-pub mod pknn;
+mod metrics;
+pub mod neighbors;
 pub mod pknn_functions;
 pub mod random_points;
+mod rows;
 mod signature;
 
 pub use arguments::{Arguments, Value};
-pub use columns::RowLayout;
+pub use distance::scalar_functions;
+pub use features::{Features, MAX_DIMS, as_lists};
 pub use input::Input;
+pub use metrics::{check_dims, metric_name};
+pub use rows::{RowLayout, Side};
 pub use signature::{Argument, Kind, Signature};
 
 /// Every table function.
-pub static FUNCTIONS: &[&Signature] =
-    &[&pknn::SIGNATURE, &random_points::SIGNATURE, &pknn_functions::SIGNATURE];
+pub static FUNCTIONS: &[&Signature] = &[
+    &neighbors::SELF_JOIN,
+    &neighbors::JOIN,
+    &random_points::SIGNATURE,
+    &pknn_functions::SIGNATURE,
+];
 
 /// A call whose arguments have passed every check.
 #[derive(Clone, Debug)]
 pub enum Job {
-    Neighbors(Box<pknn::NeighborsJob>),
+    Neighbors(Box<neighbors::NeighborsJob>),
     RandomPoints(random_points::RandomPointsJob),
     /// An answer that is known while planning.
     Constant(arrow::array::RecordBatch),

@@ -32,6 +32,7 @@ fn default_value(argument: &Argument) -> Option<String> {
         Omitted::Error | Omitted::Inferred => None,
         Omitted::Integer(integer) => Some(integer.to_string()),
         Omitted::Number(number) => Some(number.to_string()),
+        Omitted::Boolean(flag) => Some(flag.to_string()),
         Omitted::Choice(choice) => Some(choice.into()),
     }
 }

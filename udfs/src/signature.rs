@@ -28,6 +28,7 @@ pub enum Kind {
     Integer(i64, i64),
     Number(f64, f64),
     Choice(&'static [&'static str]),
+    Boolean,
     Column,
     Columns,
 }
@@ -41,6 +42,7 @@ pub enum Omitted {
     Integer(i64),
     Number(f64),
     Choice(&'static str),
+    Boolean(bool),
 }
 
 impl Signature {
@@ -109,6 +111,7 @@ impl Kind {
             Self::Number(least, f64::MAX) => format!("a finite number, {least} or more"),
             Self::Number(least, most) => format!("a number from {least} to {most}"),
             Self::Choice(choices) => format!("one of '{}'", choices.join("', '")),
+            Self::Boolean => "true or false".into(),
             Self::Column => "a column name in single quotes".into(),
             Self::Columns => "a column name in single quotes, or a list such as ['x', 'y']".into(),
         }

@@ -15,8 +15,8 @@ const MAX_ROUNDS: usize = 32;
 /// At most `count` pivots: half by k-means, the rest by splitting the fullest cells in two.
 ///
 /// `sample` is not empty, and is in random order.
-pub fn balanced_pivots(sample: Points, count: usize) -> Pivots {
-    let mut pivots = k_means(sample, sample.slice(0..count.div_ceil(2).min(sample.len())));
+pub(super) fn balanced_pivots(sample: Points, count: usize) -> Pivots {
+    let mut pivots = k_means(sample, count.div_ceil(2));
     for _ in 0..MAX_ROUNDS {
         let present = pivots.points().len();
         let mut splits = count.saturating_sub(present).min(present.div_ceil(SPLIT_ONE_IN));
@@ -46,7 +46,12 @@ fn cells_of(pivots: &Pivots, rows: Points) -> Vec<Vec<u32>> {
     rows_by_pivot(&pivots.nearest(rows, InstructionSet::best()), pivots.points().len())
 }
 
-fn k_means(rows: Points, start: Points) -> Pivots {
+/// At most `count` centres, started from the first rows.
+pub(crate) fn k_means(rows: Points, count: usize) -> Pivots {
+    refine(rows, rows.slice(0..count.min(rows.len())))
+}
+
+fn refine(rows: Points, start: Points) -> Pivots {
     (0..LLOYD_STEPS).fold(Pivots::distinct(start), |pivots, _| {
         let cells = cells_of(&pivots, rows).into_iter().filter(|cell| !cell.is_empty());
         let means: Vec<f64> = cells.flat_map(|cell| mean(rows, &cell)).collect();
@@ -58,7 +63,7 @@ fn k_means(rows: Points, start: Points) -> Pivots {
 fn two_means(rows: Points) -> Pivots {
     let first = rows.row(0);
     let other = rows.rows().find(|row| squared_distance(first, row) > 0.0).unwrap_or(first);
-    k_means(rows, Points::new(&[first, other].concat(), rows.dims()))
+    refine(rows, Points::new(&[first, other].concat(), rows.dims()))
 }
 
 fn mean(points: Points, rows: &[u32]) -> Vec<f64> {

@@ -1,11 +1,10 @@
 //! Finds each row's nearest pivot.
 
-use fearless_simd::{Simd, dispatch, f64x8, prelude::*};
 use rayon::prelude::*;
 
-use crate::simd::{GROUP, load_group};
+use crate::simd::{GROUP, Simd, Vector, WideVector, dispatch, load_group};
 use crate::tree::{Boxes, Tree, tree_order};
-use crate::{InstructionSet, Neighbors, Points};
+use crate::{InstructionSet, Metric, Neighbors, Points, Queries, Wanted};
 
 /// Up to this many pivots, trying each beats a tree, whose lanes would scatter.
 const MAX_SCANNED_PIVOTS: usize = 1024;
@@ -44,7 +43,8 @@ impl Pivots {
         Points::new(&self.values, self.dims)
     }
 
-    /// The number of each row's nearest pivot; the lower on a tie.
+    /// The number of each row's nearest pivot; the lower on a tie. Rows may be wider than
+    /// the pivots.
     pub fn nearest(&self, rows: Points, instructions: InstructionSet) -> Vec<u32> {
         let pivots = self.points();
         let mut nearest = vec![0; rows.len()];
@@ -54,30 +54,32 @@ impl Pivots {
         let products = ROWS_PER_TASK * pivots.values().len();
         let tasks = rows
             .values()
-            .par_chunks(ROWS_PER_TASK * self.dims)
+            .par_chunks(ROWS_PER_TASK * rows.dims())
             .with_min_len(PARALLEL_PRODUCTS / products);
-        tasks.zip(nearest.par_chunks_mut(ROWS_PER_TASK)).for_each(|(rows, nearest)| {
-            let (rows, level) = (Points::new(rows, self.dims), instructions.0);
-            if pivots.len() > MAX_SCANNED_PIVOTS {
-                let tree = Tree {
-                    points: pivots,
-                    boxes: &self.boxes,
-                    ids: &|a, b| a.cmp(&b),
-                    instructions,
-                };
-                let order = tree_order(rows, tree.ids);
-                let mut found = Neighbors::with_capacity(rows.len(), 1);
-                tree.search(Points::new(&rows.take(&order), self.dims), None, 1, &mut found);
-                for (row, pivot) in order.into_iter().zip(found.rows) {
-                    nearest[row as usize] = pivot;
-                }
-            } else if self.dims == 2 {
-                dispatch!(level, simd => scan::<_, 2>(simd, pivots, rows, nearest));
-            } else {
-                dispatch!(level, simd => scan::<_, 0>(simd, pivots, rows, nearest));
+        tasks.zip(nearest.par_chunks_mut(ROWS_PER_TASK)).for_each(|(values, nearest)| {
+            let rows = Points::new(values, rows.dims());
+            match self.dims {
+                _ if pivots.len() > MAX_SCANNED_PIVOTS => self.search(rows, instructions, nearest),
+                2 => dispatch!(instructions, simd => scan::<_, 2>(simd, pivots, rows, nearest)),
+                3 => dispatch!(instructions, simd => scan::<_, 3>(simd, pivots, rows, nearest)),
+                _ => dispatch!(instructions, simd => scan::<_, 0>(simd, pivots, rows, nearest)),
             }
         });
         nearest
+    }
+
+    fn search(&self, rows: Points, instructions: InstructionSet, nearest: &mut [u32]) {
+        let (ids, metric) = (&|a: usize, b: usize| a.cmp(&b), Metric::Euclidean);
+        let tree = Tree { points: self.points(), boxes: &self.boxes, ids, metric, instructions };
+        let order = tree_order(rows, ids);
+        let values = Points::new(&rows.take(&order), rows.dims()).leading(self.dims);
+        let queries =
+            Queries { points: Points::new(&values, self.dims), radii: None, first_own_row: None };
+        let mut found = Neighbors::with_capacity(rows.len(), 1);
+        tree.search(queries, Wanted::nearest(1), &mut found).expect("pairs have no limit");
+        for (row, pivot) in order.into_iter().zip(found.rows) {
+            nearest[row as usize] = pivot;
+        }
     }
 }
 
@@ -86,14 +88,14 @@ impl Pivots {
 #[inline(always)]
 fn scan<S: Simd, const DIMS: usize>(simd: S, pivots: Points, rows: Points, nearest: &mut [u32]) {
     let dims = if DIMS == 0 { pivots.dims() } else { DIMS };
-    let zero = f64x8::splat(simd, 0.0);
+    let zero = simd.splat(0.0);
     let mut axes = vec![zero; GROUPS * dims];
     for (block, nearest) in nearest.chunks_mut(GROUPS * GROUP).enumerate() {
         for (group, axes) in axes.chunks_exact_mut(dims).enumerate() {
             load_group(simd, rows, (block * GROUPS + group) * GROUP, axes);
         }
         let axes = &axes[..GROUPS * dims];
-        let mut least = [f64x8::splat(simd, f64::INFINITY); GROUPS];
+        let mut least = [simd.splat(f64::INFINITY); GROUPS];
         let mut best = [zero; GROUPS];
         let mut number = zero;
         for pivot in pivots.values().chunks_exact(dims) {
@@ -101,15 +103,15 @@ fn scan<S: Simd, const DIMS: usize>(simd: S, pivots: Points, rows: Points, neare
                 let axes = &axes[group * dims..][..dims];
                 let mut sum = (axes[0] - pivot[0]) * (axes[0] - pivot[0]);
                 for (&axis, &x) in axes[1..].iter().zip(&pivot[1..]) {
-                    sum += (axis - x) * (axis - x);
+                    sum = sum + (axis - x) * (axis - x);
                 }
-                best[group] = sum.simd_lt(least[group]).select(number, best[group]);
+                best[group] = sum.if_below(least[group], number, best[group]);
                 least[group] = least[group].min(sum);
             }
-            number += 1.0;
+            number = number + 1.0;
         }
         for (nearest, best) in nearest.chunks_mut(GROUP).zip(best) {
-            for (nearest, number) in nearest.iter_mut().zip(best.to_array()) {
+            for (nearest, &number) in nearest.iter_mut().zip(best.lanes()) {
                 *nearest = number as u32;
             }
         }

@@ -57,7 +57,7 @@ impl Boxes {
     pub fn new(points: Points) -> Self {
         let (rows, dims) = (points.len(), points.dims());
         let mut nodes = rows.div_ceil(LEAF);
-        let mut sides = Vec::with_capacity((2 * nodes + usize::BITS as usize) * dims);
+        let mut sides = Vec::with_capacity((2 * nodes + nodes.max(1).ilog2() as usize) * dims);
         sides.resize(nodes * dims, EMPTY_SIDE);
         for (leaf, leaf_sides) in sides.chunks_exact_mut(dims).enumerate() {
             enclose(points.slice(leaf * LEAF..rows.min((leaf + 1) * LEAF)), leaf_sides);

@@ -13,19 +13,20 @@ mod walk;
 
 pub use boxes::Boxes;
 pub(crate) use boxes::Node;
-pub use order::tree_order;
+pub(crate) use order::tree_order;
 
-use crate::{IdOrder, InstructionSet, Points};
+use crate::{IdOrder, InstructionSet, Metric, Points};
 
 /// Rows in a leaf.
 pub const LEAF: usize = 16;
 
 /// A view of rows in [`tree_order`], ready to search.
 #[derive(Clone, Copy)]
-pub struct Tree<'a> {
+pub(crate) struct Tree<'a> {
     pub points: Points<'a>,
     /// Built from `points`.
     pub boxes: &'a Boxes,
     pub ids: IdOrder<'a>,
+    pub metric: Metric,
     pub instructions: InstructionSet,
 }

@@ -3,7 +3,7 @@
 use super::LEAF;
 use crate::points::{EMPTY_SIDE, join_sides};
 use crate::simd::GROUP;
-use crate::{IdOrder, Points};
+use crate::{IdOrder, Points, sphere};
 
 /// Rows looked at to choose an axis.
 const AXIS_SAMPLE: usize = 16;
@@ -20,6 +20,7 @@ pub fn tree_order(points: Points, ids: IdOrder) -> Vec<u32> {
     match points.dims() {
         2 => split::<2>(points, ids, &mut entries),
         3 => split::<3>(points, ids, &mut entries),
+        sphere::WIDTH => split::<{ sphere::WIDTH }>(points, ids, &mut entries),
         _ => split::<0>(points, ids, &mut entries),
     }
     entries.into_iter().map(row_of).map(|row| row as u32).collect()

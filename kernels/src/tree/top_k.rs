@@ -4,78 +4,73 @@
 //! one `max` move both. The extra slot shows whether the k-th place is contested; such lanes are
 //! settled by [`Gather`](super::gather::Gather).
 
-use fearless_simd::{Simd, f64x8, prelude::*};
+use super::walk::Collector;
+use crate::metric::Margin;
+use crate::simd::{F64s, GROUP, Simd, Vector, WideVector};
 
-use super::walk::{Collector, Margin};
-use crate::simd::GROUP;
+/// The low bits that can hold the number of any of `rows` rows.
+pub(super) fn row_mask(rows: usize) -> u64 {
+    rows.next_power_of_two() as u64 - 1
+}
 
 pub(super) struct TopK<S: Simd> {
     simd: S,
     margin: Margin,
-    slots: Vec<f64x8<S>>,
+    row_mask: u64,
+    slots: Vec<F64s<S>>,
     /// Where each lane's radius ends.
-    reach: f64x8<S>,
-    limit: f64x8<S>,
-    /// The row that each lane must not find, or -1.
-    own_rows: f64x8<S>,
+    reach: F64s<S>,
+    limit: F64s<S>,
+    /// Each lane must not find its own row, this one for the first lane.
     first_own_row: usize,
 }
 
 impl<S: Simd> TopK<S> {
     #[inline(always)]
-    pub fn new(simd: S, margin: Margin, k: usize) -> Self {
-        let none = f64x8::splat(simd, f64::INFINITY);
-        let slots = vec![none; k + 1];
-        Self { simd, margin, slots, reach: none, limit: none, own_rows: none, first_own_row: 0 }
+    pub fn new(simd: S, margin: Margin, k: usize, rows: usize) -> Self {
+        let none = simd.splat(f64::INFINITY);
+        let (slots, row_mask) = (vec![none; k + 1], row_mask(rows));
+        Self { simd, margin, row_mask, slots, reach: none, limit: none, first_own_row: 0 }
     }
 
     /// Starts a group. If its queries are rows of the tree, `first_own_row` is the first.
     #[inline(always)]
-    pub fn reset(&mut self, radii: f64x8<S>, first_own_row: Option<usize>) {
-        self.slots.fill(f64x8::splat(self.simd, f64::INFINITY));
-        self.reach = self.margin.beyond_distance(radii);
-        self.limit = self.reach;
+    pub fn reset(&mut self, reach: F64s<S>, first_own_row: Option<usize>) {
+        self.slots.fill(self.simd.splat(f64::INFINITY));
+        (self.reach, self.limit) = (reach, reach);
         self.first_own_row = first_own_row.unwrap_or(usize::MAX / 2);
-        let lanes = f64x8::load_array(self.simd, [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
-        self.own_rows = lanes + self.first_own_row as f64;
-    }
-
-    #[inline(always)]
-    fn without_row(&self, slot: f64x8<S>) -> f64x8<S> {
-        f64x8::from_bits(slot.to_bits() & !self.margin.row_mask)
     }
 
     /// Where a row stops being a rival for the k-th place.
     #[inline(always)]
-    pub fn rival_limit(&self) -> f64x8<S> {
-        self.margin.beyond(self.slots[self.slots.len() - 2]).min(self.reach)
+    pub fn rival_limit(&self) -> F64s<S> {
+        (self.slots[self.slots.len() - 2] * self.margin.factor + self.margin.term).min(self.reach)
     }
 
     #[inline(always)]
-    fn runner_up(&self) -> f64x8<S> {
-        self.without_row(self.slots[self.slots.len() - 1])
+    fn runner_up(&self) -> F64s<S> {
+        self.slots[self.slots.len() - 1].with_bits(self.row_mask, 0)
     }
 
     /// One bit for each lane whose k rows are not certain.
     #[inline(always)]
-    pub fn contested(&self) -> u64 {
-        self.runner_up().simd_lt(self.rival_limit()).to_bitmask()
+    pub fn contested(&self) -> u32 {
+        self.runner_up().below(self.rival_limit())
     }
 
     /// A lane's k rows, or fewer, in nearly the right order.
     #[inline(always)]
     pub fn rows(&self, lane: usize) -> impl Iterator<Item = usize> {
-        let slots =
-            self.slots[..self.slots.len() - 1].iter().map(move |slot| slot.as_array()[lane]);
+        let slots = self.slots[..self.slots.len() - 1].iter().map(move |slot| slot.lanes()[lane]);
         slots
             .take_while(|&slot| slot < f64::INFINITY)
-            .map(|slot| (slot.to_bits() & self.margin.row_mask) as usize)
+            .map(|slot| (slot.to_bits() & self.row_mask) as usize)
     }
 }
 
 impl<S: Simd> Collector<S> for TopK<S> {
     #[inline(always)]
-    fn limit(&self) -> f64x8<S> {
+    fn limit(&self) -> F64s<S> {
         self.limit
     }
 
@@ -86,22 +81,23 @@ impl<S: Simd> Collector<S> for TopK<S> {
     }
 
     #[inline(always)]
-    fn offer<const N: usize>(&mut self, first_row: usize, mut estimates: [f64x8<S>; N]) {
+    fn offer<const N: usize>(&mut self, first_row: usize, mut estimates: [F64s<S>; N]) {
         let mut least = estimates[0];
         for &estimate in &estimates[1..] {
             least = least.min(estimate);
         }
-        if !least.simd_lt(self.limit).any_true() {
+        if !least.any_below(self.limit) {
             return;
         }
         for (row, estimate) in (first_row..).zip(&mut estimates) {
-            *estimate = f64x8::from_bits(self.without_row(*estimate).to_bits() | row as u64);
+            *estimate = estimate.with_bits(self.row_mask, row as u64);
         }
-        // Batches are aligned, so one lies wholly inside the group or outside it.
-        if first_row.wrapping_sub(self.first_own_row) < GROUP {
-            let none = f64x8::splat(self.simd, f64::INFINITY);
+        if (first_row + N - 1).wrapping_sub(self.first_own_row) < GROUP + N - 1 {
+            let lanes = self.simd.load([0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+            let (half, none) = (self.simd.splat(0.5), self.simd.splat(f64::INFINITY));
             for (row, estimate) in (first_row..).zip(&mut estimates) {
-                *estimate = self.own_rows.simd_eq(row as f64).select(none, *estimate);
+                let own_lane = row as f64 - self.first_own_row as f64;
+                *estimate = (lanes - own_lane).abs().if_below(half, none, *estimate);
             }
         }
         for slot in &mut self.slots {

@@ -1,80 +1,59 @@
 //! Takes a group of queries through the tree, entering a box if any lane has use for it.
 //!
-//! Everything here works on *estimates*: squared distances, fused where the processor can.
+//! Everything here works on *estimates*: lengths, squared and fused if the norm is euclidean.
 //! They only filter; see [`Margin`].
 
 use std::ops::Range;
 
-use fearless_simd::{Simd, f64x8, prelude::*};
-
 use super::{Node, Tree};
-use crate::points::rounding;
+use crate::Metric;
+use crate::metric::Margin;
+use crate::simd::{F64s, GROUP, Simd, Vector, WideVector};
 
 /// Rows whose estimates are computed together, to hide the latency of each sum.
 pub(super) const BATCH: usize = 4;
 /// More levels than a tree of 2^32 rows has.
 const MAX_DEPTH: usize = 32;
 
-/// How far apart two estimates must be for the reported distances to differ the same way.
-#[derive(Clone, Copy)]
-pub(super) struct Margin {
-    /// The low bits of an estimate, which the top k overwrite with a row number.
-    pub row_mask: u64,
-    factor: f64,
-}
-
-impl Margin {
-    pub fn new(tree: &Tree) -> Self {
-        let row_mask = tree.points.len().next_power_of_two() as u64 - 1;
-        let overwritten = (row_mask + 1) as f64 * f64::EPSILON;
-        Self { row_mask, factor: 1.0 + 4.0 * overwritten + rounding(tree.points.dims()) }
-    }
-
-    /// A row whose estimate reaches this is strictly farther than one with `estimate`. The added
-    /// term covers underflow, where errors are absolute.
-    #[inline(always)]
-    pub fn beyond<S: Simd>(self, estimate: f64x8<S>) -> f64x8<S> {
-        estimate * self.factor + f64::MIN_POSITIVE
-    }
-
-    /// A row whose estimate reaches this has a reported distance above `distance`.
-    #[inline(always)]
-    pub fn beyond_distance<S: Simd>(self, distance: f64x8<S>) -> f64x8<S> {
-        self.beyond(distance * distance)
-    }
+/// The estimates from which rows lie beyond `radii`.
+#[inline(always)]
+pub(super) fn limits<S: Simd>(simd: S, margin: Margin, radii: [f64; GROUP]) -> F64s<S> {
+    simd.load(radii.map(|radius| margin.beyond_distance(radius)))
 }
 
 /// What a walk does with the rows that it meets.
 pub(super) trait Collector<S: Simd> {
     /// In each lane, estimates from here up are of no use.
-    fn limit(&self) -> f64x8<S>;
+    fn limit(&self) -> F64s<S>;
 
     /// How many of a pile's first rows can matter, if the collector wants piles cut short.
     fn pile_rows(&self) -> Option<usize>;
 
     /// Takes the estimates of the `N` rows from `first_row`.
-    fn offer<const N: usize>(&mut self, first_row: usize, estimates: [f64x8<S>; N]);
+    fn offer<const N: usize>(&mut self, first_row: usize, estimates: [F64s<S>; N]);
 }
 
-/// `DIMS` is the number of axes, or 0 when only known at run time.
-pub(super) struct Walk<'a, S: Simd, const DIMS: usize> {
+/// `METRIC` is the metric's number, and `DIMS` a row's width, or 0 when only known at run time.
+pub(super) struct Walk<'a, S: Simd, const METRIC: usize, const DIMS: usize> {
     simd: S,
     tree: Tree<'a>,
     /// The group's coordinates, one vector for each axis.
-    pub axes: Vec<f64x8<S>>,
+    pub axes: Vec<F64s<S>>,
     /// Nodes left for later, with the estimates of their boxes.
-    pending: [(Node, f64x8<S>); MAX_DEPTH],
+    pending: [(Node, F64s<S>); MAX_DEPTH],
     pub rows_scanned: u64,
 }
 
-impl<'a, S: Simd, const DIMS: usize> Walk<'a, S, DIMS> {
+impl<'a, S: Simd, const METRIC: usize, const DIMS: usize> Walk<'a, S, METRIC, DIMS> {
+    const METRIC: Metric = Metric::ALL[METRIC];
+
     #[inline(always)]
     pub fn new(simd: S, tree: Tree<'a>) -> Self {
-        let zero = f64x8::splat(simd, 0.0);
+        let zero = simd.splat(0.0);
         Self {
             simd,
             tree,
-            axes: vec![zero; tree.points.dims()],
+            axes: vec![zero; Self::METRIC.axes(tree.points.dims())],
             pending: [(Node::default(), zero); MAX_DEPTH],
             rows_scanned: 0,
         }
@@ -83,6 +62,21 @@ impl<'a, S: Simd, const DIMS: usize> Walk<'a, S, DIMS> {
     #[inline(always)]
     pub fn dims(&self) -> usize {
         if DIMS == 0 { self.axes.len() } else { DIMS }
+    }
+
+    #[inline(always)]
+    fn queries(&self) -> &[F64s<S>] {
+        &self.axes[..Self::METRIC.axes(self.dims())]
+    }
+
+    /// Adds one axis to an estimate.
+    #[inline(always)]
+    fn extend(estimate: F64s<S>, difference: F64s<S>) -> F64s<S> {
+        match Self::METRIC {
+            Metric::Manhattan => estimate + difference.abs(),
+            Metric::Chebyshev => estimate.max(difference.abs()),
+            _ => difference.mul_add(difference, estimate),
+        }
     }
 
     /// Visits `start`, then the sibling of each of its ancestors: the whole tree, nearest first
@@ -108,13 +102,13 @@ impl<'a, S: Simd, const DIMS: usize> Walk<'a, S, DIMS> {
         let mut gap = self.box_estimate(node);
         let mut depth = 0;
         loop {
-            if gap.simd_lt(collector.limit()).any_true() {
+            if gap.any_below(collector.limit()) {
                 let mut rows = boxes.rows(node);
                 let mut is_bottom = node.level == 0;
                 if let Some(most) = collector.pile_rows()
                     && boxes.is_pile(node)
                 {
-                    rows.end = rows.end.min(rows.start + most);
+                    rows.end = rows.start + rows.len().min(most);
                     is_bottom = true;
                 }
                 if is_bottom {
@@ -124,10 +118,7 @@ impl<'a, S: Simd, const DIMS: usize> Walk<'a, S, DIMS> {
                     gap = self.box_estimate(node);
                     if boxes.exists(node.sibling()) {
                         let mut far = (node.sibling(), self.box_estimate(node.sibling()));
-                        let votes = |mask: u64| mask.count_ones();
-                        if votes(far.1.simd_lt(gap).to_bitmask())
-                            > votes(gap.simd_lt(far.1).to_bitmask())
-                        {
+                        if far.1.below(gap).count_ones() > gap.below(far.1).count_ones() {
                             ((node, gap), far) = (far, (node, gap));
                         }
                         self.pending[depth] = far;
@@ -146,12 +137,12 @@ impl<'a, S: Simd, const DIMS: usize> Walk<'a, S, DIMS> {
 
     /// Never above the estimate of a row in the box, since it rounds in the same order.
     #[inline(always)]
-    fn box_estimate(&self, node: Node) -> f64x8<S> {
+    fn box_estimate(&self, node: Node) -> F64s<S> {
         let sides = &self.tree.boxes.sides(node)[..self.dims()];
-        let mut sum = f64x8::splat(self.simd, 0.0);
-        for (&query, &[low, high]) in self.axes[..self.dims()].iter().zip(sides) {
-            let gap = query - query.max(low).min(high);
-            sum = gap.mul_add(gap, sum);
+        let mut sum = self.simd.splat(0.0);
+        for (&query, &[low, high]) in self.queries().iter().zip(sides) {
+            let nearest = query.max(self.simd.splat(low)).min(self.simd.splat(high));
+            sum = Self::extend(sum, query - nearest);
         }
         sum
     }
@@ -170,18 +161,17 @@ impl<'a, S: Simd, const DIMS: usize> Walk<'a, S, DIMS> {
     }
 
     #[inline(always)]
-    fn estimates<const N: usize>(&self, first_row: usize) -> [f64x8<S>; N] {
+    fn estimates<const N: usize>(&self, first_row: usize) -> [F64s<S>; N] {
         let dims = self.dims();
         let values = &self.tree.points.values()[first_row * dims..][..N * dims];
         let mut rows = [values; N];
         for (offset, row) in rows.iter_mut().enumerate() {
             *row = &values[offset * dims..][..dims];
         }
-        let mut sums = [f64x8::splat(self.simd, 0.0); N];
-        for (axis, &query) in self.axes[..dims].iter().enumerate() {
+        let mut sums = [self.simd.splat(0.0); N];
+        for (axis, &query) in self.queries().iter().enumerate() {
             for (sum, row) in sums.iter_mut().zip(rows) {
-                let difference = query - row[axis];
-                *sum = difference.mul_add(difference, *sum);
+                *sum = Self::extend(*sum, query - row[axis]);
             }
         }
         sums

@@ -26,6 +26,28 @@ impl Family {
         Self::Duplicates,
     ];
 
+    /// With the number of features, which under haversine is two.
+    pub fn generate_for(
+        self,
+        metric: &str,
+        rows: usize,
+        dims: usize,
+        seed: u64,
+    ) -> (Vec<f64>, usize) {
+        if metric != "haversine" {
+            return (self.generate(rows, dims, seed), dims);
+        }
+        let place = |row: &[f64]| match self {
+            // The poles, both names of the antimeridian, and antipodes.
+            Self::Lattice => [row[0] * 45.0, row[1] * 22.5],
+            Self::Huge => [row[0] / 1e150 * 179.0 + 180.0, row[1] / 1e150 * 1e-3 + 89.99],
+            Self::FarOffset => [180.0 + (row[0] - 1e9) * 1e-10, 60.0 + (row[1] - 1e9) * 1e-12],
+            Self::Uniform | Self::Duplicates => [row[0] * 540.0 - 180.0, row[1] * 180.0 - 90.0],
+            _ => [row[0] % 180.0, row[1] % 90.0],
+        };
+        (self.generate(rows, 2, seed).chunks(2).flat_map(place).collect(), 2)
+    }
+
     /// The coordinates of `rows` rows, one row after another.
     pub fn generate(self, rows: usize, dims: usize, seed: u64) -> Vec<f64> {
         let mut draws = Draws::new(seed, 0, 0);

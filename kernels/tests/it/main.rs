@@ -1,20 +1,38 @@
 //! The kernels against brute force, on data chosen to provoke ties and rounding.
 
 mod families;
+mod index;
 mod pivots;
-mod tree;
+mod plain;
+mod samples;
 
+use pknn_kernels::Metric;
 use proptest::test_runner::{Config, RngSeed};
+
+use crate::families::Family;
 
 fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
 }
 
-/// Written apart from the kernels' own, as an oracle must be.
-fn plain_distance(a: &[f64], b: &[f64]) -> f64 {
-    let mut sum = 0.0;
-    for axis in 0..a.len() {
-        sum += (a[axis] - b[axis]) * (a[axis] - b[axis]);
-    }
-    f64::sqrt(sum)
+fn name(metric: Metric) -> &'static str {
+    plain::METRICS[metric as usize]
+}
+
+/// Up to `rows` rows that `metric` can use, as f32 would hold them if `narrow`.
+fn usable_rows(
+    family: Family,
+    metric: Metric,
+    shape: [usize; 2],
+    narrow: bool,
+    seed: u64,
+) -> Vec<Vec<f64>> {
+    let (values, dims) = family.generate_for(name(metric), shape[0], shape[1], seed);
+    let rounded = |&x: &f64| if narrow { f64::from(x as f32) } else { x };
+    let rows = values.chunks(dims).map(|row| row.iter().map(rounded).collect::<Vec<_>>());
+    rows.filter(|row| plain::is_usable(name(metric), row)).collect()
+}
+
+fn embedded(metric: Metric, rows: &[Vec<f64>]) -> Vec<Vec<f64>> {
+    rows.iter().map(|row| metric.embed(row).unwrap()).collect()
 }

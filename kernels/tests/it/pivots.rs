@@ -1,12 +1,12 @@
-use pknn_kernels::pivots::{CellShape, Pivots, Surroundings, balanced_pivots, rows_by_pivot};
+use pknn_kernels::pivots::{CellShape, Pivots, Strategy, Surroundings, rows_by_pivot};
 use pknn_kernels::random::ZipfClusters;
-use pknn_kernels::tree::{Boxes, tree_order};
-use pknn_kernels::{BoundingBox, InstructionSet, Points};
-use proptest::prelude::*;
+use pknn_kernels::tree::Boxes;
+use pknn_kernels::{BoundingBox, InstructionSet, Kernel, Metric, Points, Stored};
 use proptest::sample::select;
+use proptest::{prop_assume, prop_oneof, proptest};
 
 use crate::families::Family;
-use crate::{plain_distance, seeded};
+use crate::{embedded, plain, seeded, usable_rows};
 
 /// The pivot and the rows, in tree order, of each cell that has rows.
 fn cells(points: Points, pivots: &Pivots) -> Vec<(Vec<f64>, Vec<f64>)> {
@@ -16,62 +16,104 @@ fn cells(points: Points, pivots: &Pivots) -> Vec<(Vec<f64>, Vec<f64>)> {
     let cells = cells.map(|(pivot, rows)| {
         let values = points.take(&rows);
         let cell = Points::new(&values, points.dims());
-        (pivot.to_vec(), cell.take(&tree_order(cell, &|a, b| a.cmp(&b))))
+        let arranged = Kernel::Tree.arrange(Stored::Wide(cell), &|a, b| a.cmp(&b));
+        (pivot.to_vec(), cell.take(&arranged.order))
     });
     cells.collect()
 }
 
-/// Checks that each row's k-distance ball is said to cross every cell with a row inside it.
-fn check_crossings(values: &[f64], pivots: &[f64], dims: usize, k: usize) {
-    let cells = cells(Points::new(values, dims), &Pivots::distinct(Points::new(pivots, dims)));
+/// Checks that every row inside another cell's k-distance ball is reached by both kinds of bound.
+fn check_bounds(metric: Metric, rows: &[Vec<f64>], pivots: &[Vec<f64>], k: usize) {
+    let (rows, pivots) = (embedded(metric, rows), embedded(metric, pivots).concat());
+    let (dims, axes) = (rows[0].len(), metric.axes(rows[0].len()));
+    let pivots = Pivots::distinct(Points::new(&Points::new(&pivots, dims).leading(axes), axes));
+    let cells = cells(Points::new(&rows.concat(), dims), &pivots);
     let points = |cell: usize| Points::new(&cells[cell].1, dims);
     let bounds: Vec<_> = (0..cells.len()).map(|cell| BoundingBox::around(points(cell))).collect();
-    let shapes: Vec<_> =
-        cells.iter().zip(&bounds).map(|((pivot, _), bounds)| CellShape { pivot, bounds }).collect();
-    for home in 0..cells.len() {
-        let surroundings = Surroundings::new(&shapes, home);
-        let border = surroundings.border(&Boxes::new(points(home)), k);
+    let shape = |cell: usize| CellShape {
+        number: cell as u32,
+        pivot: &cells[cell].0,
+        bounds: &bounds[cell],
+    };
+    let others = |home| (0..cells.len()).filter(move |&other| other != home);
+    let around = |home: usize| Surroundings::new(metric, &cells[home].0, others(home).map(shape));
+
+    let (mut areas, mut needed) = (vec![None; cells.len()], vec![Vec::new(); cells.len()]);
+    for (home, area) in areas.iter_mut().enumerate() {
+        let surroundings = around(home);
+        let enough =
+            |rows: std::ops::Range<usize>| if rows.len() > k { 0.0 } else { f64::INFINITY };
+        let border = surroundings.border(&Boxes::new(points(home)), f64::INFINITY, enough);
         for (row, center) in points(home).rows().enumerate() {
             let mut distances: Vec<_> =
-                points(home).rows().map(|other| plain_distance(center, other)).collect();
+                points(home).rows().map(|other| metric.distance(center, other)).collect();
             distances.sort_by(f64::total_cmp);
             let radius = distances.get(k).copied().unwrap_or(f64::INFINITY);
-            let crossed: Vec<_> = surroundings.crossed(center, radius).collect();
-            for other in (0..cells.len()).filter(|&other| other != home) {
-                if points(other).rows().any(|point| plain_distance(center, point) <= radius) {
-                    assert!(crossed.contains(&other), "{center:?} misses cell {other}");
+            let crossed: Vec<_> = surroundings.crossed(center, metric.reach(radius)).collect();
+            for other in others(home) {
+                for point in
+                    points(other).rows().filter(|point| metric.distance(center, point) <= radius)
+                {
+                    assert!(crossed.contains(&(other as u32)), "{center:?} misses cell {other}");
                     assert!(
                         border.iter().any(|run| run.contains(&row)),
                         "{center:?} is off the border"
                     );
+                    surroundings.cover(area, center, metric.reach(radius));
+                    needed[other].push((home as u32, point));
                 }
             }
+        }
+    }
+    for (home, needed) in needed.into_iter().enumerate() {
+        let surroundings = around(home);
+        let supported = surroundings.supported(&areas, true).collect::<Vec<_>>();
+        for (asker, row) in needed {
+            assert!(
+                supported.iter().any(|cell| cell.number() == asker && cell.holds(row)),
+                "{row:?} is outside {asker}'s area"
+            );
         }
     }
 }
 
 proptest! {
-    #![proptest_config(seeded(1500))]
+    #![proptest_config(seeded(2500))]
 
     #[test]
-    fn no_ball_misses_a_cell_that_it_reaches(
-        family in select(&Family::ALL), rows in 1..250usize, dims in prop_oneof![1..3usize, 3..9usize],
-        pivots in prop_oneof![1..6usize, 6..71usize], k in 1..8usize, seed: u64,
+    fn no_bound_misses_a_row_that_it_reaches(
+        family in select(&Family::ALL), metric in select(&Metric::ALL), rows in 1..200usize,
+        dims in prop_oneof![1..3usize, 3..9usize], pivots in prop_oneof![3 => 1..6usize, 1 => 6..71usize],
+        k in 1..8usize, seed: u64,
     ) {
-        check_crossings(&family.generate(rows, dims, seed), &family.generate(pivots, dims, seed ^ 1), dims, k);
+        let rows = usable_rows(family, metric, [rows, dims], false, seed);
+        let pivots = usable_rows(family, metric, [pivots, dims], false, seed ^ 1);
+        prop_assume!(!rows.is_empty() && !pivots.is_empty());
+        check_bounds(metric, &rows, &pivots, k);
     }
 }
 
 #[test]
 fn the_thesis_counterexamples_keep_their_neighbours() {
-    check_crossings(&[3.0, 2.0, 1.0, 4.0], &[1.0, 3.0], 1, 1);
-    check_crossings(&[2.0, 1.0, 0.0, 4.0], &[4.0, 0.0], 1, 1);
-    check_crossings(&[45.0, 49.0, 51.0, 52.0, 0.0, 1.0, 100.0], &[0.0, 100.0], 1, 1);
-    check_crossings(&[8.0, 7.0, 6.0, 4.0].map(|x| 1e9 + x), &[1e9 + 9.0, 1e9 + 4.0], 1, 1);
-    check_crossings(&[0.6, 0.2, 0.4, 0.0], &[0.0, 0.4], 1, 1);
-    check_crossings(&[0.0, 4.0, 7.0, 8.0], &[0.0, 9.0], 1, 1);
-    check_crossings(&[0.0, 1.0, 10.0, 11.0, 12.0], &[0.0, 10.0], 1, 2);
-    check_crossings(&[0.0, 5.0, 1.0, 6.0], &[0.0, 0.0], 1, 1);
+    let on_a_line = |rows: &[f64], pivots: [f64; 2], k| {
+        let rows: Vec<_> = rows.iter().map(|&x| vec![x]).collect();
+        check_bounds(Metric::Euclidean, &rows, &pivots.map(|x| vec![x]), k);
+    };
+    on_a_line(&[3.0, 2.0, 1.0, 4.0], [1.0, 3.0], 1);
+    on_a_line(&[2.0, 1.0, 0.0, 4.0], [4.0, 0.0], 1);
+    on_a_line(&[45.0, 49.0, 51.0, 52.0, 0.0, 1.0, 100.0], [0.0, 100.0], 1);
+    on_a_line(&[8.0, 7.0, 6.0, 4.0].map(|x| 1e9 + x), [1e9 + 9.0, 1e9 + 4.0], 1);
+    on_a_line(&[0.6, 0.2, 0.4, 0.0], [0.0, 0.4], 1);
+    on_a_line(&[0.0, 4.0, 7.0, 8.0], [0.0, 9.0], 1);
+    on_a_line(&[0.0, 1.0, 10.0, 11.0, 12.0], [0.0, 10.0], 2);
+    on_a_line(&[0.0, 5.0, 1.0, 6.0], [0.0, 0.0], 1);
+
+    let in_a_plane = |metric, rows: [[u8; 2]; 4], pivots: [[u8; 2]; 2]| {
+        let widen = |row: [u8; 2]| row.map(f64::from).to_vec();
+        check_bounds(metric, &rows.map(widen), &pivots.map(widen), 1);
+    };
+    in_a_plane(Metric::Manhattan, [[9, 2], [9, 0], [7, 1], [3, 2]], [[0, 1], [1, 3]]);
+    in_a_plane(Metric::Cosine, [[3, 1], [1, 6], [3, 2], [7, 8]], [[9, 5], [5, 9]]);
 }
 
 #[test]
@@ -81,7 +123,8 @@ fn every_instruction_set_finds_the_nearest_of_few_or_many_pivots() {
         let values = Family::Uniform.generate(5003, dims, 2);
         let rows = Points::new(&values, dims);
         let nearest = |row| {
-            let distances = pivots.points().rows().map(|pivot| plain_distance(row, pivot));
+            let distances =
+                pivots.points().rows().map(|pivot| plain::distance("euclidean", row, pivot));
             (0u32..).zip(distances).min_by(|a, b| a.1.total_cmp(&b.1)).unwrap().0
         };
         let expected: Vec<u32> = rows.rows().map(nearest).collect();
@@ -97,7 +140,7 @@ fn balanced_cells_of_skewed_data_stay_near_the_mean() {
     let mut values = vec![0.0; 2 * 40_000];
     (0..).zip(values.chunks_mut(2)).for_each(|(id, row)| generator.fill(id, row));
     let points = Points::new(&values, 2);
-    let cells = cells(points, &balanced_pivots(points.slice(0..10_000), 50));
+    let cells = cells(points, &Strategy::Balanced.choose(points.slice(0..10_000), 50));
     let fullest = cells.iter().map(|(_, values)| values.len() / 2).max().unwrap();
     assert_eq!(cells.len(), 50);
     assert!(fullest < 2 * 40_000 / 50, "{fullest} rows");
@@ -105,5 +148,18 @@ fn balanced_cells_of_skewed_data_stay_near_the_mean() {
 
 #[test]
 fn equal_rows_get_one_pivot() {
-    assert_eq!(balanced_pivots(Points::new(&[3.0; 500], 2), 20).points().values(), [3.0, 3.0]);
+    for strategy in Strategy::ALL {
+        assert_eq!(strategy.choose(Points::new(&[3.0; 500], 2), 20).points().values(), [3.0, 3.0]);
+    }
+}
+
+#[test]
+fn lattice_and_sparse_pivots_ignore_density() {
+    let line = [0.0, 0.1, 0.2, 0.3, 5.0, 8.0];
+    let pivots = |strategy: Strategy, count| {
+        strategy.choose(Points::new(&line, 1), count).points().values().to_vec()
+    };
+    assert_eq!(pivots(Strategy::Lattice, 4), [1.0, 3.0, 5.0, 7.0]);
+    assert_eq!(pivots(Strategy::Sparse, 3), [0.0, 5.0, 8.0]);
+    assert_eq!(pivots(Strategy::Random, 3), [0.0, 0.1, 0.2]);
 }

@@ -1,0 +1,65 @@
+//! Judges from a sample how well boxes and cells will prune.
+//!
+//! Both depend on the data's own dimension, which may be far below its number of columns. It shows
+//! in how fast the distances to a row's first, second and later neighbours grow.
+
+use crate::points::squared_distance;
+use crate::{Kernel, Metric, Points};
+
+const PROBES: usize = 32;
+const NEIGHBORS: usize = 8;
+/// Above this dimension most rows lie near a boundary, so cells cost more than they save.
+const MAX_FOR_CELLS: f64 = 4.5;
+/// Above this a tree opens so many leaves that plain products are faster.
+const MAX_FOR_TREES: f64 = 8.0;
+/// Beyond this many columns, boxes fit even thin data loosely, and cost more than they save.
+const MAX_COLUMNS_FOR_TREES: usize = 48;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pruning {
+    axes: usize,
+    dimension: f64,
+}
+
+impl Pruning {
+    /// A larger sample is cut to this many rows.
+    pub const SAMPLE_ROWS: usize = 2048;
+
+    /// With so few axes that no data prunes badly, no sample is needed.
+    pub fn known(axes: usize) -> Option<Self> {
+        (axes as f64 <= MAX_FOR_CELLS).then_some(Self { axes, dimension: axes as f64 })
+    }
+
+    /// `sample` is in random order.
+    pub fn of(sample: Points) -> Self {
+        let sample = sample.slice(0..sample.len().min(Self::SAMPLE_ROWS));
+        let probes = sample.rows().take(PROBES);
+        let mut estimates: Vec<f64> =
+            probes.filter_map(|probe| dimension_at(probe, sample)).collect();
+        // A probe in a cluster too small for the sample sees a jump, not a growth.
+        estimates.sort_by(f64::total_cmp);
+        let median = estimates.get(estimates.len() / 2).copied().unwrap_or(0.0);
+        Self { axes: sample.dims(), dimension: median.min(sample.dims() as f64) }
+    }
+
+    pub fn suits_cells(self) -> bool {
+        self.dimension <= MAX_FOR_CELLS
+    }
+
+    pub fn kernel(self, metric: Metric) -> Kernel {
+        let suits_trees = self.dimension <= MAX_FOR_TREES && self.axes <= MAX_COLUMNS_FOR_TREES;
+        if suits_trees || !metric.has_euclidean_norm() { Kernel::Tree } else { Kernel::Blocks }
+    }
+}
+
+/// Levina and Bickel's maximum-likelihood estimate.
+fn dimension_at(probe: &[f64], sample: Points) -> Option<f64> {
+    let squares = sample.rows().map(|row| squared_distance(probe, row));
+    let mut squares: Vec<f64> = squares.filter(|&square| square > 0.0).collect();
+    if squares.len() < NEIGHBORS {
+        return None;
+    }
+    let (nearer, last, _) = squares.select_nth_unstable_by(NEIGHBORS - 1, f64::total_cmp);
+    let logs: f64 = nearer.iter().map(|square| libm::log(*last / square) / 2.0).sum();
+    Some((NEIGHBORS - 2) as f64 / logs)
+}

@@ -1,0 +1,192 @@
+use pknn_kernels::random::hash;
+use pknn_kernels::{
+    Base, Index, InstructionSet, Kernel, Metric, Neighbors, Points, Queries, Stored, TooManyPairs,
+    Wanted,
+};
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use crate::families::Family;
+use crate::{embedded, name, plain, seeded, usable_rows};
+
+/// Each neighbour's distance bits and id.
+type Lists = Vec<Vec<(u64, u64)>>;
+
+struct Cell {
+    metric: Metric,
+    /// Raw features, arranged.
+    rows: Vec<Vec<f64>>,
+    ids: Vec<u64>,
+    wide: Vec<f64>,
+    narrow: Option<Vec<f32>>,
+    block_ends: Vec<u32>,
+}
+
+impl Cell {
+    /// Ids are scrambled, so that no tie is settled by position.
+    fn new(kernel: Kernel, metric: Metric, rows: Vec<Vec<f64>>, is_narrow: bool) -> Self {
+        let of = |rows: Vec<Vec<f64>>, ids, block_ends| {
+            let narrow = is_narrow.then(|| rows.iter().flatten().map(|&x| x as f32).collect());
+            Self { metric, wide: embedded(metric, &rows).concat(), narrow, rows, ids, block_ends }
+        };
+        let cell =
+            of(rows.clone(), (0..rows.len() as u64).map(|row| hash(1, row)).collect(), Vec::new());
+        let arranged = kernel.arrange(cell.stored(), &|a, b| cell.ids[a].cmp(&cell.ids[b]));
+        let order = arranged.order.iter().map(|&row| row as usize);
+        let (rows, ids) = order.map(|row| (rows[row].clone(), cell.ids[row])).unzip();
+        of(rows, ids, arranged.block_ends)
+    }
+
+    fn points<'a>(&self, values: &'a [f64]) -> Points<'a> {
+        Points::new(values, self.wide.len() / self.rows.len())
+    }
+
+    fn stored(&self) -> Stored<'_> {
+        let (points, metric) = (self.points(&self.wide), self.metric);
+        let narrow = |values| Stored::Narrow { values, dims: points.dims(), metric };
+        self.narrow.as_deref().map_or(Stored::Wide(points), narrow)
+    }
+
+    fn own(&self, rows: std::ops::Range<usize>) -> Queries<'_> {
+        Queries { points: self.points(&self.wide), radii: None, first_own_row: Some(0) }.slice(rows)
+    }
+
+    fn search(
+        &self,
+        queries: Queries,
+        wanted: Wanted,
+        instructions: InstructionSet,
+    ) -> Result<(Lists, u64), TooManyPairs> {
+        let (rows, ids) = (self.stored(), &|a: usize, b: usize| self.ids[a].cmp(&self.ids[b]));
+        let (base, mut found) =
+            (Base { rows, ids, metric: self.metric, instructions }, Neighbors::default());
+        Index::open(rows, &self.block_ends).search(base, queries, wanted, &mut found)?;
+        let entry = |at: usize| (found.distances[at].to_bits(), self.ids[found.rows[at] as usize]);
+        Ok((
+            found.lists().map(|list| list.map(entry).collect()).collect(),
+            found.distances_computed,
+        ))
+    }
+
+    fn brute_force(
+        &self,
+        query: &[f64],
+        own_row: Option<usize>,
+        radius: f64,
+        wanted: Wanted,
+    ) -> Vec<(u64, u64)> {
+        let rows = self.rows.iter().enumerate().filter(|&(row, _)| Some(row) != own_row);
+        let all = rows
+            .map(|(row, point)| (plain::distance(name(self.metric), query, point), self.ids[row]));
+        let mut within: Vec<_> =
+            all.filter(|&(d, _)| d <= radius).map(|(d, id)| (d.to_bits(), id)).collect();
+        within.sort_unstable();
+        match within.get(wanted.k - 1) {
+            Some(&(last, _)) if wanted.ties => within.retain(|&(distance, _)| distance <= last),
+            _ => within.truncate(wanted.k),
+        }
+        within
+    }
+
+    fn check_own(&self, rows: std::ops::Range<usize>, wanted: Wanted) {
+        let expected =
+            |row: usize| self.brute_force(&self.rows[row], Some(row), f64::INFINITY, wanted);
+        self.check(self.own(rows.clone()), wanted, rows.map(expected).collect());
+    }
+
+    fn check(&self, queries: Queries, wanted: Wanted, expected: Lists) {
+        for instructions in InstructionSet::all() {
+            let (found, _) = self.search(queries, wanted, instructions).unwrap();
+            assert!(found == expected, "{instructions:?}");
+        }
+    }
+}
+
+fn any_wanted() -> impl Strategy<Value = Wanted> {
+    let k = prop_oneof![6 => 1..12usize, 1 => 12..400usize, 1 => Just(usize::MAX)];
+    (k, any::<bool>()).prop_map(|(k, ties)| Wanted { ties, ..Wanted::nearest(k) })
+}
+
+/// A kernel, a metric that it serves, and whether rows are f32.
+fn any_kernel() -> impl Strategy<Value = (Kernel, Metric, bool)> {
+    let trees = (Just(Kernel::Tree), select(&Metric::ALL));
+    let blocks = (Just(Kernel::Blocks), select(&[Metric::Euclidean, Metric::Cosine][..]));
+    (prop_oneof![3 => trees, 2 => blocks], proptest::bool::weighted(0.25)).prop_map(
+        |((kernel, metric), narrow)| (kernel, metric, narrow && metric != Metric::Haversine),
+    )
+}
+
+fn any_shape() -> impl Strategy<Value = [usize; 2]> {
+    (prop_oneof![1..300usize, 1100..2500usize], prop_oneof![1..4usize, 4..40usize])
+        .prop_map(Into::into)
+}
+
+proptest! {
+    #![proptest_config(seeded(500))]
+
+    #[test]
+    fn own_rows_match_brute_force_on_every_instruction_set(
+        family in select(&Family::ALL), (kernel, metric, narrow) in any_kernel(), shape in any_shape(),
+        wanted in any_wanted(), seed: u64,
+    ) {
+        let rows = usable_rows(family, metric, shape, narrow, seed);
+        prop_assume!(!rows.is_empty());
+        let (count, first) = (rows.len(), seed as usize % rows.len());
+        Cell::new(kernel, metric, rows, narrow).check_own(first..count.min(first + 45), wanted);
+    }
+
+    #[test]
+    fn balls_match_brute_force_on_every_instruction_set(
+        family in select(&Family::ALL), other in select(&Family::ALL), (kernel, metric, narrow) in any_kernel(),
+        shape in any_shape(), wanted in any_wanted(), seed: u64,
+    ) {
+        let rows = usable_rows(family, metric, shape, narrow, seed);
+        prop_assume!(!rows.is_empty());
+        let cell = Cell::new(kernel, metric, rows, narrow);
+        let centers = [family, other].map(|family| usable_rows(family, metric, [21, shape[1]], false, seed ^ 1)).concat();
+        // Each ball ends exactly on a row.
+        let edges = cell.rows.iter().cycle().step_by(7);
+        let radii: Vec<f64> = centers.iter().zip(edges).map(|(a, b)| plain::distance(name(metric), a, b)).collect();
+        let expected = centers.iter().zip(&radii).map(|(center, &r)| cell.brute_force(center, None, r, wanted));
+        let values = embedded(metric, &centers).concat();
+        let queries = Queries { points: cell.points(&values), radii: Some(&radii), first_own_row: None };
+        cell.check(queries, wanted, expected.collect());
+    }
+}
+
+#[test]
+fn mass_duplicates_cost_a_few_distances_each() {
+    let piles = (0..100_000).map(|row| vec![(row % 3) as f64, 1.0]);
+    for (kernel, metric) in [
+        (Kernel::Tree, Metric::Euclidean),
+        (Kernel::Tree, Metric::Haversine),
+        (Kernel::Blocks, Metric::Cosine),
+    ] {
+        let cell = Cell::new(kernel, metric, piles.clone().collect(), false);
+        let (_, computed) =
+            cell.search(cell.own(0..100_000), Wanted::nearest(3), InstructionSet::best()).unwrap();
+        assert!(computed < 100 * 100_000, "{computed} distances");
+        cell.check_own(33_330..33_340, Wanted::nearest(3));
+    }
+}
+
+/// Ending the whole search at the first row that is too far from the centre gives 10 the neighbour 14.
+#[test]
+fn the_pivot_index_stops_in_each_direction_separately() {
+    let rows = [10.0, 14.0, -9.0, 20.0, 8.0, -43.0].map(|x| vec![x]);
+    Cell::new(Kernel::Blocks, Metric::Euclidean, rows.into(), false)
+        .check_own(0..6, Wanted::nearest(1));
+}
+
+#[test]
+fn a_search_gives_up_beyond_its_budget_of_pairs() {
+    for kernel in [Kernel::Tree, Kernel::Blocks] {
+        let rows = usable_rows(Family::Uniform, Metric::Euclidean, [500, 2], false, 0);
+        let cell = Cell::new(kernel, Metric::Euclidean, rows, false);
+        let within = |most_pairs| {
+            let wanted = Wanted { most_pairs, ..Wanted::nearest(usize::MAX) };
+            cell.search(cell.own(0..20), wanted, InstructionSet::best()).is_ok()
+        };
+        assert!(within(20 * 500) && !within(20 * 499 - 1));
+    }
+}

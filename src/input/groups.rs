@@ -1,0 +1,43 @@
+//! Turns the `partition_by` columns into one key for each row.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Float64Array, LargeBinaryArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Float64Type};
+use arrow::row::{RowConverter, SortField};
+use datafusion::error::Result;
+use pknn_kernels::random::hash;
+
+/// A key is a hash of the values, and then the values, so that collisions do no harm.
+pub(super) fn group_keys(columns: Vec<ArrayRef>) -> Result<LargeBinaryArray> {
+    let columns = columns.into_iter().map(with_one_zero_and_nan).collect::<Result<Vec<_>>>()?;
+    let fields = columns.iter().map(|column| SortField::new(column.data_type().clone()));
+    let rows = RowConverter::new(fields.collect())?.convert_columns(&columns)?;
+    let lengths = rows.iter().map(|row| size_of::<u64>() + row.as_ref().len());
+    let offsets = OffsetBuffer::<i64>::from_lengths(lengths);
+    let mut keys = Vec::with_capacity(offsets[rows.num_rows()] as usize);
+    for row in &rows {
+        keys.extend(hash_bytes(row.as_ref()).to_be_bytes());
+        keys.extend_from_slice(row.as_ref());
+    }
+    Ok(LargeBinaryArray::try_new(offsets, keys.into(), None)?)
+}
+
+/// The same on every machine, which DataFusion's hashes do not promise.
+fn hash_bytes(bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks();
+    let rest = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    words.iter().fold(hash(0, rest), |state, &word| hash(state, u64::from_le_bytes(word)))
+}
+
+fn with_one_zero_and_nan(column: ArrayRef) -> Result<ArrayRef> {
+    if !column.data_type().is_floating() {
+        return Ok(column);
+    }
+    let column = cast(&column, &DataType::Float64)?;
+    let column: Float64Array =
+        column.as_primitive::<Float64Type>().unary(|x| if x.is_nan() { f64::NAN } else { x + 0.0 });
+    Ok(Arc::new(column))
+}

@@ -1,0 +1,151 @@
+//! Embeds rows whose features are final, and keeps them for the next step.
+
+use arrow::array::UInt32Array;
+use datafusion::common::hash_utils::create_hashes;
+use datafusion::error::Result;
+use datafusion::physical_plan::repartition::REPARTITION_RANDOM_STATE;
+use pknn_kernels::random::hash;
+use pknn_kernels::{Metric, normalize, sphere};
+use serde::{Deserialize, Serialize};
+
+use super::places::Coordinates;
+use super::{Labels, Reading, Role, Rows};
+use crate::lanes::{Counter, Lane, Mailbox, Topic, concat_blocks};
+
+/// One in [`THINNING`] of the base's rows, so that sampling need not read spilled rows back.
+pub(crate) const THINNED: Mailbox<Rows> = Mailbox::new(Topic::Thinned);
+pub(crate) const THINNING: u64 = 256;
+/// Rows that can have no neighbour, if the result lists them. Their numbers are provisional.
+pub(crate) const UNMATCHED: Mailbox<Labels> = Mailbox::new(Topic::Unmatched);
+
+/// Thinned rows wait until there are this many bytes of them.
+const THINNED_BLOCK_BYTES: usize = 16 << 10;
+
+/// The usable rows that a lane holds.
+pub(crate) fn scanned(role: Role) -> Mailbox<Rows> {
+    Mailbox::new(Topic::Scanned).cell(role as u32)
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Totals {
+    pub rows: u64,
+    pub weight: u64,
+    pub label_bytes: u64,
+    pub unusable_rows: u64,
+}
+
+impl Totals {
+    pub(super) fn add(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.weight += other.weight;
+        self.label_bytes += other.label_bytes;
+        self.unusable_rows += other.unusable_rows;
+    }
+}
+
+pub(super) struct Intake<'a> {
+    lane: &'a Lane<'a>,
+    pub reading: &'a Reading,
+    thinned: Vec<Rows>,
+    totals: Totals,
+}
+
+impl<'a> Intake<'a> {
+    pub fn new(lane: &'a Lane, reading: &'a Reading) -> Self {
+        Self { lane, reading, thinned: Vec::new(), totals: Totals::default() }
+    }
+
+    /// Returns the `usable` rows, which are listed in order.
+    pub fn drop_unusable(&mut self, rows: Rows, usable: Vec<u32>) -> Result<Rows> {
+        self.lane.count(Counter::UnusableRows, rows.len() - usable.len());
+        self.totals.unusable_rows += (rows.len() - usable.len()) as u64;
+        self.drop_unmatched(rows, usable)
+    }
+
+    /// Returns the `matchable` rows, which are listed in order.
+    pub fn drop_unmatched(&self, rows: Rows, matchable: Vec<u32>) -> Result<Rows> {
+        if matchable.len() == rows.len() {
+            return Ok(rows);
+        }
+        if self.reading.keeps_unmatched {
+            let mut listed = matchable.iter().peekable();
+            let others = (0..rows.len() as u32).filter(|row| listed.next_if_eq(&row).is_none());
+            self.lane
+                .keep(UNMATCHED, &rows.labels.take(&UInt32Array::from_iter_values(others))?)?;
+        }
+        rows.take(matchable)
+    }
+
+    pub fn accept(&mut self, rows: Rows) -> Result<()> {
+        let rows = self.embed(rows)?;
+        if rows.len() == 0 {
+            return Ok(());
+        }
+        self.lane.count(Counter::Rows, rows.len());
+        self.totals.rows += rows.len() as u64;
+        self.totals.weight += rows.weight();
+        self.totals.label_bytes += rows.labels.bytes() as u64;
+        self.lane.keep(scanned(self.reading.role), &rows)?;
+        if self.reading.role == Role::Base { self.thin(&rows) } else { Ok(()) }
+    }
+
+    fn embed(&mut self, mut rows: Rows) -> Result<Rows> {
+        let dims = rows.places.dims();
+        let usable = match (self.reading.metric, &mut rows.places.coordinates) {
+            (Metric::Haversine, Coordinates::Wide(values)) => {
+                let places = values.as_chunks().0.iter().map(|&[lon, lat]| sphere::embed(lon, lat));
+                *values = places.collect::<Vec<_>>().into_flattened().into();
+                return Ok(rows);
+            }
+            (Metric::Cosine, Coordinates::Wide(values)) => {
+                let mut units = values.to_vec();
+                let usable = positions(units.chunks_exact_mut(dims).map(normalize));
+                *values = units.into();
+                usable
+            }
+            (Metric::Cosine, Coordinates::Narrow(values)) => {
+                positions(values.chunks_exact(dims).map(|row| row.iter().any(|&x| x != 0.0)))
+            }
+            _ => return Ok(rows),
+        };
+        self.drop_unusable(rows, usable)
+    }
+
+    fn thin(&mut self, rows: &Rows) -> Result<()> {
+        let keys = sample_keys(rows, self.reading.seed)?;
+        let chosen = positions(keys.into_iter().map(|key| key <= u64::MAX / THINNING));
+        if !chosen.is_empty() {
+            self.thinned.push(rows.take(chosen)?);
+        }
+        if self.thinned.iter().map(Rows::bytes).sum::<usize>() >= THINNED_BLOCK_BYTES {
+            self.lane.keep(THINNED, &concat_blocks(std::mem::take(&mut self.thinned))?)?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Totals> {
+        if !self.thinned.is_empty() {
+            self.lane.keep(THINNED, &concat_blocks(self.thinned)?)?;
+        }
+        Ok(self.totals)
+    }
+}
+
+fn positions(flags: impl Iterator<Item = bool>) -> Vec<u32> {
+    (0..).zip(flags).filter_map(|(position, flag)| flag.then_some(position)).collect()
+}
+
+/// A uniform number for each row; a sample is the rows whose numbers are lowest.
+pub(crate) fn sample_keys(rows: &Rows, seed: u64) -> Result<Vec<u64>> {
+    let (mut keys, dims) = (vec![0; rows.len()], rows.places.dims());
+    create_hashes([rows.labels.ids()], REPARTITION_RANDOM_STATE.random_state(), &mut keys)?;
+    // Ids may repeat, so the first coordinate counts too.
+    for (row, key) in keys.iter_mut().enumerate() {
+        let first = match &rows.places.coordinates {
+            Coordinates::Wide(values) => values[row * dims],
+            Coordinates::Narrow(values) => values[row * dims].into(),
+        };
+        *key = hash(*key ^ seed, first.to_bits());
+    }
+    Ok(keys)
+}

@@ -1,0 +1,61 @@
+//! Loads a function's inputs into the lanes.
+
+use datafusion::common::{Result, exec_err};
+
+use super::intake::Totals;
+use super::{Numbering, Scan, Source, Standardize};
+use crate::lanes::Head;
+
+/// What the lanes hold of one input.
+pub(crate) struct Loaded {
+    pub totals: Totals,
+    /// The number of features; unknown if no row has a vector.
+    pub dims: Option<usize>,
+    /// Present if the rows' numbers are provisional.
+    pub numbering: Option<Numbering>,
+}
+
+pub(crate) async fn load(
+    head: &Head,
+    base: &Source,
+    queries: Option<&Source>,
+) -> Result<(Loaded, Option<Loaded>)> {
+    let function = &base.reading.layout.function;
+    let (mut held, base_rows) = Scan::load(head, base).await?;
+    let mut asked = match queries {
+        Some(queries) => Some(Scan::load(head, queries).await?.0),
+        None => None,
+    };
+    if let (Some(asked), Some(held)) = (asked.as_ref().and_then(|asked| asked.dims), held.dims)
+        && asked != held
+    {
+        return exec_err!(
+            "{function}: the queries have {asked} dimensions, but the base has {held}."
+        );
+    }
+    if base.reading.standardizes {
+        let readings =
+            [base].into_iter().chain(queries).map(|source| source.reading.clone()).collect();
+        let finite_rows = base_rows - held.totals.unusable_rows;
+        for totals in
+            Standardize::inputs(head, readings, finite_rows, held.dims.unwrap_or(1)).await?
+        {
+            [&mut held]
+                .into_iter()
+                .chain(&mut asked)
+                .zip(totals)
+                .for_each(|(side, more)| side.totals.add(more));
+        }
+    }
+    let unusable: u64 =
+        [&held].into_iter().chain(&asked).map(|side| side.totals.unusable_rows).sum();
+    if unusable > 0 {
+        let zero = if base.reading.metric == pknn_kernels::Metric::Cosine {
+            ", or a zero vector"
+        } else {
+            ""
+        };
+        log::warn!(target: "pknn", "{function}: unusable rows, with a NULL, NaN or infinite feature{zero}: {unusable}");
+    }
+    Ok((held, asked))
+}

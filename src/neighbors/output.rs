@@ -1,0 +1,147 @@
+//! Turns queries and their neighbours into batches of the result.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array,
+    new_null_array,
+};
+use arrow::compute::{cast, take};
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::error::Result;
+use pknn_udfs::neighbors::{NeighborsJob, Origin};
+use serde::{Deserialize, Serialize};
+
+use super::found::Found;
+use super::slices::queries_of;
+use crate::input::Labels;
+
+/// Where a column's values are; numbers are positions in [`Labels`].
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+enum Pick {
+    Query(usize),
+    Neighbor(usize),
+    Rank,
+    Distance,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Output {
+    picks: Vec<Pick>,
+    pub keeps_unmatched: bool,
+}
+
+/// The columns that each input must carry beside its id.
+#[derive(Default)]
+pub(super) struct Kept {
+    pub base: Vec<usize>,
+    pub queries: Vec<usize>,
+}
+
+impl Output {
+    /// `columns` are those of the result that the query uses.
+    pub fn plan(job: &NeighborsJob, columns: &[usize]) -> (Self, Kept) {
+        fn label(kept: &mut Vec<usize>, column: Option<usize>) -> usize {
+            let Some(column) = column else { return 0 };
+            1 + kept.iter().position(|&known| known == column).unwrap_or_else(|| {
+                kept.push(column);
+                kept.len() - 1
+            })
+        }
+        let (mut kept, origins) =
+            (Kept::default(), columns.iter().map(|&column| job.origins[column]));
+        // A neighbour's labels come first, so that support rows can leave the others behind.
+        for origin in origins.clone() {
+            if let Origin::Neighbor(column) = origin {
+                label(&mut kept.base, column);
+            }
+        }
+        let picks = origins.map(|origin| match origin {
+            Origin::Query(column) if job.queries.is_some() => {
+                Pick::Query(label(&mut kept.queries, column))
+            }
+            Origin::Query(column) => Pick::Query(label(&mut kept.base, column)),
+            Origin::Neighbor(column) => Pick::Neighbor(label(&mut kept.base, column)),
+            Origin::Rank => Pick::Rank,
+            Origin::Distance => Pick::Distance,
+        });
+        (Self { picks: picks.collect(), keeps_unmatched: job.keeps_unmatched }, kept)
+    }
+
+    pub fn neighbor_labels(&self) -> usize {
+        let labels =
+            self.picks.iter().map(|pick| if let Pick::Neighbor(label) = pick { *label } else { 0 });
+        labels.max().unwrap_or(0) + 1
+    }
+
+    /// Each list's ranks start at `first_rank`.
+    pub fn batches(
+        &self,
+        schema: &SchemaRef,
+        queries: &Labels,
+        slice: &[Range<usize>],
+        found: &Found,
+        first_rank: i64,
+    ) -> Result<Vec<RecordBatch>> {
+        let lists = || queries_of(slice).map(|query| query as u32).zip(found.lists());
+        let mut query_of_pair = None;
+        let mut batches = vec![self.batch(schema, found.len(), |pick, _| {
+            Ok(match pick {
+                Pick::Query(label) => {
+                    let rows = query_of_pair.get_or_insert_with(|| {
+                        let mut rows = Vec::with_capacity(found.len());
+                        lists().for_each(|(query, list)| rows.resize(list.end, query));
+                        UInt32Array::from(rows)
+                    });
+                    take(&queries.0[label], rows, None)?
+                }
+                Pick::Neighbor(label) => found.pairs.labels.0[label].clone(),
+                Pick::Rank => {
+                    let mut ranks = Vec::with_capacity(found.len());
+                    found
+                        .lists()
+                        .for_each(|list| ranks.extend(first_rank..first_rank + list.len() as i64));
+                    Arc::new(Int64Array::from(ranks))
+                }
+                Pick::Distance => Arc::new(Float64Array::new(found.pairs.distances.clone(), None)),
+            })
+        })?];
+        if self.keeps_unmatched {
+            let unmatched = lists().filter(|(_, list)| list.is_empty()).map(|(query, _)| query);
+            batches.push(
+                self.unmatched(schema, &queries.take(&UInt32Array::from_iter_values(unmatched))?)?,
+            );
+        }
+        Ok(batches)
+    }
+
+    pub fn unmatched(&self, schema: &SchemaRef, queries: &Labels) -> Result<RecordBatch> {
+        self.batch(schema, queries.len(), |pick, data_type| {
+            Ok(match pick {
+                Pick::Query(label) => queries.0[label].clone(),
+                _ => new_null_array(data_type, queries.len()),
+            })
+        })
+    }
+
+    fn batch(
+        &self,
+        schema: &SchemaRef,
+        rows: usize,
+        mut column: impl FnMut(Pick, &DataType) -> Result<ArrayRef>,
+    ) -> Result<RecordBatch> {
+        let types = schema.fields().iter().map(|field| field.data_type());
+        let arrays = self
+            .picks
+            .iter()
+            .zip(types)
+            .map(|(&pick, data_type)| Ok(cast(&column(pick, data_type)?, data_type)?));
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(
+            schema.clone(),
+            arrays.collect::<Result<_>>()?,
+            &options,
+        )?)
+    }
+}

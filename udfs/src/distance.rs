@@ -1,0 +1,136 @@
+//! The scalar `distance(a, b, metric)`, equal to the distances that joins report.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Float64Array, LargeListArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Float64Type};
+use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use pknn_kernels::{MAX_MAGNITUDE, Metric, sphere};
+
+use crate::features::is_vector;
+use crate::metrics::METRICS;
+use crate::{Kind, as_lists, check_dims};
+
+pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
+    vec![Arc::new(Distance(Signature::variadic_any(Volatility::Immutable)).into())]
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Distance(Signature);
+
+impl ScalarUDFImpl for Distance {
+    fn name(&self) -> &str {
+        "distance"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        let takes = |(at, data_type): (usize, &DataType)| match data_type {
+            DataType::Null => true,
+            DataType::Dictionary(_, values) => at == 2 && values.is_string(),
+            _ if at == 2 => data_type.is_string(),
+            _ => is_vector(data_type),
+        };
+        if !(2..=3).contains(&types.len()) || !types.iter().enumerate().all(takes) {
+            return plan_err!(
+                "distance takes two lists of numbers and, if not euclidean, a metric, as in distance([lon, lat], [2.35, 48.86], 'haversine')."
+            );
+        }
+        Ok(DataType::Float64)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        // A constant stays one row long, so that a wide query vector is not repeated.
+        let array = |value: &ColumnarValue| match value {
+            ColumnarValue::Array(array) => Ok(array.clone()),
+            ColumnarValue::Scalar(constant) => constant.to_array(),
+        };
+        let arrays = call.args.iter().map(array).collect::<Result<Vec<_>>>()?;
+        if arrays.iter().any(|array| array.data_type().is_null()) {
+            return Ok(ColumnarValue::Array(Arc::new(Float64Array::new_null(call.number_rows))));
+        }
+        let (a, b) = (Vectors::new(&arrays[0])?, Vectors::new(&arrays[1])?);
+        let names = arrays.get(2).map(|names| cast(names, &DataType::Utf8)).transpose()?;
+        let distance = |row: usize| {
+            let metric =
+                match names.as_ref().map(|names| (names.as_string::<i32>(), row % names.len())) {
+                    None => Metric::Euclidean,
+                    Some((names, row)) if names.is_null(row) => return Ok(None),
+                    Some((names, row)) => metric_named(names.value(row))?,
+                };
+            a.row(row).zip(b.row(row)).map_or(Ok(None), |(a, b)| between(a, b, metric))
+        };
+        let distances = (0..call.number_rows).map(distance).collect::<Result<Float64Array>>()?;
+        Ok(ColumnarValue::Array(Arc::new(distances)))
+    }
+}
+
+fn metric_named(name: &str) -> Result<Metric> {
+    match METRICS.iter().position(|known| known.eq_ignore_ascii_case(name)) {
+        Some(at) => Ok(Metric::ALL[at]),
+        None => exec_err!(
+            "distance: metric cannot be '{name}'. It must be {}.",
+            Kind::Choice(&METRICS).allowed()
+        ),
+    }
+}
+
+/// None if either vector is unusable.
+fn between(a: &[f64], b: &[f64], metric: Metric) -> Result<Option<f64>> {
+    if a.len() != b.len() {
+        return exec_err!(
+            "distance: one vector has {} dimensions, and the other {}.",
+            a.len(),
+            b.len()
+        );
+    }
+    check_dims(metric, a.len()).map_err(|why| exec_datafusion_err!("distance: {why}."))?;
+    if !a.iter().chain(b).all(|x| x.is_finite()) {
+        return Ok(None);
+    }
+    if let Some(x) = a.iter().chain(b).find(|x| x.abs() > MAX_MAGNITUDE) {
+        return exec_err!(
+            "distance: a vector holds {x:e}. Distances overflow beyond a magnitude of {MAX_MAGNITUDE:e}."
+        );
+    }
+    if metric == Metric::Haversine {
+        for place in [a, b] {
+            sphere::check(place[0], place[1]).map_err(|(axis, why)| {
+                exec_datafusion_err!("distance: a vector holds {}, but {why}.", place[axis])
+            })?;
+        }
+    }
+    Ok(metric.embed(a).zip(metric.embed(b)).map(|(a, b)| metric.distance(&a, &b)))
+}
+
+struct Vectors {
+    lists: LargeListArray,
+    /// NaN for NULL.
+    values: Vec<f64>,
+}
+
+impl Vectors {
+    fn new(column: &ArrayRef) -> Result<Self> {
+        let lists = as_lists(column)?;
+        let offsets = lists.offsets();
+        let own =
+            lists.values().slice(offsets[0] as usize, (offsets[lists.len()] - offsets[0]) as usize);
+        let values = cast(&own, &DataType::Float64)?;
+        let values =
+            values.as_primitive::<Float64Type>().iter().map(|x| x.unwrap_or(f64::NAN)).collect();
+        Ok(Self { lists, values })
+    }
+
+    fn row(&self, row: usize) -> Option<&[f64]> {
+        let (row, offsets) = (row % self.lists.len(), self.lists.offsets());
+        let position = |row: usize| (offsets[row] - offsets[0]) as usize;
+        self.lists.is_valid(row).then(|| &self.values[position(row)..position(row + 1)])
+    }
+}

@@ -1,0 +1,158 @@
+//! Chooses the columns that place a row.
+
+use arrow::array::{Array, AsArray, LargeListArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use datafusion::common::{Result, internal_err, plan_err};
+use serde::{Deserialize, Serialize};
+
+use crate::columns::{Columns, is_added, value_type};
+
+pub const MAX_DIMS: usize = 16_384;
+
+/// Positions of columns.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Features {
+    Scalars(Vec<usize>),
+    Vector(usize),
+}
+
+impl Features {
+    pub fn columns(&self) -> &[usize] {
+        match self {
+            Self::Scalars(columns) => columns,
+            Self::Vector(column) => std::slice::from_ref(column),
+        }
+    }
+
+    /// The column that holds an axis.
+    pub fn column_of(&self, axis: usize) -> usize {
+        match self {
+            Self::Scalars(columns) => columns[axis],
+            Self::Vector(column) => *column,
+        }
+    }
+
+    /// Whether float32 holds every value exactly.
+    pub fn fit_float32(&self, fields: &Fields) -> bool {
+        use DataType::*;
+        self.columns().iter().all(|&at| {
+            let field = item_of(fields[at].data_type()).unwrap_or(&fields[at]);
+            matches!(value_type(field), Float16 | Float32 | Int8 | Int16 | UInt8 | UInt16)
+        })
+    }
+
+    /// Unless only the rows can tell.
+    pub(crate) fn dims(&self, fields: &Fields) -> Option<usize> {
+        match (self, fields[self.column_of(0)].data_type()) {
+            (Self::Scalars(columns), _) => Some(columns.len()),
+            (_, &DataType::FixedSizeList(_, size)) => usize::try_from(size).ok(),
+            _ => None,
+        }
+    }
+}
+
+fn item_of(data_type: &DataType) -> Option<&FieldRef> {
+    use DataType::*;
+    match data_type {
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => Some(item),
+        FixedSizeList(item, _) => Some(item),
+        _ => None,
+    }
+}
+
+pub(crate) fn is_vector(data_type: &DataType) -> bool {
+    item_of(data_type).is_some_and(|item| value_type(item).is_numeric())
+}
+
+/// Any kind of list as one kind, with the same items.
+pub fn as_lists(column: &dyn Array) -> Result<LargeListArray> {
+    let Some(item) = item_of(column.data_type()) else {
+        return internal_err!("{} is no list", column.data_type());
+    };
+    Ok(cast(column, &DataType::LargeList(item.clone()))?.as_list().clone())
+}
+
+impl Columns<'_> {
+    pub fn named_features(&self, names: &[String]) -> Result<Features> {
+        let function = self.function;
+        if names.len() > MAX_DIMS {
+            return plan_err!(
+                "{function}: {} features are too many. The limit is {MAX_DIMS}.",
+                names.len()
+            );
+        }
+        let mut columns = Vec::new();
+        for name in names {
+            let at = self.find(name, self.naming.features)?;
+            let data_type = value_type(&self.fields[at]);
+            if is_vector(self.fields[at].data_type()) {
+                if names.len() > 1 {
+                    return plan_err!(
+                        "{function}: the feature '{name}' is a vector, so it must be the only one. Join the features into one list in a subquery."
+                    );
+                }
+                return Ok(Features::Vector(at));
+            }
+            if !data_type.is_numeric() {
+                let kind =
+                    if data_type.is_string() { "text".into() } else { data_type.to_string() };
+                return plan_err!(
+                    "{function}: the feature '{name}' holds {kind}, not numbers. Cast it in a subquery."
+                );
+            }
+            if columns.contains(&at) {
+                return plan_err!("{function}: the feature '{name}' is listed twice.");
+            }
+            columns.push(at);
+        }
+        Ok(Features::Scalars(columns))
+    }
+
+    /// `taken` are the columns that have another job.
+    pub fn inferred_features(&self, taken: &[usize]) -> Result<Features> {
+        let candidates = |wanted: fn(&Field) -> bool| {
+            let is_pandas_index = |field: &Field| field.name().starts_with("__index_level_");
+            let mut columns = self
+                .positions(|field| wanted(field) && !is_added(field) && !is_pandas_index(field));
+            columns.retain(|at| !taken.contains(at));
+            columns
+        };
+        let argument = self.naming.features;
+        let refuse = |why: String| plan_err!("{}: cannot choose {argument}: {why}", self.function);
+        match candidates(|field| is_vector(field.data_type()))[..] {
+            [] => {}
+            [at] => return Ok(Features::Vector(at)),
+            ref several => {
+                let (all, first) = (self.list(several), self.list(&several[..1]));
+                return refuse(format!(
+                    "{all} are all vectors.\nPass one, as in {argument} => {first}."
+                ));
+            }
+        }
+
+        let columns = candidates(|field| value_type(field).is_numeric());
+        let all = self.list(&columns);
+        if columns.is_empty() {
+            return refuse(format!(
+                "none of {} is a numeric column to measure by. Pass {argument} => [...].",
+                self.list(&self.positions(|_| true))
+            ));
+        }
+        let (integers, fractions): (Vec<_>, Vec<_>) =
+            columns.iter().partition(|&&at| value_type(&self.fields[at]).is_integer());
+        if !integers.is_empty() && !fractions.is_empty() {
+            let (integers, fractions) = (self.list(&integers), self.list(&fractions));
+            return refuse(format!(
+                "{integers} hold integers, which may be labels or counts, beside the fractional {fractions}.\nPass {argument} => {fractions} or {argument} => {all}."
+            ));
+        }
+        if let Some(&at) = candidates(|field| value_type(field).is_binary()).first() {
+            return refuse(format!(
+                "the binary column '{}' may be a geometry.\nPass {argument} => {all} to use the numeric columns.",
+                self.fields[at].name()
+            ));
+        }
+        Ok(Features::Scalars(columns))
+    }
+}

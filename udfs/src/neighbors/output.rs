@@ -1,0 +1,71 @@
+//! The columns of a neighbour join's result.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::{Result, plan_err};
+use serde::{Deserialize, Serialize};
+
+use crate::columns::mark_added;
+use crate::rows::{BASE, QUERIES};
+use crate::{Arguments, Side};
+
+/// Where a result column's values come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    /// One of the row's columns, or else its id.
+    Query(Option<usize>),
+    Neighbor(Option<usize>),
+    Rank,
+    Distance,
+}
+
+pub(super) fn columns(
+    arguments: &Arguments,
+    queries: &Side,
+    base: &Side,
+) -> Result<(SchemaRef, Vec<Origin>)> {
+    let (function, keeps_unmatched) =
+        (arguments.function, arguments.get::<bool>("keep_unmatched")?);
+    let added = |field: Field| {
+        let is_nullable = field.is_nullable() || keeps_unmatched;
+        mark_added(field.with_nullable(is_nullable))
+    };
+    let of_query = |at: usize| (Field::clone(&queries.fields()[at]), Origin::Query(Some(at)));
+    let mut columns = vec![
+        (queries.id_field("id"), Origin::Query(None)),
+        (added(base.id_field("neighbor_id")), Origin::Neighbor(None)),
+        (added(Field::new("rank", DataType::Int64, false)), Origin::Rank),
+        (added(Field::new("distance", DataType::Float64, false)), Origin::Distance),
+    ];
+    columns.extend(queries.layout.groups.iter().copied().map(of_query));
+    for name in arguments.optional::<Vec<String>>("keep").unwrap_or_default() {
+        let (asked, held) = (queries.columns(function, QUERIES), base.columns(function, BASE));
+        let (in_queries, in_base) = (asked.lookup(&name)?, held.lookup(&name)?);
+        if in_queries.is_none() && in_base.is_none() {
+            let mut lists = [asked, held].map(|side| side.list(&side.positions(|_| true))).to_vec();
+            lists.dedup();
+            return plan_err!(
+                "{function}: there is no column '{name}' to keep. The columns are {}.",
+                lists.join(" and ")
+            );
+        }
+        columns.extend(in_queries.filter(|at| !queries.layout.groups.contains(at)).map(of_query));
+        if let Some(at) = in_base {
+            let field = Field::clone(&base.fields()[at]);
+            let name = format!("neighbor_{}", field.name());
+            columns.push((added(field.with_name(name)), Origin::Neighbor(Some(at))));
+        }
+    }
+
+    let mut names = HashSet::new();
+    if let Some((field, _)) = columns.iter().find(|(field, _)| !names.insert(field.name())) {
+        return plan_err!(
+            "{function}: the result would have two columns named '{}'. List a column once in keep and partition_by, or rename it in a subquery.",
+            field.name()
+        );
+    }
+    let (fields, origins): (Vec<_>, _) = columns.into_iter().unzip();
+    Ok((Arc::new(Schema::new(fields)), origins))
+}

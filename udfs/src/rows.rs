@@ -1,0 +1,192 @@
+//! Which of an input's columns a function reads, and what for.
+
+use arrow::datatypes::{DataType, Field, Fields};
+use datafusion::common::{Column, Result, plan_err};
+use datafusion::logical_expr::binary::comparison_coercion;
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, cast};
+use serde::{Deserialize, Serialize};
+
+use crate::columns::{Columns, Naming, value_type};
+use crate::{Arguments, Features, Input};
+
+/// Where a row's parts are in the batches of an input.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RowLayout {
+    pub function: String,
+    /// For messages.
+    pub path: Option<String>,
+    /// With none, rows are numbered.
+    pub id: Option<usize>,
+    pub features: Features,
+    pub groups: Vec<usize>,
+    /// Columns that travel with the row to the result.
+    pub kept: Vec<usize>,
+}
+
+/// One input of a call, with all its columns.
+#[derive(Clone, Debug)]
+pub struct Side {
+    pub input: Input,
+    pub layout: RowLayout,
+    /// The types in which groups are compared.
+    group_types: Vec<DataType>,
+}
+
+impl Side {
+    /// The only input of a call.
+    pub(crate) fn single(arguments: &Arguments) -> Result<Self> {
+        let naming = Naming { table: "the input", id: "id", features: "features" };
+        let side = Self::new(arguments, "input", naming)?;
+        side.announce(arguments, naming);
+        Ok(side)
+    }
+
+    /// The queries and the base.
+    pub(crate) fn pair(arguments: &Arguments) -> Result<[Self; 2]> {
+        let (function, mut queries) =
+            (arguments.function, Self::new(arguments, "queries", QUERIES)?);
+        let mut base = Self::new(arguments, "base", BASE)?;
+        if feature_names(arguments, BASE).is_none() {
+            base.layout.features = base.features_like(&queries, function)?;
+        }
+        queries.announce(arguments, QUERIES);
+        base.announce(arguments, BASE);
+
+        if let (Some(asked), Some(held)) = (queries.dims(), base.dims())
+            && asked != held
+        {
+            return plan_err!(
+                "{function}: the queries have {asked} dimensions, but the base has {held}."
+            );
+        }
+        for (group, (asked, held)) in
+            queries.group_types.iter_mut().zip(&mut base.group_types).enumerate()
+        {
+            let Some(common) = comparison_coercion(asked, held) else {
+                return plan_err!(
+                    "{function}: cannot partition by '{}': it is {asked} in the queries and {held} in the base. Cast one in a subquery.",
+                    queries.input.plan.schema().field(queries.layout.groups[group]).name()
+                );
+            };
+            (*asked, *held) = (common.clone(), common);
+        }
+        Ok([queries, base])
+    }
+
+    fn new(arguments: &Arguments, argument: &str, naming: Naming) -> Result<Self> {
+        let (function, input) = (arguments.function, arguments.get::<Input>(argument)?);
+        let columns = Columns { function, naming, fields: input.plan.schema().fields() };
+        let id: Option<String> = arguments.optional(naming.id).or(arguments.optional("id"));
+        let id = columns.id(id.as_deref())?;
+        let groups = arguments.optional::<Vec<String>>("partition_by").unwrap_or_default();
+        let groups = groups.iter().map(|name| columns.group(name)).collect::<Result<Vec<_>>>()?;
+        let features = match feature_names(arguments, naming) {
+            Some(names) => columns.named_features(&names)?,
+            None => {
+                let folders =
+                    columns.positions(|field| input.folder_columns.contains(field.name()));
+                columns.inferred_features(&[id.as_slice(), &groups, &folders].concat())?
+            }
+        };
+        let group_types =
+            groups.iter().map(|&at| value_type(&columns.fields[at]).clone()).collect();
+        let path = input.path.clone();
+        let layout =
+            RowLayout { function: function.into(), path, id, features, groups, kept: Vec::new() };
+        Ok(Self { input, layout, group_types })
+    }
+
+    /// Inferred columns are paired by name, since the tables may list them in different orders.
+    fn features_like(&self, queries: &Self, function: &'static str) -> Result<Features> {
+        let columns = self.columns(function, BASE);
+        match (&queries.layout.features, &self.layout.features) {
+            (Features::Vector(_), Features::Vector(at)) => return Ok(Features::Vector(*at)),
+            (Features::Scalars(asked), Features::Scalars(held)) if asked.len() == held.len() => {
+                let names: Vec<_> = queries.feature_names().into_iter().map(String::from).collect();
+                if let Ok(features) = columns.named_features(&names)
+                    && features.columns().iter().all(|at| held.contains(at))
+                {
+                    return Ok(features);
+                }
+            }
+            _ => {}
+        }
+        plan_err!(
+            "{function}: cannot pair the queries' columns {} with the base's {}.\nPass features => [...] and, where the names differ, base_features => [...].",
+            queries.columns(function, QUERIES).list(queries.layout.features.columns()),
+            columns.list(self.layout.features.columns())
+        )
+    }
+
+    fn announce(&self, arguments: &Arguments, naming: Naming) {
+        if feature_names(arguments, naming).is_none() {
+            let function = arguments.function;
+            let features = self.columns(function, naming).list(self.layout.features.columns());
+            log::info!(target: "pknn", "{function}: using {} => {features}", naming.features);
+        }
+    }
+
+    pub(crate) fn columns(&self, function: &'static str, naming: Naming) -> Columns<'_> {
+        Columns { function, naming, fields: self.fields() }
+    }
+
+    pub fn fields(&self) -> &Fields {
+        self.input.plan.schema().fields()
+    }
+
+    pub(crate) fn dims(&self) -> Option<usize> {
+        self.layout.features.dims(self.fields())
+    }
+
+    pub fn feature_names(&self) -> Vec<&str> {
+        self.layout.features.columns().iter().map(|&at| self.fields()[at].name().as_str()).collect()
+    }
+
+    pub(crate) fn id_field(&self, name: &str) -> Field {
+        let data_type = self.layout.id.map_or(&DataType::Int64, |at| self.fields()[at].data_type());
+        Field::new(name, data_type.clone(), false)
+    }
+
+    /// Cuts the input down to what is read. The outer optimiser cannot see an input, so nothing
+    /// else prunes it.
+    pub fn select(&self, kept: &[usize]) -> Result<(Input, RowLayout)> {
+        let (schema, layout) = (self.input.plan.schema(), &self.layout);
+        let mut read =
+            [layout.features.columns(), layout.id.as_slice(), kept, &layout.groups].concat();
+        read.sort_unstable();
+        read.dedup();
+        let position = |at: &usize| read.partition_point(|other| other < at);
+        let column = |&at: &usize| Expr::Column(Column::from(schema.qualified_field(at)));
+
+        let (mut selected, mut groups): (Vec<_>, _) =
+            (read.iter().map(column).collect(), Vec::new());
+        for (at, data_type) in layout.groups.iter().zip(&self.group_types) {
+            if value_type(schema.field(*at)) == data_type {
+                groups.push(position(at));
+            } else {
+                groups.push(selected.len());
+                selected
+                    .push(cast(column(at), data_type.clone()).alias(format!("pknn.group_{at}")));
+            }
+        }
+        let features = match &layout.features {
+            Features::Scalars(columns) => Features::Scalars(columns.iter().map(position).collect()),
+            Features::Vector(at) => Features::Vector(position(at)),
+        };
+        let (id, kept) = (layout.id.as_ref().map(position), kept.iter().map(position).collect());
+        let plan = LogicalPlanBuilder::from(self.input.plan.clone()).project(selected)?.build()?;
+        Ok((
+            Input { plan, ..self.input.clone() },
+            RowLayout { id, features, groups, kept, ..layout.clone() },
+        ))
+    }
+}
+
+pub(crate) const QUERIES: Naming =
+    Naming { table: "the query table", id: "id", features: "features" };
+pub(crate) const BASE: Naming =
+    Naming { table: "the base", id: "base_id", features: "base_features" };
+
+fn feature_names(arguments: &Arguments, naming: Naming) -> Option<Vec<String>> {
+    arguments.optional(naming.features).or(arguments.optional("features"))
+}
