@@ -1,15 +1,11 @@
 #!/usr/bin/env python3
 """Shuffled bytes, balance and speed-up of map_10m on workers of this machine."""
 
-import re
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from measure import all_cores, build_pknn, measure, median, sql_text, workload
-
-# EXPLAIN ANALYZE abbreviates its counts.
-UNITS = {"": 1, "K": 1e3, "M": 1e6, "B": 1e9}
+from measure import all_cores, build_pknn, counter, measure, median, sql_text, workload
 
 
 @contextmanager
@@ -37,13 +33,6 @@ def workers(pknn: str, cores: Sequence[int]) -> Iterator[str]:
         for process in processes:
             process.terminate()
             process.wait()
-
-
-def counter(plan: str, operator: str, name: str) -> float:
-    found = re.search(rf"{operator}\b.*\b{name}=([\d.]+) ?([KMB]?)", plan)
-    if not found:
-        raise SystemExit(f"{operator} shows no {name}")
-    return float(found[1]) * UNITS[found[2]]
 
 
 def main() -> None:

@@ -2,16 +2,19 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 BENCHES = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("PKNN_CACHE", Path.home() / ".cache" / "pknn"))
+# EXPLAIN ANALYZE abbreviates its counts.
+UNITS = {"": 1, "K": 1e3, "M": 1e6, "B": 1e9}
 
 
 @dataclass
@@ -21,10 +24,12 @@ class Measured:
     output: str
 
 
-def cargo_build(manifest: Path, name: str, environment: dict[str, str]) -> str:
+def cargo_build(
+    manifest: Path, name: str, environment: dict[str, str], flags: Sequence[str] = ()
+) -> str:
     """The path of a release build of the program `name`."""
     command = ["cargo", "build", "--release", "--message-format=json-render-diagnostics"]
-    command += ["--manifest-path", str(manifest)]
+    command += ["--manifest-path", str(manifest), *flags]
     messages = subprocess.check_output(command, env=os.environ | environment, text=True)
     for message in map(json.loads, messages.splitlines()):
         if message.get("executable") and message["target"]["name"] == name:
@@ -62,6 +67,20 @@ def measure(command: Sequence[str | Path], cores: Sequence[int]) -> Measured:
             raise SystemExit(f"{command} failed")
         output.seek(0)
         return Measured(seconds, usage.ru_maxrss / 1024, output.read())
+
+
+def run_join(pknn: str, call: str, cores: Sequence[int]) -> Measured:
+    """Its output is the number of pairs, and then the sum of each column."""
+    sums = "count(*), sum(neighbor_id), sum(distance), sum(id), sum(rank)"
+    run = measure([pknn, "--quiet", "--format", "csv", "-c", f"SELECT {sums} FROM {call}"], cores)
+    return replace(run, output=run.output.splitlines()[1])
+
+
+def counter(plan: str, operator: str, name: str) -> float:
+    found = re.search(rf"{operator}\b.*\b{name}=([\d.]+) ?([KMB]?)", plan)
+    if not found:
+        raise SystemExit(f"{operator} shows no {name}")
+    return float(found[1]) * UNITS[found[2]]
 
 
 def median(runs: Sequence[Measured]) -> Measured:

@@ -5,8 +5,7 @@ import argparse
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from measure import (
     BENCHES,
@@ -17,43 +16,65 @@ from measure import (
     cargo_build,
     measure,
     median,
+    run_join,
     sql_text,
     workload,
 )
 
-K = {"map_10m": 5, "uniform_3d": 10, "zipf_8d": 10, "zipf_16d": 10}
+
+@dataclass
+class Job:
+    base: str
+    k: int
+    peers: Sequence[str]
+    queries: str | None = None
 
 
-def run_pknn(pknn: str, path: Path, k: int, cores: Sequence[int]) -> Measured:
-    sums = "count(*), sum(neighbor_id), sum(distance), sum(id), sum(rank)"
-    query = f"SELECT {sums} FROM pknn({sql_text(path)}, {k})"
-    run = measure([pknn, "--quiet", "--format", "csv", "-c", query], cores)
-    return replace(run, output=run.output.splitlines()[1])
+JOBS = {
+    "map_10m": Job("map_10m", 5, ["kiddo", "scipy"]),
+    "uniform_3d": Job("uniform_3d", 10, ["kiddo", "scipy"]),
+    "zipf_8d": Job("zipf_8d", 10, ["kiddo"]),
+    "zipf_16d": Job("zipf_16d", 10, ["kiddo"]),
+    "embeddings": Job("embeddings", 10, ["faiss"]),
+    "gaussian_128d": Job("gaussian_128d", 10, ["faiss"]),
+    "map_join": Job("map_1m", 5, ["kiddo"], queries="map_next_1m"),
+}
 
 
-def run_peer(command: Sequence[str], path: Path, k: int) -> Measured:
+def run_pknn(pknn: str, job: Job, cores: Sequence[int]) -> Measured:
+    base = sql_text(workload(job.base))
+    if job.queries:
+        return run_join(
+            pknn, f"pknn_join({sql_text(workload(job.queries))}, {base}, {job.k})", cores
+        )
+    return run_join(pknn, f"pknn({base}, {job.k})", cores)
+
+
+def run_peer(command: Sequence[str], job: Job) -> Measured:
     """A peer times itself, which leaves out its start-up."""
-    run = measure([*command, path, str(k)], all_cores())
+    queries = [workload(job.queries)] if job.queries else []
+    run = measure([*command, workload(job.base), str(job.k), *queries], all_cores())
     seconds, sums = run.output.strip().split(",", 1)
     return replace(run, seconds=float(seconds), output=sums)
 
 
 def check_agreement(name: str, ours: Measured, theirs: Measured) -> None:
     """The same pairs and neighbour ids; distances up to the order of their sum."""
-    a, b = ours.output.split(","), theirs.output.split(",")
-    if a[:2] != b[:2] or not math.isclose(float(a[2]), float(b[2]), rel_tol=1e-9):
-        raise SystemExit(f"pknn gave {a[:3]}, but {name} gave {b[:3]}")
+    a, b = ([float(number) for number in run.output.split(",")[:3]] for run in (ours, theirs))
+    # faiss ranks by float32 products, so a few of its neighbours are wrong.
+    tolerances = (0, 1e-3, 1e-5) if name == "faiss" else (0, 0, 1e-9)
+    if not all(math.isclose(x, y, rel_tol=t) for x, y, t in zip(a, b, tolerances, strict=True)):
+        raise SystemExit(f"pknn gave {a}, but {name} gave {b}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(K), help=", ".join(K))
+    parser.add_argument("workloads", nargs="*", default=list(JOBS), help=", ".join(JOBS))
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument(
-        "--peers", nargs="*", choices=["kiddo", "scipy"], default=["kiddo", "scipy"]
-    )
+    peers = ["kiddo", "scipy", "faiss"]
+    parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
     args = parser.parse_args()
-    if unknown := set(args.workloads) - set(K):
+    if unknown := set(args.workloads) - set(JOBS):
         parser.error(f"unknown workloads: {', '.join(unknown)}")
 
     pknn = build_pknn()
@@ -61,16 +82,17 @@ def main() -> None:
     commands = {
         "kiddo": [cargo_build(BENCHES / "kiddo" / "Cargo.toml", "kiddo-peer", native)],
         "scipy": [sys.executable, str(BENCHES / "scipy_peer.py")],
+        "faiss": [sys.executable, str(BENCHES / "faiss_peer.py")],
     }
     print("| Workload | Program | Seconds | Times pknn's | Peak MiB |\n|---|---|--:|--:|--:|")
     for name in args.workloads:
-        path, k = workload(name), K[name]
+        job = JOBS[name]
         runs: dict[str, list[Measured]] = {}
         for _ in range(args.runs):
-            runs.setdefault("pknn", []).append(run_pknn(pknn, path, k, all_cores()))
-            runs.setdefault("pknn, one core", []).append(run_pknn(pknn, path, k, all_cores()[:1]))
-            for peer in args.peers:
-                runs.setdefault(peer, []).append(run_peer(commands[peer], path, k))
+            runs.setdefault("pknn", []).append(run_pknn(pknn, job, all_cores()))
+            runs.setdefault("pknn, one core", []).append(run_pknn(pknn, job, all_cores()[:1]))
+            for peer in filter(args.peers.__contains__, job.peers):
+                runs.setdefault(peer, []).append(run_peer(commands[peer], job))
         ours = median(runs["pknn"])
         for program, all_runs in runs.items():
             run = median(all_runs)

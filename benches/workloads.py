@@ -77,6 +77,7 @@ def documents(rng: Generator) -> pa.Table:
 WORKLOADS: dict[str, tuple[int, Callable[[Generator], pa.Table]]] = {
     "map_10m": (1, lambda r: points(map_like(r))),
     "map_1m": (1, lambda r: points(map_like(r)[:1_000_000])),
+    "map_next_1m": (1, lambda r: points(map_like(r)[1_000_000:2_000_000])),
     "uniform_3d": (2, lambda r: points(r.uniform(0, 1, (1_000_000, 3)))),
     "zipf_8d": (3, lambda r: points(zipf_clusters(r, 1_000_000, 8, 200, 100, (0.5, 3)))),
     "zipf_16d": (4, lambda r: points(zipf_clusters(r, 200_000, 16, 200, 100, (0.5, 3)))),

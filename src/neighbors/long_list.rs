@@ -10,6 +10,7 @@ use datafusion::error::Result;
 
 use super::found::Pairs;
 use super::search::{Limits, Request};
+use super::slices::whole;
 use super::sources::Sources;
 use crate::input::Places;
 use crate::lanes::{Lane, Mailbox, Topic};
@@ -29,7 +30,7 @@ pub(super) fn stream_list(
     most_pairs: usize,
     emit: impl FnMut(Pairs) -> Result<()>,
 ) -> Result<()> {
-    let (Sources { lane, search, .. }, slice) = (sources, Vec::from_iter(Some(query..query + 1)));
+    let (Sources { lane, search, .. }, slice) = (sources, whole(query..query + 1));
     let mut limits = search.limits.without_ties();
     if limits.k.is_some() {
         let radii = sources.search_wave(

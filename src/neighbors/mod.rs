@@ -10,7 +10,9 @@
 //!
 //! One *area* around a cell can stand in for many of its bounds; its support is every row inside.
 
+mod border;
 mod found;
+mod handover;
 mod initial;
 mod join;
 mod long_list;

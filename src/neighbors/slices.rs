@@ -22,6 +22,10 @@ const LEAST_ROWS: usize = 128;
 /// Runs of queries.
 pub(super) type Slice = Vec<Range<usize>>;
 
+pub(super) fn whole(run: Range<usize>) -> Slice {
+    Vec::from([run])
+}
+
 pub(super) fn queries_of(slice: &[Range<usize>]) -> impl Iterator<Item = usize> + Clone {
     slice.iter().cloned().flatten()
 }

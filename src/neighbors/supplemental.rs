@@ -4,11 +4,11 @@ use datafusion::error::Result;
 use serde::{Deserialize, Serialize};
 
 use super::found::Found;
-use super::initial::{arranged_queries, open_leaves};
+use super::handover::{arranged_queries, open_leaves};
 use super::long_list::stream_list;
 use super::output::Output;
 use super::search::Search;
-use super::slices::{Costs, Slice, Slicer};
+use super::slices::{Costs, Slice, Slicer, whole};
 use super::sources::{Sources, SupportRows};
 use crate::cells::{CellId, routed_queries};
 use crate::input::{Numbering, Role, Rows, UNMATCHED, scanned};
@@ -72,7 +72,7 @@ impl SupplementalSearch {
                 // The cell has no border, so the initial search passed it over.
                 None => {
                     lane.count(Counter::EarlyRows, queries.len());
-                    [Slice::new(), Vec::from_iter(Some(0..queries.len()))]
+                    [Slice::new(), whole(0..queries.len())]
                 }
             };
             self.emit_runs(sources, &queries, open)?;
@@ -106,7 +106,7 @@ impl SupplementalSearch {
                 let mut rank = 1;
                 stream_list(sources, &queries.places, query, slicer.most_pairs, |pairs| {
                     let found = Found { ends: vec![pairs.distances.len()], pairs };
-                    lane.emit(batches(std::slice::from_ref(&(query..query + 1)), &found, rank)?)?;
+                    lane.emit(batches(&whole(query..query + 1), &found, rank)?)?;
                     rank += found.len() as i64;
                     Ok(())
                 })?;

@@ -9,9 +9,9 @@ use pknn_kernels::Neighbors;
 use pknn_kernels::pivots::{SupportArea, Supported};
 use serde::{Deserialize, Serialize};
 
-use super::initial::{Bounds, bounds};
+use super::handover::{Bounds, bounds};
 use super::search::{Request, Search};
-use super::slices::{Costs, Slicer, queries_of};
+use super::slices::{Costs, Slicer, queries_of, whole};
 use crate::cells::{CellId, IndexedRows};
 use crate::input::Rows;
 use crate::lanes::{Counter, Lane, Mailbox, Step, Topic};
@@ -96,7 +96,7 @@ impl SendSupport {
         wanted: &mut BooleanBufferBuilder,
     ) -> Result<()> {
         let Search { limits, workspace, .. } = self.search;
-        let all = Vec::from_iter(Some(0..balls.radii.len()));
+        let all = whole(0..balls.radii.len());
         let mut slicer = Slicer::new(lane, workspace, limits, Costs::default(), all);
         let search = |slice: &[_], most_pairs| {
             let radii: Vec<_> = queries_of(slice).map(|ball| balls.radii[ball]).collect();
@@ -117,7 +117,7 @@ impl SendSupport {
             for ball in
                 slicer.review(wave, found.iter().map(|found| Some(found.as_ref()?.rows.len())))
             {
-                lane.compute(|| search(std::slice::from_ref(&(ball..ball + 1)), usize::MAX))?
+                lane.compute(|| search(&whole(ball..ball + 1), usize::MAX))?
                     .iter()
                     .for_each(&mut mark);
             }

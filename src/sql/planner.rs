@@ -4,6 +4,7 @@
 //! functions are planned as relations.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use datafusion::common::{DFSchema, Result, ScalarValue, TableReference, plan_err};
 use datafusion::datasource::{provider_as_source, source_as_provider};
@@ -84,7 +85,12 @@ impl Call<'_> {
         let given = bound.map(|(argument, expr)| Ok((argument.name, self.value(argument, expr)?)));
         let given = given.collect::<Result<_>>()?;
         let job = (self.signature.plan)(&Arguments::new(self.signature, given))?;
-        LogicalPlanBuilder::scan(function, provider_as_source(table_for(job)?), None)?.build()
+        // DataFusion takes scans of one name for the same rows, and would run one subquery for both.
+        static CALLS: AtomicU64 = AtomicU64::new(1);
+        let name = format!("{function}_{}", CALLS.fetch_add(1, Ordering::Relaxed));
+        LogicalPlanBuilder::scan(name, provider_as_source(table_for(job)?), None)?
+            .alias(function)?
+            .build()
     }
 
     fn value(&mut self, argument: &Argument, expr: &Expr) -> Result<Value> {

@@ -84,7 +84,7 @@ async fn columns_that_are_not_used_are_not_read() {
         &format!("EXPLAIN SELECT * FROM pknn('{path}', 1, features => ['x2'])"),
     )
     .await;
-    assert!(plan.text().contains("projection=[x2, id]"), "{}", plan.text());
+    assert!(plan.text().contains("projection=[id, x2]"), "{}", plan.text());
 }
 
 #[tokio::test]

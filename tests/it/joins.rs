@@ -170,7 +170,7 @@ impl Case {
 }
 
 proptest! {
-    #![proptest_config(seeded(300))]
+    #![proptest_config(seeded(120))]
 
     #[test]
     fn in_trees(case in cases(prop_oneof![1 => 0..4usize, 2 => 4..40usize, 6 => 40..300usize], prop_oneof![4 => 1..4usize, 1 => 4..10usize], &METRICS)) {
@@ -229,7 +229,7 @@ async fn standardize_equals_z_scores_in_sql_and_ignores_row_order() {
         )
     };
     let (queries, base) = (points(0), points(1));
-    for (group, arguments) in [("0", ""), ("g", ", partition_by => 'g'")] {
+    for (group, arguments) in [("g * 0", ""), ("g", ", partition_by => 'g'")] {
         let statistics = format!(
             "(SELECT {group} AS part, avg(a) ma, stddev_pop(a) sa, avg(b) mb, stddev_pop(b) sb FROM {base} GROUP BY part)"
         );

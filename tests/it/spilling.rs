@@ -77,7 +77,8 @@ async fn wide_string_ids() {
 
 #[tokio::test]
 async fn a_large_k() {
-    spilled(SMALL_LIMIT, "SELECT * FROM pknn(random_points(6000, 2), 200) WHERE id % 50 = 0").await;
+    spilled(SMALL_LIMIT, "SELECT * FROM pknn(random_points(30000, 2), 200) WHERE id % 500 = 0")
+        .await;
 }
 
 #[tokio::test]

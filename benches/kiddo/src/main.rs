@@ -1,7 +1,7 @@
-//! `kiddo-peer FILE K`: a self-join in kiddo's fastest form, for a file of `id, x0, x1, ...`.
+//! `kiddo-peer FILE K [QUERIES]`: a join in kiddo's fastest form, for a file of `id, x0, x1, ...`.
 //!
-//! Reading, building and querying are parallel, queries run in tree order, and results are summed
-//! without being stored. Prints the seconds, the pairs, and the sums of neighbour ids and distances.
+//! Reading, building and querying are parallel, queries run in spatial order, and results are
+//! summed without being stored. Prints the seconds, the pairs, and the sums of neighbour ids and distances.
 
 use std::error::Error;
 use std::fs::File;
@@ -18,14 +18,17 @@ type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let [path, k] = &args[..] else { return Err("usage: kiddo-peer FILE K".into()) };
+    let [path, k, rest @ ..] = &args[..] else {
+        return Err("usage: kiddo-peer FILE K [QUERIES]".into());
+    };
     let (k, started) = (k.parse()?, Instant::now());
     let (pairs, ids, distances) =
         match open(path)?.metadata().file_metadata().schema_descr().num_columns() - 1 {
-            2 => join::<2>(path, k)?,
-            3 => join::<3>(path, k)?,
-            8 => join::<8>(path, k)?,
-            16 => join::<16>(path, k)?,
+            2 => join::<2>(path, k, rest.first())?,
+            3 => join::<3>(path, k, rest.first())?,
+            8 => join::<8>(path, k, rest.first())?,
+            16 => join::<16>(path, k, rest.first())?,
+
             dims => return Err(format!("not built for {dims} dimensions").into()),
         };
     println!("{},{pairs},{ids},{distances}", started.elapsed().as_secs_f64());
@@ -60,15 +63,38 @@ fn read<const DIMS: usize>(path: &str) -> Result<Vec<[f64; DIMS]>> {
     Ok(points)
 }
 
-fn join<const DIMS: usize>(path: &str, k: usize) -> Result<(u64, u64, f64)> {
+/// Along a Z-curve, so that a query finds in cache what the last one read.
+fn in_spatial_order<const DIMS: usize>(points: Vec<[f64; DIMS]>) -> Vec<(u32, [f64; DIMS])> {
+    let (low, high) = points
+        .as_flattened()
+        .iter()
+        .fold((f64::MAX, f64::MIN), |(low, high), &x| (x.min(low), x.max(high)));
+    let key = |point: [f64; DIMS]| {
+        let steps = point.map(|x| ((x - low) / (high - low) * f64::from(u32::MAX)) as u32);
+        (0..32).fold(0, |key, bit| key << 1 | (steps[bit % DIMS] >> (31 - bit / DIMS) & 1))
+    };
+    let mut keyed: Vec<_> = points.into_par_iter().map(|point| (key(point), point)).collect();
+    keyed.par_sort_unstable_by_key(|&(key, _)| key);
+    keyed
+}
+
+fn join<const DIMS: usize>(
+    path: &str,
+    k: usize,
+    queries: Option<&String>,
+) -> Result<(u64, u64, f64)> {
     let tree = ImmutableKdTree::<f64, DIMS>::new_from_slice_parallel(&read(path)?)
         .map_err(|error| format!("{error:?}"))?;
-    let queries: Vec<(u32, [f64; DIMS])> = tree.iter().collect();
-    let with_self = NonZero::<usize>::MIN.saturating_add(k);
+    let is_self_join = queries.is_none();
+    let queries = match queries {
+        Some(path) => in_spatial_order(read(path)?),
+        None => tree.iter().collect(),
+    };
+    let with_self = NonZero::new(k + usize::from(is_self_join)).ok_or("k is 0")?;
     let add = |a: (u64, u64, f64), b: (u64, u64, f64)| (a.0 + b.0, a.1 + b.1, a.2 + b.2);
     let sums = queries.par_iter().map(|(id, point)| {
         let found = tree.query(point).nearest_n::<SquaredEuclidean<f64>>(with_self).execute();
-        let others = found.iter().filter(|neighbor| neighbor.item != *id).take(k);
+        let others = found.iter().filter(|neighbor| !is_self_join || neighbor.item != *id).take(k);
         others
             .map(|neighbor| (1, u64::from(neighbor.item), neighbor.distance.sqrt()))
             .fold((0, 0, 0.0), add)
