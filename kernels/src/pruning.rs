@@ -3,11 +3,18 @@
 //! Both depend on the data's own dimension, which may be far below its number of columns. It shows
 //! in how fast the distances to a row's first, second and later neighbours grow.
 
+use std::ops::RangeInclusive;
+
 use crate::points::squared_distance;
 use crate::{Kernel, Metric, Points};
 
-const PROBES: usize = 32;
+/// Narrow rows afford more probes, whose estimate is steadier.
+const PROBED_VALUES: usize = 4096;
+const PROBES: RangeInclusive<usize> = 32..=128;
 const NEIGHBORS: usize = 8;
+/// In one dimension, a quarter of all [`growth_at`] values lie below this: the lower quartile of a
+/// gamma distribution of shape `NEIGHBORS - 1`. In d dimensions they are d times smaller.
+const LOWER_QUARTILE: f64 = 5.08;
 /// Above this dimension most rows lie near a boundary, so cells cost more than they save.
 const MAX_FOR_CELLS: f64 = 4.5;
 /// Above this a tree opens so many leaves that plain products are faster.
@@ -33,13 +40,14 @@ impl Pruning {
     /// `sample` is in random order.
     pub fn of(sample: Points) -> Self {
         let sample = sample.slice(0..sample.len().min(Self::SAMPLE_ROWS));
-        let probes = sample.rows().take(PROBES);
-        let mut estimates: Vec<f64> =
-            probes.filter_map(|probe| dimension_at(probe, sample)).collect();
-        // A probe in a cluster too small for the sample sees a jump, not a growth.
-        estimates.sort_by(f64::total_cmp);
-        let median = estimates.get(estimates.len() / 2).copied().unwrap_or(0.0);
-        Self { axes: sample.dims(), dimension: median.min(sample.dims() as f64) }
+        let probes = (PROBED_VALUES / sample.dims()).clamp(*PROBES.start(), *PROBES.end());
+        let probes = sample.rows().take(probes);
+        let mut growths: Vec<f64> = probes.filter_map(|probe| growth_at(probe, sample)).collect();
+        // Not the median: a probe in a cluster too small for the sample sees a jump, not a growth.
+        growths.sort_by(f64::total_cmp);
+        let dimension =
+            growths.get(growths.len() / 4).map_or(0.0, |growth| LOWER_QUARTILE / growth);
+        Self { axes: sample.dims(), dimension: dimension.min(sample.dims() as f64) }
     }
 
     pub fn suits_cells(self) -> bool {
@@ -52,14 +60,13 @@ impl Pruning {
     }
 }
 
-/// Levina and Bickel's maximum-likelihood estimate.
-fn dimension_at(probe: &[f64], sample: Points) -> Option<f64> {
+/// The sum in Levina and Bickel's estimate of a dimension.
+fn growth_at(probe: &[f64], sample: Points) -> Option<f64> {
     let squares = sample.rows().map(|row| squared_distance(probe, row));
     let mut squares: Vec<f64> = squares.filter(|&square| square > 0.0).collect();
     if squares.len() < NEIGHBORS {
         return None;
     }
     let (nearer, last, _) = squares.select_nth_unstable_by(NEIGHBORS - 1, f64::total_cmp);
-    let logs: f64 = nearer.iter().map(|square| libm::log(*last / square) / 2.0).sum();
-    Some((NEIGHBORS - 2) as f64 / logs)
+    Some(nearer.iter().map(|square| libm::log(*last / square) / 2.0).sum())
 }

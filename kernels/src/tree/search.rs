@@ -30,6 +30,11 @@ impl Tree<'_> {
         match (self.metric, self.points.dims()) {
             (Metric::Euclidean, 2) => compiled_for!(Euclidean, 2),
             (Metric::Euclidean, 3) => compiled_for!(Euclidean, 3),
+            (Metric::Euclidean, 4) => compiled_for!(Euclidean, 4),
+            (Metric::Euclidean, 5) => compiled_for!(Euclidean, 5),
+            (Metric::Euclidean, 6) => compiled_for!(Euclidean, 6),
+            (Metric::Euclidean, 7) => compiled_for!(Euclidean, 7),
+            (Metric::Euclidean, 8) => compiled_for!(Euclidean, 8),
             (Metric::Euclidean, _) => compiled_for!(Euclidean, 0),
             (Metric::Manhattan, _) => compiled_for!(Manhattan, 0),
             (Metric::Chebyshev, _) => compiled_for!(Chebyshev, 0),
