@@ -161,28 +161,34 @@ impl Border<'_> {
     ) -> Result<Crossings> {
         let search = self.search;
         let (metric, mut crossings) = (search.directory.metric, Crossings::default());
-        let (mut scratch, mut previous, mut previous_key, mut crosses) =
-            (Vec::new(), Vec::new(), &[][..], false);
+        let (stored, mut scratch, mut earlier) = (places.stored(metric), Vec::new(), Vec::new());
+        let (mut crosses, mut last_query) = (false, None);
         for (query, radius) in
             queries_of(slice).zip(self.radii(places, slice, search.is_self_join)?)
         {
-            let center = places.stored(metric).row(query, &mut scratch);
-            // Copies of a location have the same bound, so one serves a run of them.
-            if center != previous || places.key(query) != previous_key {
-                center.clone_into(&mut previous);
-                previous_key = places.key(query);
+            let center = stored.row(query, &mut scratch);
+            // Copies of a location have the same bound, so the first serves a run of them, even
+            // from another slice.
+            let original = query.checked_sub(1).filter(|&before| {
+                stored.row(before, &mut earlier) == center
+                    && places.key(before) == places.key(query)
+            });
+            if original.is_none() || original != last_query {
                 let mut crossed =
                     self.surroundings.crossed(center, metric.reach(radius)).peekable();
                 crosses = crossed.peek().is_some();
-                // An area would bring in every copy of a location, where a bound brings k.
-                if crosses && 0.0 < radius && radius <= largest_covered {
-                    crossings.covered.push((query, radius));
-                } else {
-                    crossings
+                match original {
+                    Some(_) => {}
+                    // An area would bring in every copy of a location, where a bound brings k.
+                    None if crosses && 0.0 < radius && radius <= largest_covered => {
+                        crossings.covered.push((query, radius));
+                    }
+                    None => crossings
                         .bounds
-                        .extend(crossed.map(|other| (CellId(other), query as u32, radius)));
+                        .extend(crossed.map(|other| (CellId(other), query as u32, radius))),
                 }
             }
+            last_query = Some(query);
             if crosses {
                 crossings.queries.push(query);
             }

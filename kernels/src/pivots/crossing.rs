@@ -87,6 +87,9 @@ impl<'a> Surroundings<'a> {
         home_squared: f64,
         other: &OtherCell,
     ) -> bool {
+        if other.separation == 0.0 {
+            return false;
+        }
         let other_squared = squared_distance(center, other.shape.pivot);
         let farthest = other_squared.sqrt() + radius * self.stretch;
         let slack = rounding(self.home_pivot.len()) * farthest * farthest + UNDERFLOW * UNDERFLOW;
