@@ -114,6 +114,7 @@ def compare_searches() -> None:
     draw(axes, x, results, "µs")
     axes.set(xlabel="dims", ylabel="µs for each row", xscale="log")
     axes.set_xticks(x, list(map(str, CELL_DIMS)))
+    axes.set_xticks([], minor=True)
     axes.legend()
     figure.savefig(PLOTS / "searches.png", dpi=80)
 
