@@ -43,9 +43,13 @@ pub fn register(ctx: &SessionContext) -> Result<()> {
     }
     let builder = SessionStateBuilder::new_from_existing(state).with_session_id(ctx.session_id());
     *ctx.state_ref().write() = builder.with_physical_optimizer_rule(rule).build();
-    pknn_udfs::scalar_functions()
-        .into_iter()
-        .for_each(|function| ctx.register_udf(function.as_ref().clone()));
+    register_scalars(ctx);
     ctx.register_udtf(sql::OPEN_INPUT, Arc::new(sql::OpenInput));
     ctx.register_relation_planner(Arc::new(sql::FunctionPlanner))
+}
+
+fn register_scalars(ctx: &SessionContext) {
+    for function in pknn_udfs::scalar_functions() {
+        ctx.register_udf(Arc::unwrap_or_clone(function));
+    }
 }

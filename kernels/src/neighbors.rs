@@ -47,7 +47,7 @@ impl Queries<'_> {
 }
 
 /// Which of the rows within its radius a query gets.
-#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Wanted {
     /// The nearest so many, at least 1; `usize::MAX` for all.
     pub k: usize,

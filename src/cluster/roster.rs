@@ -112,9 +112,7 @@ impl Workers for Roster {
         /// Has a worker's functions, and none that a host added.
         static PLAIN: LazyLock<Arc<TaskContext>> = LazyLock::new(|| {
             let ctx = SessionContext::new();
-            pknn_udfs::scalar_functions()
-                .into_iter()
-                .for_each(|function| ctx.register_udf(function.as_ref().clone()));
+            crate::register_scalars(&ctx);
             ctx.task_ctx()
         });
         let time_zone = |config: &SessionConfig| config.options().execution.time_zone.clone();

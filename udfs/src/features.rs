@@ -25,14 +25,6 @@ impl Features {
         }
     }
 
-    /// The column that holds an axis.
-    pub fn column_of(&self, axis: usize) -> usize {
-        match self {
-            Self::Scalars(columns) => columns[axis],
-            Self::Vector(column) => *column,
-        }
-    }
-
     /// Whether float32 holds every value exactly.
     pub fn fit_float32(&self, fields: &Fields) -> bool {
         use DataType::*;
@@ -44,7 +36,7 @@ impl Features {
 
     /// Unless only the rows can tell.
     pub(crate) fn dims(&self, fields: &Fields) -> Option<usize> {
-        match (self, fields[self.column_of(0)].data_type()) {
+        match (self, fields[self.columns()[0]].data_type()) {
             (Self::Scalars(columns), _) => Some(columns.len()),
             (_, &DataType::FixedSizeList(_, size)) => usize::try_from(size).ok(),
             _ => None,

@@ -87,6 +87,7 @@ impl<'a> Surroundings<'a> {
         home_squared: f64,
         other: &OtherCell,
     ) -> bool {
+        // Parts of one cell share a pivot, so no hyperplane lies between them.
         if other.separation == 0.0 {
             return false;
         }

@@ -1,7 +1,5 @@
 //! Ways to choose pivots from a sample.
 
-use serde::{Deserialize, Serialize};
-
 use super::Pivots;
 use super::balanced::{balanced_pivots, k_means};
 use crate::Points;
@@ -10,7 +8,7 @@ use crate::points::{EMPTY_SIDE, enclose, squared_distance};
 /// Bounds the time of `sparse`, which compares every pivot with every row that it considers.
 const SPARSE_ROWS_PER_PIVOT: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Strategy {
     /// Cells of about equal size.
     Balanced,

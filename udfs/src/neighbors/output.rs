@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Result, plan_err};
-use serde::{Deserialize, Serialize};
 
 use crate::columns::mark_added;
 use crate::rows::{BASE, QUERIES};
 use crate::{Arguments, Side};
 
 /// Where a result column's values come from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     /// One of the row's columns, or else its id.
     Query(Option<usize>),
