@@ -17,7 +17,7 @@ pub mod tree;
 
 pub use index::{Arrangement, Base, Index, Kernel};
 pub use metric::{Metric, normalize};
-pub use neighbors::{IdOrder, Neighbors, Queries, TooManyPairs, Wanted};
+pub use neighbors::{IdOrder, Neighbors, Queries, TooManyPairs, Wanted, lists_ending_at};
 pub use points::{BoundingBox, MAX_MAGNITUDE, Points, take_rows};
 pub use pruning::Pruning;
 pub use scaling::Scaling;

@@ -121,7 +121,7 @@ impl Neighbors {
 
     /// The positions of each query's list.
     pub fn lists(&self) -> impl Iterator<Item = Range<usize>> {
-        self.ends.iter().scan(0, |start, &end| Some(std::mem::replace(start, end)..end))
+        lists_ending_at(&self.ends)
     }
 
     #[inline(always)]
@@ -151,4 +151,10 @@ impl Neighbors {
     pub fn push_empty(&mut self, queries: usize) {
         self.ends.resize(self.ends.len() + queries, self.rows.len());
     }
+}
+
+/// The range of each list, where one follows another.
+#[inline]
+pub fn lists_ending_at(ends: &[usize]) -> impl Iterator<Item = Range<usize>> {
+    ends.iter().scan(0, |start, &end| Some(std::mem::replace(start, end)..end))
 }

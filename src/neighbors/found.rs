@@ -8,7 +8,7 @@ use arrow::buffer::ScalarBuffer;
 use arrow::compute::interleave;
 use arrow::datatypes::Float64Type;
 use datafusion::error::Result;
-use pknn_kernels::Neighbors;
+use pknn_kernels::{Neighbors, lists_ending_at};
 
 use super::search::Limits;
 use crate::input::Labels;
@@ -79,7 +79,7 @@ impl Found {
     }
 
     pub fn lists(&self) -> impl Iterator<Item = Range<usize>> {
-        self.ends.iter().scan(0, |start, &end| Some(std::mem::replace(start, end)..end))
+        lists_ending_at(&self.ends)
     }
 
     pub fn radii(&self, limits: Limits) -> Vec<f64> {
