@@ -1,11 +1,22 @@
 #!/usr/bin/env python3
-"""Time and peak memory under --memory-limit, against the bound of 1.25 x the limit + 150 MB."""
+"""Time and peak memory under --memory-limit, against the bound of 1.25 x the limit + 150 MB.
+
+Arguments choose the functions to run; the default is all.
+"""
+
+import sys
 
 from measure import all_cores, build_pknn, measure, median
 
 PILE = "CASE WHEN id % 10 < 3 THEN 500 ELSE {0} END AS {0}"
 WIDE_ID = "lpad(CAST(id AS TEXT), 500, '0') AS id"
 
+# The aggregates that consume each function's result.
+TOTALS = {
+    "pknn": "max(id), max(neighbor_id), sum(rank), sum(distance)",
+    "lof": "max(id), sum(x0), sum(x1), sum(k_distance), sum(lrd), sum(lof)",
+    "dbscan": "max(id), sum(x0), sum(x1), max(cluster_id), bool_or(is_core)",
+}
 # name, rows, limit in MiB, call with {} for the points
 CASES = [
     ("in memory", 10_000_000, None, "pknn({}, 5)"),
@@ -20,6 +31,9 @@ CASES = [
     ("`pivots => 1`", 10_000_000, 128, "pknn({}, 5, pivots => 1)"),
     ("500-byte ids", 1_000_000, 128, f"pknn((SELECT {WIDE_ID}, x0, x1 FROM {{}}), 5)"),
     ("k = 1,000", 100_000, 128, "pknn({}, 1000)"),
+    ("`lof`, k = 20", 50_000_000, 1024, "lof({}, 20)"),
+    ("`dbscan`, eps 0.02", 50_000_000, 1024, "dbscan({}, 0.02, min_samples => 10)"),
+    ("`dbscan`, a cluster for each row", 10_000_000, 128, "dbscan({}, 0, min_samples => 1)"),
 ]
 
 
@@ -28,8 +42,10 @@ def main() -> None:
     print("| Case | Rows | Limit, MiB | Seconds | ns a row | Peak MiB | Bound, MiB |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name, rows, limit, call in CASES:
-        call = call.format(f"random_points({rows}, 2)")
-        query = f"SELECT max(id), max(neighbor_id), sum(rank), sum(distance) FROM {call}"
+        function = call.partition("(")[0]
+        if function not in (sys.argv[1:] or TOTALS):
+            continue
+        query = f"SELECT {TOTALS[function]} FROM {call.format(f'random_points({rows}, 2)')}"
         command = [
             pknn,
             "--quiet",

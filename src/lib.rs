@@ -1,4 +1,5 @@
-//! Exact nearest-neighbour joins as SQL table functions for Apache DataFusion.
+//! Exact nearest-neighbour joins, outlier scores and clustering as SQL table functions for
+//! Apache DataFusion.
 //!
 //! ```no_run
 //! # async fn example() -> pknn::datafusion::error::Result<()> {
@@ -12,12 +13,15 @@
 mod cells;
 mod cluster;
 mod copy;
+mod density;
 mod input;
 mod lanes;
 mod neighbors;
 mod operator;
+mod per_row;
 mod random_points;
 mod rewrite;
+mod search;
 mod sql;
 
 use std::sync::Arc;

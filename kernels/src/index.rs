@@ -85,13 +85,24 @@ impl Index {
             return Ok(());
         }
         match &self.0 {
-            Structure::Tree { widened, boxes } => {
-                let values = widened.as_deref().map_or_else(|| base.rows.widen(), Cow::from);
-                let Base { ids, metric, instructions, .. } = base;
-                let points = Points::new(&values, base.rows.dims());
-                Tree { points, boxes, ids, metric, instructions }.search(queries, wanted, out)
-            }
             Structure::Blocks(blocks) => blocks.search(base, queries, wanted, out),
+            Structure::Tree { .. } => {
+                self.with_tree(base, |tree| tree.search(queries, wanted, out)).unwrap_or(Ok(()))
+            }
         }
+    }
+
+    /// Gives none if it is not a tree.
+    pub(crate) fn with_tree<T>(&self, base: Base, work: impl FnOnce(Tree) -> T) -> Option<T> {
+        let Structure::Tree { widened, boxes } = &self.0 else { return None };
+        let values = widened.as_deref().map_or_else(|| base.rows.widen(), Cow::from);
+        let Base { ids, metric, instructions, .. } = base;
+        Some(work(Tree {
+            points: Points::new(&values, base.rows.dims()),
+            boxes,
+            ids,
+            metric,
+            instructions,
+        }))
     }
 }

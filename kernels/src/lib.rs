@@ -1,6 +1,7 @@
 //! How pknn computes, on plain slices. Internal to `pknn`: nothing here is a stable interface.
 
 mod blocks;
+pub mod density;
 mod index;
 mod metric;
 mod neighbors;

@@ -138,6 +138,18 @@ impl Margin {
         estimate * self.factor + self.term
     }
 
+    /// A row whose estimate is below this has a reported distance of at most `distance`.
+    #[inline(always)]
+    pub fn within_distance(self, distance: f64) -> f64 {
+        let estimate = match self.metric {
+            Metric::Euclidean => distance * distance,
+            Metric::Manhattan | Metric::Chebyshev => distance,
+            Metric::Cosine => 2.0 * distance,
+            Metric::Haversine => sphere::exact_chord(distance).powi(2),
+        };
+        (estimate - self.term) / self.factor
+    }
+
     /// A row whose estimate reaches this has a reported distance above `distance`.
     #[inline(always)]
     pub fn beyond_distance(self, distance: f64) -> f64 {

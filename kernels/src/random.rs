@@ -11,6 +11,21 @@ pub fn hash(key: u64, value: u64) -> u64 {
     x ^ (x >> 31)
 }
 
+/// The same on every machine, which DataFusion's hashes do not promise.
+pub fn hash_bytes(bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks();
+    let rest = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    words.iter().fold(hash(0, rest), |state, &word| hash(state, u64::from_le_bytes(word)))
+}
+
+/// Equal for equal rows, whatever the signs of their zeros.
+#[inline]
+pub fn hash_row(row: &[f64]) -> u64 {
+    row.iter()
+        .zip(0..)
+        .fold(0, |sum: u64, (x, axis)| sum.wrapping_add(hash((x + 0.0).to_bits(), axis)))
+}
+
 /// The draws that belong to one thing, such as a row.
 pub struct Draws {
     key: u64,

@@ -59,6 +59,11 @@ pub(crate) fn chord(distance: f64) -> f64 {
     const SHORT: f64 = 0.003;
     match distance / (2.0 * RADIUS) {
         half if half < SHORT || half == f64::INFINITY => 2.0 * half,
-        half => 2.0 * libm::sin(half.min(FRAC_PI_2)),
+        _ => exact_chord(distance),
     }
+}
+
+#[inline(always)]
+pub(crate) fn exact_chord(distance: f64) -> f64 {
+    2.0 * libm::sin((distance / (2.0 * RADIUS)).min(FRAC_PI_2))
 }

@@ -1,17 +1,15 @@
 //! Rows in the order that an index needs: group by group, and within a group as the kernel likes.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow::array::{ArrayRef, UInt32Array};
 use arrow::buffer::ScalarBuffer;
-use arrow::datatypes::UInt32Type;
+
 use datafusion::error::Result;
 use pknn_kernels::tree::LEAF;
 use pknn_kernels::{Kernel, Metric};
 
 use crate::input::{Places, Rows};
-use crate::lanes::{Block, Columns};
+use crate::lanes::block;
 
 /// A smaller group is always a tree, which is so cheap to open that it is not kept open.
 pub(super) const LARGE_GROUP_ROWS: usize = 256;
@@ -95,18 +93,4 @@ fn group_order(places: &Places) -> Vec<u32> {
     rows.into_iter().map(|(_, row)| row).collect()
 }
 
-impl Block for Arranged {
-    fn columns(&self) -> Vec<ArrayRef> {
-        let ends = [&self.group_ends, &self.block_ends]
-            .map(|ends| Arc::new(UInt32Array::new(ends.clone(), None)) as ArrayRef);
-        ends.into_iter().chain(self.rows.columns()).collect()
-    }
-
-    fn from_columns(columns: &mut Columns) -> Result<Self> {
-        Ok(Self {
-            group_ends: columns.values::<UInt32Type>()?,
-            block_ends: columns.values::<UInt32Type>()?,
-            rows: Rows::from_columns(columns)?,
-        })
-    }
-}
+block!(Arranged { group_ends, block_ends, rows });

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use arrow::array::DynComparator;
 use datafusion::error::Result;
+use pknn_kernels::density::{Forest, Linking, Members};
 use pknn_kernels::tree::Boxes;
 use pknn_kernels::{
     Base, Index, InstructionSet, Metric, Neighbors, Points, Queries, TooManyPairs, Wanted,
@@ -12,6 +13,13 @@ use pknn_kernels::{
 
 use super::arranged::{Arranged, LARGE_GROUP_ROWS};
 use crate::input::{Places, Rows};
+use crate::lanes::{Counter, Lane};
+
+/// How many queries to widen, between checks for cancellation.
+pub(crate) fn queries_at_once(dims: usize) -> usize {
+    const VALUES: usize = 256 << 10;
+    (VALUES / dims).next_power_of_two().clamp(32, 256)
+}
 
 pub(crate) struct IndexedRows {
     pub arranged: Arranged,
@@ -71,57 +79,108 @@ impl IndexedRows {
         wanted: Wanted,
         out: &mut Neighbors,
     ) -> Result<(), TooManyPairs> {
-        let (stored, mut start) = (asked.places.stored(self.metric), asked.rows.start);
-        while start < asked.rows.end {
-            let (group, end) = if asked.is_own {
-                let group = self.arranged.group_around(start);
-                (Some(group.clone()), group.end.min(asked.rows.end))
-            } else {
-                (
-                    self.arranged.group_with(asked.places.key(start)),
-                    asked.places.run_end(start..asked.rows.end),
-                )
+        for (run, group) in self.runs(asked.clone()) {
+            let (known, Some(group)) = (out.rows.len(), group) else {
+                out.push_empty(run.len());
+                continue;
             };
-            match group {
-                None => out.push_empty(end - start),
-                Some(group) => {
-                    let values = stored.slice(start..end).widen();
-                    let queries = Queries {
-                        points: Points::new(&values, stored.dims()),
-                        radii: asked
-                            .radii
-                            .map(|radii| &radii[start - asked.rows.start..end - asked.rows.start]),
-                        first_own_row: asked.is_own.then(|| start - group.start),
-                    };
-                    self.search_group(group, queries, wanted, out)?;
-                }
+            self.ask(&asked, run, &group, |index, base, queries| {
+                index.search(base, queries, wanted, out)
+            })?;
+            if group.start > 0 {
+                out.rows[known..].iter_mut().for_each(|row| *row += group.start as u32);
             }
-            start = end;
         }
         Ok(())
     }
 
-    fn search_group(
+    /// As [`Index::count`], within each query's group.
+    pub fn count(&self, asked: Asked, weights: &[u32], eps: f64, lacking: &mut [u32]) -> u64 {
+        let count = |(run, group): (Range<usize>, Option<Range<usize>>)| {
+            let (lacking, group) =
+                (&mut lacking[run.start - asked.rows.start..][..run.len()], group?);
+            Some(self.ask(&asked, run, &group, |index, base, queries| {
+                index.count(base, &weights[group.clone()], queries, eps, lacking)
+            }))
+        };
+        self.runs(asked.clone()).filter_map(count).sum()
+    }
+
+    /// As [`Linking::link`], within each group.
+    pub fn link(
         &self,
-        group: Range<usize>,
-        queries: Queries,
-        wanted: Wanted,
-        out: &mut Neighbors,
-    ) -> Result<(), TooManyPairs> {
-        let (start, known) = (group.start, out.rows.len());
+        lane: &Lane,
+        eps: f64,
+        forest: &Forest,
+        elements: &[u32],
+        others: Option<(&Places, &[u32])>,
+    ) -> Result<()> {
+        let is_cancelled = &|| lane.check_cancelled().is_err();
+        let linking = Linking { eps, forest, is_cancelled, distances_computed: 0.into() };
+        let places = others.map_or(&self.rows().places, |(places, _)| places);
+        let asked = Asked { places, rows: 0..places.len(), radii: None, is_own: others.is_none() };
+        lane.compute(|| {
+            for (run, group) in self.runs(asked).filter_map(|(run, group)| Some((run, group?))) {
+                let others = others.map(|(_, elements)| Members {
+                    rows: places.stored(self.metric).slice(run.clone()),
+                    elements: &elements[run],
+                });
+                self.with_index(&group, |index, base| {
+                    linking.link(index, base, &elements[group.clone()], others)
+                });
+            }
+            lane.check_cancelled()
+        })?;
+        lane.count(Counter::DistancesComputed, linking.distances_computed.into_inner() as usize);
+        Ok(())
+    }
+
+    /// Each run of queries of one group, with that group's rows here.
+    fn runs(&self, asked: Asked) -> impl Iterator<Item = (Range<usize>, Option<Range<usize>>)> {
+        let Asked { places, mut rows, is_own, .. } = asked;
+        std::iter::from_fn(move || {
+            let start = rows.clone().next()?;
+            let group = if is_own {
+                Some(self.arranged.group_around(start))
+            } else {
+                self.arranged.group_with(places.key(start))
+            };
+            rows.start = match &group {
+                Some(group) if is_own => group.end.min(rows.end),
+                _ => places.run_end(rows.clone()),
+            };
+            Some((start..rows.start, group))
+        })
+    }
+
+    fn ask<T>(
+        &self,
+        asked: &Asked,
+        run: Range<usize>,
+        group: &Range<usize>,
+        work: impl FnOnce(&Index, Base, Queries) -> T,
+    ) -> T {
+        let stored = asked.places.stored(self.metric).slice(run.clone());
+        let values = stored.widen();
+        let queries = Queries {
+            points: Points::new(&values, stored.dims()),
+            radii: asked.radii.map(|radii| &radii[run.start - asked.rows.start..][..run.len()]),
+            first_own_row: asked.is_own.then(|| run.start - group.start),
+        };
+        self.with_index(group, |index, base| work(index, base, queries))
+    }
+
+    fn with_index<T>(&self, group: &Range<usize>, work: impl FnOnce(&Index, Base) -> T) -> T {
+        let start = group.start;
         let base = Base {
-            rows: self.rows().places.stored(self.metric).slice(group),
+            rows: self.rows().places.stored(self.metric).slice(group.clone()),
             ids: &|a, b| (self.id_order)(start + a, start + b),
             metric: self.metric,
             instructions: InstructionSet::best(),
         };
         match self.indexes.get(&start) {
-            Some(index) => index.search(base, queries, wanted, out)?,
-            None => Index::open(base.rows, &[]).search(base, queries, wanted, out)?,
+            Some(index) => work(index, base),
+            None => work(&Index::open(base.rows, &[]), base),
         }
-        if start > 0 {
-            out.rows[known..].iter_mut().for_each(|row| *row += start as u32);
-        }
-        Ok(())
     }
 }

@@ -18,7 +18,7 @@ use pknn_kernels::Pruning;
 
 pub(crate) use arranged::Arranged;
 pub(crate) use directory::{CellId, Directory};
-pub(crate) use indexed::{Asked, IndexedRows};
+pub(crate) use indexed::{Asked, IndexedRows, queries_at_once};
 pub(crate) use route::Route;
 pub(crate) use route_queries::{RouteQueries, routed_queries};
 pub(crate) use sample::Sample;
@@ -28,7 +28,7 @@ pub(crate) use split::Split;
 use self::atlas::Atlas;
 use self::sizing::{Cut, Machine, comfortable};
 use crate::input::Loaded;
-use crate::lanes::{Head, LaneId, Step, StepDecoder, Workspace, decoder};
+use crate::lanes::{Counter, Head, LaneId, Step, StepDecoder, Workspace, decoder};
 
 pub(crate) const STEPS: &[StepDecoder] =
     &[decoder::<Sample>(), decoder::<Route>(), decoder::<Split>(), decoder::<RouteQueries>()];
@@ -72,6 +72,7 @@ pub(crate) async fn make_cells(
     if directory.heaviest() > workspace.cell_bytes() as u64 {
         directory = Split::oversized(head, directory, workspace).await?;
     }
+    head.count(Route::NAME, Counter::Cells, directory.cell_count() as u64);
     let enough = comfortable(directory.heaviest(), queries).min(workspace);
     let workspace = head.claim(enough, demand.least_workspace, &demand.purpose).await?;
     Ok((Arc::new(directory), workspace))

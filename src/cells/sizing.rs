@@ -2,7 +2,7 @@
 
 use pknn_kernels::pivots::Strategy;
 use pknn_kernels::{Metric, Pruning};
-use pknn_udfs::neighbors::MAX_PIVOTS;
+use pknn_udfs::MAX_PIVOTS;
 
 use crate::input::{Loaded, Totals};
 use crate::lanes::Workspace;

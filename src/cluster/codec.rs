@@ -11,11 +11,15 @@ use serde::{Deserialize, Serialize};
 use crate::copy::StageExec;
 use crate::lanes::{LaneOperator, StepDecoder, from_bytes, to_bytes};
 use crate::random_points::{RandomPoints, RandomPointsExec};
-use crate::{cells, input, neighbors};
+use crate::{cells, density, input, neighbors, search};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-const STEPS: &[&[StepDecoder]] = &[input::STEPS, cells::STEPS, neighbors::STEPS];
+fn steps() -> Vec<StepDecoder> {
+    [&[input::STEPS, cells::STEPS, search::STEPS, neighbors::STEPS], density::STEPS]
+        .concat()
+        .concat()
+}
 
 #[derive(Serialize, Deserialize)]
 enum Operator {
@@ -55,9 +59,7 @@ impl PhysicalExtensionCodec for Codec {
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Plan> {
         match (from_bytes(bytes)?, children) {
-            (Operator::Lane(operator), _) => {
-                operator.into_plan(children, &STEPS.concat(), context, self)
-            }
+            (Operator::Lane(operator), _) => operator.into_plan(children, &steps(), context, self),
             (Operator::RandomPoints(settings), _) => {
                 Ok(Arc::new(RandomPointsExec::try_new(settings)?))
             }

@@ -8,7 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
 use arrow::row::{RowConverter, SortField};
 use datafusion::error::Result;
-use pknn_kernels::random::hash;
+use pknn_kernels::random::hash_bytes;
 
 /// A key is a hash of the values, and then the values, so that collisions do no harm.
 pub(super) fn group_keys(columns: Vec<ArrayRef>) -> Result<LargeBinaryArray> {
@@ -23,13 +23,6 @@ pub(super) fn group_keys(columns: Vec<ArrayRef>) -> Result<LargeBinaryArray> {
         keys.extend_from_slice(row.as_ref());
     }
     Ok(LargeBinaryArray::try_new(offsets, keys.into(), None)?)
-}
-
-/// The same on every machine, which DataFusion's hashes do not promise.
-fn hash_bytes(bytes: &[u8]) -> u64 {
-    let (words, rest) = bytes.as_chunks();
-    let rest = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
-    words.iter().fold(hash(0, rest), |state, &word| hash(state, u64::from_le_bytes(word)))
 }
 
 fn with_one_zero_and_nan(column: ArrayRef) -> Result<ArrayRef> {

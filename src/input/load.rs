@@ -1,10 +1,11 @@
 //! Loads a function's inputs into the lanes.
 
 use datafusion::common::{Result, exec_err};
+use serde::{Deserialize, Serialize};
 
 use super::intake::Totals;
-use super::{Numbering, Scan, Source, Standardize};
-use crate::lanes::Head;
+use super::{Labels, Numbering, Role, Scan, Source, Standardize, UNMATCHED, scanned};
+use crate::lanes::{Head, Lane};
 
 /// What the lanes hold of one input.
 pub(crate) struct Loaded {
@@ -13,6 +14,32 @@ pub(crate) struct Loaded {
     pub dims: Option<usize>,
     /// Present if the rows' numbers are provisional.
     pub numbering: Option<Numbering>,
+}
+
+/// The queries that reached no cell: unusable ones, those of a group that the base lacks, and all
+/// of them if no cells were made.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Leftovers {
+    role: Role,
+    numbering: Option<Numbering>,
+}
+
+impl Leftovers {
+    pub fn new(base: &Loaded, queries: Option<&Loaded>) -> Self {
+        let role = if queries.is_some() { Role::Queries } else { Role::Base };
+        Self { role, numbering: queries.unwrap_or(base).numbering.clone() }
+    }
+
+    pub fn drain(&self, lane: &Lane) -> impl Iterator<Item = Result<Labels>> {
+        let unrouted = lane.drain(scanned(self.role)).map(|rows| Ok(rows?.labels));
+        lane.drain(UNMATCHED).chain(unrouted).map(|labels| {
+            let mut labels = labels?;
+            if let Some(numbering) = &self.numbering {
+                numbering.finish(&mut labels);
+            }
+            Ok(labels)
+        })
+    }
 }
 
 pub(crate) async fn load(
@@ -29,9 +56,9 @@ pub(crate) async fn load(
     if let (Some(asked), Some(held)) = (asked.as_ref().and_then(|asked| asked.dims), held.dims)
         && asked != held
     {
-        return exec_err!(
-            "{function}: the queries have {asked} dimensions, but the base has {held}."
-        );
+        let (first, second) =
+            (&queries.unwrap_or(base).reading.layout.table, &base.reading.layout.table);
+        return exec_err!("{function}: {first} has {asked} dimensions, but {second} has {held}.");
     }
     if base.reading.standardizes {
         let readings =

@@ -16,7 +16,7 @@ mod standardize;
 
 pub(crate) use files::FileTable;
 pub(crate) use intake::{THINNED, THINNING, Totals, UNMATCHED, sample_keys, scanned};
-pub(crate) use load::{Loaded, load};
+pub(crate) use load::{Leftovers, Loaded, load};
 pub(crate) use numbering::Numbering;
 pub(crate) use places::Places;
 pub(crate) use reading::{Reading, Role};

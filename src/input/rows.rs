@@ -5,7 +5,7 @@ use arrow::compute::take_arrays;
 use datafusion::error::Result;
 
 use super::Places;
-use crate::lanes::{Block, Columns, bytes_of};
+use crate::lanes::{Block, Columns, block, bytes_of};
 
 /// What an index needs for each row, and for each row that may be a group of its own.
 const INDEX_BYTES_PER_ROW: usize = 8;
@@ -98,12 +98,4 @@ impl Rows {
     }
 }
 
-impl Block for Rows {
-    fn columns(&self) -> Vec<ArrayRef> {
-        [self.places.columns(), self.labels.columns()].concat()
-    }
-
-    fn from_columns(columns: &mut Columns) -> Result<Self> {
-        Ok(Self { places: Places::from_columns(columns)?, labels: Labels::from_columns(columns)? })
-    }
-}
+block!(Rows { places, labels });

@@ -90,11 +90,12 @@ impl Head {
         let mut by_site = vec![0; self.sites()];
         rows.for_each(|(lane, rows)| by_site[lane.0 / self.run.lanes_per_site] += rows);
         if self.workers.is_some() {
-            self.tally.add_counts(
-                step,
-                &[(Counter::FullestWorkerRows, by_site.into_iter().max().unwrap_or(0))].into(),
-            );
+            self.count(step, Counter::FullestWorkerRows, by_site.into_iter().max().unwrap_or(0));
         }
+    }
+
+    pub fn count(&self, step: &str, counter: Counter, amount: u64) {
+        self.tally.add_counts(step, &[(counter, amount)].into());
     }
 
     /// Gives every lane as near to `wanted` as memory allows, and at least `least`.

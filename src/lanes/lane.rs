@@ -4,8 +4,9 @@ use std::iter;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::buffer::Buffer;
+use arrow::compute::cast;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -253,6 +254,22 @@ impl<'a> Lane<'a> {
             Buffer::from_vec(envelope),
         )?])
     }
+}
+
+/// Casts each column to its type in the result.
+pub(crate) fn result_batch(
+    schema: &SchemaRef,
+    rows: usize,
+    columns: impl Iterator<Item = Result<ArrayRef>>,
+) -> Result<RecordBatch> {
+    let columns =
+        columns.zip(schema.fields()).map(|(column, field)| Ok(cast(&column?, field.data_type())?));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        columns.collect::<Result<_>>()?,
+        &options,
+    )?)
 }
 
 fn missing<B>(mailbox: Mailbox<B>) -> DataFusionError {

@@ -22,8 +22,22 @@ pub(crate) enum Topic {
     OpenLeaves,
     Bounds,
     Support,
+    SentSupport,
     IndexedSupport,
     SortedPairs,
+    Members,
+    EarlyLists,
+    WaitingLists,
+    Densities,
+    SupportReaches,
+    SupportLrds,
+    Parts,
+    CoreSupport,
+    Assignment,
+    PartNames,
+    UnsortedNames,
+    RankedNames,
+    ClusterNumbers,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

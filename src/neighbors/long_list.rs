@@ -8,12 +8,10 @@ use std::collections::BinaryHeap;
 use arrow::row::{RowConverter, Rows as SortKeys, SortField};
 use datafusion::error::Result;
 
-use super::found::Pairs;
-use super::search::{Limits, Request};
-use super::slices::whole;
-use super::sources::Sources;
+use crate::cells::IndexedRows;
 use crate::input::Places;
 use crate::lanes::{Lane, Mailbox, Topic};
+use crate::search::{Limits, Pairs, Request, Sources, whole};
 
 /// Smaller blocks would be mostly framing.
 const LEAST_BLOCK_PAIRS: usize = 64;
@@ -45,7 +43,7 @@ pub(super) fn stream_list(
     }
 
     let (block_pairs, mut runs) = ((most_pairs / sources.count()).max(LEAST_BLOCK_PAIRS), 0);
-    sources.for_each(|source, is_own| {
+    let mut store_run = |source: &IndexedRows, is_own| {
         let request = Request { is_own, limits, ..search.request(places, &slice) };
         let (found, labels) =
             (lane.compute(|| request.search_all(lane, source))?, sources.neighbor_labels(source));
@@ -56,7 +54,9 @@ pub(super) fn stream_list(
         }
         runs += usize::from(!found.rows.is_empty());
         Ok(())
-    })?;
+    };
+    store_run(sources.cell, search.is_self_join)?;
+    sources.for_each_support(|source| store_run(source, false))?;
     let ids = SortField::new(sources.cell.rows().labels.ids().data_type().clone());
     merge(lane, runs, &RowConverter::new(vec![ids])?, emit)
 }

@@ -3,19 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array,
-    new_null_array,
-};
-use arrow::compute::{cast, take};
+use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, UInt32Array, new_null_array};
+use arrow::compute::take;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::error::Result;
 use pknn_udfs::neighbors::{NeighborsJob, Origin};
 use serde::{Deserialize, Serialize};
 
-use super::found::Found;
-use super::slices::queries_of;
 use crate::input::Labels;
+use crate::lanes::result_batch;
+use crate::search::{Found, Kept, queries_of};
 
 /// Where a column's values are; numbers are positions in [`Labels`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -30,13 +27,6 @@ enum Pick {
 pub(super) struct Output {
     picks: Vec<Pick>,
     pub keeps_unmatched: bool,
-}
-
-/// The columns that each input must carry beside its id.
-#[derive(Default)]
-pub(super) struct Kept {
-    pub base: Vec<usize>,
-    pub queries: Vec<usize>,
 }
 
 impl Output {
@@ -58,7 +48,7 @@ impl Output {
             }
         }
         let picks = origins.map(|origin| match origin {
-            Origin::Query(column) if job.queries.is_some() => {
+            Origin::Query(column) if job.space.queries.is_some() => {
                 Pick::Query(label(&mut kept.queries, column))
             }
             Origin::Query(column) => Pick::Query(label(&mut kept.base, column)),
@@ -132,16 +122,10 @@ impl Output {
         mut column: impl FnMut(Pick, &DataType) -> Result<ArrayRef>,
     ) -> Result<RecordBatch> {
         let types = schema.fields().iter().map(|field| field.data_type());
-        let arrays = self
-            .picks
-            .iter()
-            .zip(types)
-            .map(|(&pick, data_type)| Ok(cast(&column(pick, data_type)?, data_type)?));
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(RecordBatch::try_new_with_options(
-            schema.clone(),
-            arrays.collect::<Result<_>>()?,
-            &options,
-        )?)
+        result_batch(
+            schema,
+            rows,
+            self.picks.iter().zip(types).map(|(&pick, data_type)| column(pick, data_type)),
+        )
     }
 }

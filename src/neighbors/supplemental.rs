@@ -3,25 +3,18 @@
 use datafusion::error::Result;
 use serde::{Deserialize, Serialize};
 
-use super::found::Found;
-use super::handover::{arranged_queries, open_leaves};
 use super::long_list::stream_list;
 use super::output::Output;
-use super::search::Search;
-use super::slices::{Costs, Slice, Slicer, whole};
-use super::sources::{Sources, SupportRows};
-use crate::cells::{CellId, routed_queries};
-use crate::input::{Numbering, Role, Rows, UNMATCHED, scanned};
-use crate::lanes::{Counter, Lane, Step};
+use crate::input::{Leftovers, Rows};
+use crate::lanes::{Lane, Step};
+use crate::search::{Costs, Found, Search, Slice, Slicer, Sources, whole};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct SupplementalSearch {
-    /// With none, no query has a neighbour, and the queries are still as scanned.
+    /// With none, no query has a neighbour.
     pub(super) search: Option<Search>,
     pub(super) output: Output,
-    /// Of the queries.
-    pub(super) role: Role,
-    pub(super) numbering: Option<Numbering>,
+    pub(super) leftovers: Leftovers,
 }
 
 impl Step for SupplementalSearch {
@@ -30,21 +23,18 @@ impl Step for SupplementalSearch {
 
     fn run(&self, lane: &Lane) -> Result<()> {
         if let Some(search) = &self.search {
-            search
-                .directory
-                .cells_of(lane.id)
-                .try_for_each(|home| self.emit_cell(lane, search, home))?;
+            for home in
+                search.directory.cells_of(lane.id).filter(|&home| search.has_queries(lane, home))
+            {
+                let cell = search.take_cell(lane, home)?;
+                search.for_each_run(lane, home, &cell, |sources, queries, runs| {
+                    self.emit_runs(sources, queries, runs)
+                })?;
+            }
         }
         if self.output.keeps_unmatched {
-            for labels in lane
-                .drain(UNMATCHED)
-                .chain(lane.drain(scanned(self.role)).map(|rows| Ok(rows?.labels)))
-            {
-                let mut labels = labels?;
-                if let Some(numbering) = &self.numbering {
-                    numbering.finish(&mut labels);
-                }
-                lane.emit(vec![self.output.unmatched(&lane.result_schema(), &labels)?])?;
+            for labels in self.leftovers.drain(lane) {
+                lane.emit(vec![self.output.unmatched(&lane.result_schema(), &labels?)?])?;
             }
         }
         Ok(())
@@ -52,35 +42,6 @@ impl Step for SupplementalSearch {
 }
 
 impl SupplementalSearch {
-    fn emit_cell(&self, lane: &Lane, search: &Search, home: CellId) -> Result<()> {
-        if !(search.is_self_join
-            || lane.holds(arranged_queries(home))
-            || lane.holds(routed_queries(home)))
-        {
-            return Ok(());
-        }
-        let cell = search.take_cell(lane, home)?;
-        let support = SupportRows::open(lane, search, home)?;
-        let sources = Sources { lane, search, cell: &cell, support: support.as_ref() };
-
-        let own = search.is_self_join.then(|| Ok(cell.rows().clone()));
-        let unseen = search.take_queries(lane, home).map(|queries| Ok(queries?.rows));
-        for queries in own.into_iter().chain(lane.drain(arranged_queries(home))).chain(unseen) {
-            let queries = queries?;
-            let [open, closed] = match lane.drain(open_leaves(home)).next().transpose()? {
-                Some(leaves) => leaves.runs(queries.len()),
-                // The cell has no border, so the initial search passed it over.
-                None => {
-                    lane.count(Counter::EarlyRows, queries.len());
-                    [Slice::new(), whole(0..queries.len())]
-                }
-            };
-            self.emit_runs(sources, &queries, open)?;
-            self.emit_runs(Sources { support: None, ..sources }, &queries, closed)?;
-        }
-        Ok(())
-    }
-
     fn emit_runs(&self, sources: Sources, queries: &Rows, runs: Slice) -> Result<()> {
         let (Sources { lane, search, .. }, schema) = (sources, sources.lane.result_schema());
         let costs = Costs {

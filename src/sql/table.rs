@@ -11,6 +11,7 @@ use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use pknn_udfs::Job;
 
+use crate::density::{Dbscan, Lof};
 use crate::lanes::HeadExec;
 use crate::neighbors::NeighborJoin;
 use crate::random_points::{RandomPoints, RandomPointsExec};
@@ -18,6 +19,8 @@ use crate::random_points::{RandomPoints, RandomPointsExec};
 pub(super) fn table_for(job: Job) -> Result<Arc<dyn TableProvider>> {
     let schema = match &job {
         Job::Neighbors(job) => job.schema.clone(),
+        Job::Lof(job) => job.schema.clone(),
+        Job::Dbscan(job) => job.schema.clone(),
         Job::RandomPoints(job) => job.schema(),
         Job::Constant(batch) => batch.schema(),
     };
@@ -51,11 +54,11 @@ impl TableProvider for JobTable {
         let columns =
             projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let partitions = session.config().target_partitions();
+        let head = |algorithm| Arc::new(HeadExec::new(algorithm, session.config()));
         Ok(match &self.job {
-            Job::Neighbors(job) => Arc::new(HeadExec::new(
-                Arc::new(NeighborJoin::plan(session, job, columns).await?),
-                session.config(),
-            )),
+            Job::Neighbors(job) => head(Arc::new(NeighborJoin::plan(session, job, columns).await?)),
+            Job::Lof(job) => head(Arc::new(Lof::plan(session, job, columns).await?)),
+            Job::Dbscan(job) => head(Arc::new(Dbscan::plan(session, job, columns).await?)),
             &Job::RandomPoints(job) => {
                 Arc::new(RandomPointsExec::try_new(RandomPoints { job, columns, partitions })?)
             }

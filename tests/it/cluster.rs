@@ -15,7 +15,7 @@ use crate::oracle::Table;
 use crate::resources::until_released;
 use crate::workers::{WorkerProcess, head, urls};
 
-fn head_of(urls: &[String]) -> SessionContext {
+pub fn head_of(urls: &[String]) -> SessionContext {
     let ctx = session(2, 500);
     pknn::use_workers(&ctx, urls, Security::default()).unwrap();
     ctx

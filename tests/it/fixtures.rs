@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, RecordBatch};
-use arrow::datatypes::{Float64Type, Int64Type};
+use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::datasource::MemTable;
 use datafusion::error::Result;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -114,6 +114,27 @@ impl Outcome {
         }
         pairs.sort_unstable();
         pairs
+    }
+
+    /// Every column as a number, with the rows sorted.
+    pub fn numbers(&self) -> Vec<Vec<Option<f64>>> {
+        let mut rows = Vec::new();
+        for batch in &self.batches {
+            let columns: Vec<_> = batch
+                .columns()
+                .iter()
+                .map(|column| arrow::compute::cast(column, &DataType::Float64).unwrap())
+                .collect();
+            let value = |column: &ArrayRef, row| {
+                column.is_valid(row).then(|| column.as_primitive::<Float64Type>().value(row))
+            };
+            rows.extend(
+                (0..batch.num_rows())
+                    .map(|row| columns.iter().map(|column| value(column, row)).collect::<Vec<_>>()),
+            );
+        }
+        rows.sort_by(|a, b| a.partial_cmp(b).unwrap());
+        rows
     }
 
     /// Of a result with the columns `id, x0, x1, ...`.

@@ -1,126 +1,13 @@
 //! Every kind of neighbour join equals brute force.
 
-use datafusion::prelude::SessionContext;
-use proptest::option;
 use proptest::prelude::*;
-use proptest::sample::select;
 
-use crate::families::Family;
-use crate::fixtures::{block_on, register_table, run, seeded, session};
-use crate::oracle::{Rules, Table};
-use crate::plain::METRICS;
-
-const STRATEGIES: [&str; 5] = ["balanced", "random", "kmeans", "lattice", "sparse"];
-const SUPPORTS: [&str; 4] =
-    ["'row'", "'cell'", "'cell', max_k_distance => 0.3", "'cell', max_k_distance => 1e300"];
-
-/// How the features are stored.
-#[derive(Clone, Copy, Debug)]
-struct Form {
-    is_list: bool,
-    is_float32: bool,
-}
-
-#[derive(Clone, Debug)]
-struct Case {
-    family: Family,
-    dims: usize,
-    base: (usize, Form),
-    queries: Option<(usize, Form)>,
-    rules: Rules,
-    /// `max_distance` is that of one of the pairs, so that some lie exactly on it.
-    cut_at: Option<prop::sample::Index>,
-    tuning: String,
-    threads: usize,
-    seed: u32,
-}
-
-fn cases(
-    rows: impl Strategy<Value = usize> + Clone,
-    dims: impl Strategy<Value = usize>,
-    metrics: &'static [&'static str],
-) -> impl Strategy<Value = Case> {
-    let side = (rows, any::<(bool, bool)>())
-        .prop_map(|(rows, (is_list, is_float32))| (rows, Form { is_list, is_float32 }));
-    let k = option::weighted(0.8, prop_oneof![8 => 1..8usize, 1 => 8..200usize]);
-    let groups = option::weighted(0.4, prop_oneof![1..4i64, 4..60i64]);
-    let rules = (select(metrics), k, any::<(bool, bool)>(), groups).prop_map(
-        |(metric, k, (includes_ties, keeps_unmatched), groups)| Rules {
-            metric,
-            k,
-            max_distance: None,
-            includes_ties,
-            keeps_unmatched,
-            groups,
-        },
-    );
-    let pivots = option::weighted(0.85, prop_oneof![3 => 1..9usize, 1 => 9..71usize]);
-    let tuning =
-        (pivots, select(&STRATEGIES), select(&SUPPORTS)).prop_map(|(pivots, strategy, support)| {
-            let pivots = pivots.map_or(String::new(), |pivots| format!("pivots => {pivots}, "));
-            format!("{pivots}pivot_strategy => '{strategy}', support => {support}")
-        });
-    let cut_at = option::weighted(0.4, any::<prop::sample::Index>());
-    (
-        select(&Family::ALL),
-        dims,
-        side.clone(),
-        option::of(side),
-        rules,
-        cut_at,
-        tuning,
-        1..4usize,
-        any::<u32>(),
-    )
-        .prop_map(|(family, dims, base, queries, rules, cut_at, tuning, threads, seed)| Case {
-            family,
-            dims,
-            base,
-            queries,
-            rules,
-            cut_at,
-            tuning,
-            threads,
-            seed,
-        })
-}
+use crate::cases::{Case, for_blocks, for_trees};
+use crate::fixtures::{block_on, run, seeded, session};
+use crate::oracle::Rules;
 
 impl Case {
-    /// Registers a table, and returns it with the subquery that reads it.
-    fn side(
-        &self,
-        ctx: &SessionContext,
-        name: &str,
-        (rows, form): (usize, Form),
-        seed: u64,
-    ) -> (Table, String) {
-        let (mut values, dims) = self.family.generate_for(self.rules.metric, rows, self.dims, seed);
-        values.iter_mut().skip(11).step_by(37 * dims + 1).for_each(|x| *x = f64::NAN);
-        if form.is_float32 {
-            values.iter_mut().for_each(|x| *x = f64::from(*x as f32));
-        }
-        let table = Table::scrambled(values, dims);
-        register_table(ctx, name, &table, 1 + seed as usize % 3);
-        let number = if form.is_float32 { "FLOAT" } else { "DOUBLE" };
-        let axes = (0..dims).map(|axis| format!("CAST(x{axis} AS {number})"));
-        let features = if form.is_list {
-            format!("[{}] AS v", axes.collect::<Vec<_>>().join(", "))
-        } else {
-            axes.enumerate()
-                .map(|(axis, value)| format!("{value} AS x{axis}"))
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
-        (
-            table,
-            format!(
-                "(SELECT id, -id AS mirror, {}, {features} FROM {name})",
-                self.rules.group_in_sql()
-            ),
-        )
-    }
-
-    fn check(&self) -> Result<(), TestCaseError> {
+    fn check_join(&self) -> Result<(), TestCaseError> {
         let (ctx, seed) = (session(self.threads, 8192), self.seed.into());
         let (base, base_input) = self.side(&ctx, "b", self.base, seed);
         let queries = self.queries.map(|side| self.side(&ctx, "q", side, seed + 1));
@@ -131,17 +18,10 @@ impl Case {
         let mut rules = self.rules;
         if self.cut_at.is_some() || rules.k.is_none() {
             let pairs = brute_force(Rules { k: Some(3), includes_ties: false, ..rules });
-            let at =
-                self.cut_at.filter(|_| !pairs.is_empty()).map_or(0, |at| at.index(pairs.len()));
-            rules.max_distance =
-                Some(pairs.get(at).map_or(0.0, |pair| f64::from_bits(pair.distance_bits)));
+            rules.max_distance = Some(self.cut(&pairs));
         }
 
-        let names = |form: Form| match form.is_list {
-            true => vec!["v".to_owned()],
-            false => (0..base.dims).map(|axis| format!("x{axis}")).collect(),
-        };
-        let features = |(_, form)| format!("['{}']", names(form).join("', '"));
+        let features = |(_, form)| self.features(&base, form);
         let inputs = match queries.as_ref().zip(self.queries) {
             Some(((_, input), side)) => format!(
                 "pknn_join({input}, {base_input}, features => {}, base_features => {}",
@@ -173,18 +53,18 @@ proptest! {
     #![proptest_config(seeded(120))]
 
     #[test]
-    fn in_trees(case in cases(prop_oneof![1 => 0..4usize, 2 => 4..40usize, 6 => 40..300usize], prop_oneof![4 => 1..4usize, 1 => 4..10usize], &METRICS)) {
-        case.check()?;
+    fn in_trees(case in for_trees()) {
+        case.check_join()?;
     }
 }
 
 proptest! {
     #![proptest_config(seeded(12))]
 
-    /// So many columns always get the blocked kernel.
+
     #[test]
-    fn in_blocks(case in cases(600..700usize, 49..53usize, &["euclidean", "cosine"])) {
-        Case { tuning: format!("pivots => {}", 1 + case.seed % 2), ..case }.check()?;
+    fn in_blocks(case in for_blocks()) {
+        case.check_join()?;
     }
 }
 

@@ -1,21 +1,27 @@
 //! One test binary, since each would link all of DataFusion.
 
+mod cases;
 mod cluster;
 mod cluster_faults;
 mod cluster_security;
 mod command;
 mod copy;
+mod dbscan;
+mod density_oracle;
 mod exactness;
 #[path = "../../kernels/tests/it/families.rs"]
 mod families;
 mod fixtures;
 mod inputs;
 mod joins;
+mod lof;
 mod oracle;
+mod per_row;
 #[path = "../../kernels/tests/it/plain.rs"]
 mod plain;
 mod recipes;
 mod reference;
+mod reference_density;
 mod resources;
 mod spilling;
 mod sql_files;

@@ -71,7 +71,7 @@ impl Rules {
         }
     }
 
-    fn group(&self, id: i64) -> i64 {
+    pub fn group(&self, id: i64) -> i64 {
         self.groups.map_or(0, |groups| (id.abs() % (2 * groups) - groups + 1).max(0))
     }
 
@@ -84,16 +84,25 @@ impl Rules {
         )
     }
 
+    /// Those that every exact function takes.
+    pub fn space(&self) -> String {
+        format!(
+            "metric => '{}'{}",
+            self.metric,
+            self.groups.map_or("", |_| ", partition_by => 'g'")
+        )
+    }
+
     pub fn arguments(&self) -> String {
-        let Self { metric, includes_ties, keeps_unmatched, .. } = self;
+        let Self { includes_ties, keeps_unmatched, .. } = self;
         let optional = [
             self.k.map(|k| format!(", k => {k}")),
             self.max_distance.map(|distance| format!(", max_distance => {distance:e}")),
-            self.groups.map(|_| ", partition_by => 'g'".into()),
         ];
         let optional: String = optional.into_iter().flatten().collect();
         format!(
-            "metric => '{metric}', include_ties => {includes_ties}, keep_unmatched => {keeps_unmatched}{optional}"
+            "{}, include_ties => {includes_ties}, keep_unmatched => {keeps_unmatched}{optional}",
+            self.space()
         )
     }
 

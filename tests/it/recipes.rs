@@ -43,3 +43,48 @@ fn mutual_neighbors() {
     let tables = "CREATE TABLE points(id INT, x DOUBLE, y DOUBLE) AS VALUES (1, 0, 0), (2, 1, 0), (3, 3, 0), (4, 10, 0)";
     assert_eq!(rows_of("mutual_neighbors", tables), ["1,2,1.0", "1,3,3.0", "2,3,2.0"]);
 }
+
+#[test]
+fn top_outliers() {
+    let folder = tempfile::tempdir().unwrap();
+    let readings = "COPY (
+        SELECT value AS id, value / 100 AS machine, value % 10 * (1.0 + value / 100) AS temperature,
+            CASE WHEN value % 100 < 3 THEN 9000 + 9000 * (value % 100) WHEN value % 100 > 3 THEN value % 100 / 10 * 100.0 END AS pressure
+        FROM range(200)) TO 'readings.parquet'";
+    let recipe = std::fs::read_to_string("sql/top_outliers.sql").unwrap();
+    let sql =
+        format!("{readings}; {recipe} SELECT array_agg(id ORDER BY id) FROM 'outliers.parquet'");
+    let output =
+        success(pknn(&["--format", "csv", "-c", &sql]).current_dir(&folder).output().unwrap());
+    assert!(output.ends_with("\"[0,1,2,100,101,102]\"\n"), "{output}");
+}
+
+#[test]
+fn score_new_rows() {
+    let tables = "
+        CREATE TABLE last_month AS SELECT value AS id, value % 20 * 5.0 AS amount, 9 + value / 20 AS hour FROM range(200);
+        CREATE TABLE today AS SELECT value AS id, 50.0 AS amount, CASE WHEN value = 0 THEN 12 ELSE 3 END AS hour FROM range(31)";
+    // Thirty equal payments at night do not vouch for each other.
+    let rows = rows_of("score_new_rows", tables);
+    assert!(rows.len() == 30 && !rows.iter().any(|row| row.starts_with("0,")), "{rows:?}");
+}
+
+#[test]
+fn hot_spots() {
+    // 0.0016 degrees east is 89 m at 60 degrees north, and 178 m on the equator.
+    let tables = "CREATE TABLE incidents AS
+        SELECT value AS id, 10 + value / 2 * 0.0016 AS lon, value % 2 * 60.0 AS lat FROM range(42)";
+    assert_eq!(rows_of("hot_spots", tables), ["0,21,10.016,60.0"]);
+}
+
+#[test]
+fn choose_eps() {
+    let tables =
+        "CREATE TABLE points AS SELECT value AS id, value * 1.0 AS x, 0.0 AS y FROM range(40)";
+    let rows = rows_of("choose_eps", tables);
+    assert_eq!(rows.len(), 20);
+    assert!(
+        ["90,2.0", "95,3.0", "100,4.0"].iter().all(|&row| rows.contains(&row.into())),
+        "{rows:?}"
+    );
+}

@@ -3,7 +3,7 @@
 use crate::fixtures::{run, session};
 use crate::oracle::Pair;
 
-fn reference(file: &str) -> String {
+pub fn reference(file: &str) -> String {
     let folder = std::env::var("PKNN_REFERENCE_DATA")
         .expect("PKNN_REFERENCE_DATA names the reference folder");
     format!("{folder}/{file}.parquet")

@@ -12,9 +12,9 @@ use crate::oracle::Rules;
 use crate::resources::until_released;
 use crate::workers::{Log, signal};
 
-const SMALL_LIMIT: usize = 2 << 20;
+pub const SMALL_LIMIT: usize = 2 << 20;
 
-fn limited(bytes: usize, disks: DiskManagerBuilder) -> SessionContext {
+pub fn limited(bytes: usize, disks: DiskManagerBuilder) -> SessionContext {
     session_in(
         RuntimeEnvBuilder::new().with_memory_limit(bytes, 1.0).with_disk_manager_builder(disks),
         2,

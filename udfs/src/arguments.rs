@@ -47,7 +47,7 @@ impl Argument {
                 ScalarValue::Boolean(flag) => flag.map(Value::Boolean),
                 _ => None,
             },
-            Kind::Column => text(constant).map(Value::Text),
+            Kind::Text | Kind::Column => text(constant).map(Value::Text),
             Kind::Columns => {
                 text(constant).map(|name| vec![name]).or_else(|| texts(constant)).map(Value::Texts)
             }

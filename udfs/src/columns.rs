@@ -17,9 +17,10 @@ pub(crate) fn is_added(field: &Field) -> bool {
     field.metadata().contains_key(ADDED)
 }
 
-/// What messages call an input, and the arguments that name its columns.
+/// What messages call an input, and the arguments that name it and its columns.
 #[derive(Clone, Copy)]
 pub(crate) struct Naming {
+    pub argument: &'static str,
     pub table: &'static str,
     pub id: &'static str,
     pub features: &'static str,

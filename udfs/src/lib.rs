@@ -4,15 +4,18 @@
 
 mod arguments;
 mod columns;
+pub mod density;
 mod distance;
 mod features;
 mod input;
 mod metrics;
 pub mod neighbors;
+mod per_row;
 pub mod pknn_functions;
 pub mod random_points;
 mod rows;
 mod signature;
+mod space;
 
 pub use arguments::{Arguments, Value};
 pub use distance::scalar_functions;
@@ -21,11 +24,14 @@ pub use input::Input;
 pub use metrics::{check_dims, metric_name};
 pub use rows::{RowLayout, Side};
 pub use signature::{Argument, Kind, Signature};
+pub use space::{MAX_PIVOTS, Space, Support};
 
 /// Every table function.
 pub static FUNCTIONS: &[&Signature] = &[
     &neighbors::SELF_JOIN,
     &neighbors::JOIN,
+    &density::LOF,
+    &density::DBSCAN,
     &random_points::SIGNATURE,
     &pknn_functions::SIGNATURE,
 ];
@@ -34,6 +40,8 @@ pub static FUNCTIONS: &[&Signature] = &[
 #[derive(Clone, Debug)]
 pub enum Job {
     Neighbors(Box<neighbors::NeighborsJob>),
+    Lof(Box<density::LofJob>),
+    Dbscan(Box<density::DbscanJob>),
     RandomPoints(random_points::RandomPointsJob),
     /// An answer that is known while planning.
     Constant(arrow::array::RecordBatch),

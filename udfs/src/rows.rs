@@ -13,7 +13,8 @@ use crate::{Arguments, Features, Input};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RowLayout {
     pub function: String,
-    /// For messages.
+    /// These two are for messages.
+    pub table: String,
     pub path: Option<String>,
     /// With none, rows are numbered.
     pub id: Option<usize>,
@@ -35,28 +36,49 @@ pub struct Side {
 impl Side {
     /// The only input of a call.
     pub(crate) fn single(arguments: &Arguments) -> Result<Self> {
-        let naming = Naming { table: "the input", id: "id", features: "features" };
-        let side = Self::new(arguments, "input", naming)?;
-        side.announce(arguments, naming);
+        let side = Self::new(arguments, INPUT)?;
+        side.announce(arguments, INPUT);
         Ok(side)
     }
 
     /// The queries and the base.
-    pub(crate) fn pair(arguments: &Arguments) -> Result<[Self; 2]> {
-        let (function, mut queries) =
-            (arguments.function, Self::new(arguments, "queries", QUERIES)?);
-        let mut base = Self::new(arguments, "base", BASE)?;
-        if feature_names(arguments, BASE).is_none() {
-            base.layout.features = base.features_like(&queries, function)?;
+    pub(crate) fn pair(
+        arguments: &Arguments,
+        asking: Naming,
+        holding: Naming,
+    ) -> Result<[Self; 2]> {
+        let (function, first, second) = (arguments.function, asking.table, holding.table);
+        let (mut queries, mut base) =
+            (Self::new(arguments, asking)?, Self::new(arguments, holding)?);
+        if feature_names(arguments, holding).is_none() {
+            let list = |side: &Self, naming| {
+                side.columns(function, naming).list(side.layout.features.columns())
+            };
+            let Some(features) = base.features_like(&queries, base.columns(function, holding))
+            else {
+                let remedy = if asking.features == holding.features {
+                    "rename columns in a subquery".into()
+                } else {
+                    format!("{} => [...]", holding.features)
+                };
+                return plan_err!(
+                    "{function}: cannot pair {first}'s features {} with {second}'s {}.\nPass features => [...] and, where the names differ, {remedy}.",
+                    list(&queries, asking),
+                    list(&base, holding)
+                );
+            };
+            base.layout.features = features;
         }
-        queries.announce(arguments, QUERIES);
-        base.announce(arguments, BASE);
+        queries.announce(arguments, asking);
+        if asking.features != holding.features {
+            base.announce(arguments, holding);
+        }
 
         if let (Some(asked), Some(held)) = (queries.dims(), base.dims())
             && asked != held
         {
             return plan_err!(
-                "{function}: the queries have {asked} dimensions, but the base has {held}."
+                "{function}: {first} has {asked} dimensions, but {second} has {held}."
             );
         }
         for (group, (asked, held)) in
@@ -64,7 +86,7 @@ impl Side {
         {
             let Some(common) = comparison_coercion(asked, held) else {
                 return plan_err!(
-                    "{function}: cannot partition by '{}': it is {asked} in the queries and {held} in the base. Cast one in a subquery.",
+                    "{function}: cannot partition by '{}': it is {asked} in {first} and {held} in {second}. Cast one in a subquery.",
                     queries.input.plan.schema().field(queries.layout.groups[group]).name()
                 );
             };
@@ -73,8 +95,8 @@ impl Side {
         Ok([queries, base])
     }
 
-    fn new(arguments: &Arguments, argument: &str, naming: Naming) -> Result<Self> {
-        let (function, input) = (arguments.function, arguments.get::<Input>(argument)?);
+    fn new(arguments: &Arguments, naming: Naming) -> Result<Self> {
+        let (function, input) = (arguments.function, arguments.get::<Input>(naming.argument)?);
         let columns = Columns { function, naming, fields: input.plan.schema().fields() };
         let id: Option<String> = arguments.optional(naming.id).or(arguments.optional("id"));
         let id = columns.id(id.as_deref())?;
@@ -91,31 +113,29 @@ impl Side {
         let group_types =
             groups.iter().map(|&at| value_type(&columns.fields[at]).clone()).collect();
         let path = input.path.clone();
-        let layout =
-            RowLayout { function: function.into(), path, id, features, groups, kept: Vec::new() };
+        let layout = RowLayout {
+            function: function.into(),
+            table: naming.table.into(),
+            path,
+            id,
+            features,
+            groups,
+            kept: Vec::new(),
+        };
         Ok(Self { input, layout, group_types })
     }
 
     /// Inferred columns are paired by name, since the tables may list them in different orders.
-    fn features_like(&self, queries: &Self, function: &'static str) -> Result<Features> {
-        let columns = self.columns(function, BASE);
+    fn features_like(&self, queries: &Self, columns: Columns) -> Option<Features> {
         match (&queries.layout.features, &self.layout.features) {
-            (Features::Vector(_), Features::Vector(at)) => return Ok(Features::Vector(*at)),
+            (Features::Vector(_), Features::Vector(at)) => Some(Features::Vector(*at)),
             (Features::Scalars(asked), Features::Scalars(held)) if asked.len() == held.len() => {
                 let names: Vec<_> = queries.feature_names().into_iter().map(String::from).collect();
-                if let Ok(features) = columns.named_features(&names)
-                    && features.columns().iter().all(|at| held.contains(at))
-                {
-                    return Ok(features);
-                }
+                let features = columns.named_features(&names).ok()?;
+                features.columns().iter().all(|at| held.contains(at)).then_some(features)
             }
-            _ => {}
+            _ => None,
         }
-        plan_err!(
-            "{function}: cannot pair the queries' columns {} with the base's {}.\nPass features => [...] and, where the names differ, base_features => [...].",
-            queries.columns(function, QUERIES).list(queries.layout.features.columns()),
-            columns.list(self.layout.features.columns())
-        )
     }
 
     fn announce(&self, arguments: &Arguments, naming: Naming) {
@@ -182,10 +202,14 @@ impl Side {
     }
 }
 
+pub(crate) const INPUT: Naming =
+    Naming { argument: "input", table: "the input", id: "id", features: "features" };
+pub(crate) const REFERENCE: Naming =
+    Naming { argument: "reference", table: "the reference", ..INPUT };
 pub(crate) const QUERIES: Naming =
-    Naming { table: "the query table", id: "id", features: "features" };
+    Naming { argument: "queries", table: "the query table", id: "id", features: "features" };
 pub(crate) const BASE: Naming =
-    Naming { table: "the base", id: "base_id", features: "base_features" };
+    Naming { argument: "base", table: "the base", id: "base_id", features: "base_features" };
 
 fn feature_names(arguments: &Arguments, naming: Naming) -> Option<Vec<String>> {
     arguments.optional(naming.features).or(arguments.optional("features"))

@@ -21,6 +21,15 @@ pub struct Argument {
     pub description: &'static str,
 }
 
+pub(crate) const fn argument(
+    name: &'static str,
+    kind: Kind,
+    omitted: Omitted,
+    description: &'static str,
+) -> Argument {
+    Argument { name, kind, omitted, description }
+}
+
 /// The values that an argument accepts. Ranges include both ends.
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
@@ -29,6 +38,7 @@ pub enum Kind {
     Number(f64, f64),
     Choice(&'static [&'static str]),
     Boolean,
+    Text,
     Column,
     Columns,
 }
@@ -112,6 +122,7 @@ impl Kind {
             Self::Number(least, most) => format!("a number from {least} to {most}"),
             Self::Choice(choices) => format!("one of '{}'", choices.join("', '")),
             Self::Boolean => "true or false".into(),
+            Self::Text => "a text in single quotes".into(),
             Self::Column => "a column name in single quotes".into(),
             Self::Columns => "a column name in single quotes, or a list such as ['x', 'y']".into(),
         }

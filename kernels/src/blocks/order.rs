@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::{mean, spans};
 use crate::pivots::{k_means, rows_by_pivot};
-use crate::random::hash;
+use crate::random::hash_row;
 use crate::{Arrangement, IdOrder, InstructionSet, Points, Stored};
 
 const MAX_BLOCK: usize = 1024;
@@ -31,10 +31,7 @@ pub(crate) fn block_order(rows: Stored, ids: IdOrder) -> Arrangement {
 
 /// The piles, and then the other rows in random order.
 fn find_piles(rows: Stored, ids: IdOrder) -> (Vec<Vec<u32>>, Vec<u32>) {
-    let key = |scratch: &mut Vec<f64>, row: u32| {
-        let values = rows.row(row as usize, scratch).iter().zip(0..);
-        (values.fold(0, |key: u64, (x, axis)| key.wrapping_add(hash(x.to_bits(), axis))), row)
-    };
+    let key = |scratch: &mut Vec<f64>, row: u32| (hash_row(rows.row(row as usize, scratch)), row);
     let all = (0..rows.len() as u32).into_par_iter().with_min_len(ROWS_PER_TASK);
     let mut keyed: Vec<(u64, u32)> = all.map_init(Vec::new, key).collect();
     keyed.sort_unstable();

@@ -107,11 +107,12 @@ impl<'a> Surroundings<'a> {
     ///
     /// No neighbour is farther than `radius`. `enough_within` gives, for a node's rows, a length
     /// within which one of them has enough neighbours, so that all have within a diameter more.
+    /// It is also told whether each of those rows is sure to have another at a distance above 0.
     pub fn border(
         &self,
         boxes: &Boxes,
         radius: f64,
-        enough_within: impl Fn(Range<usize>) -> f64,
+        enough_within: impl Fn(Range<usize>, bool) -> f64,
     ) -> Vec<Range<usize>> {
         let mut border: Vec<Range<usize>> = Vec::new();
         let (mut pending, mut center) = (vec![(boxes.root(), radius)], Vec::new());
@@ -121,7 +122,9 @@ impl<'a> Surroundings<'a> {
             }
             let rows = boxes.rows(node);
             let half_diameter = self.ball_around(boxes, node, &mut center);
-            let radius = radius.min(self.padded(enough_within(rows.clone()) + 2.0 * half_diameter));
+            let is_spread = half_diameter > self.padded(0.0) * center.len() as f64;
+            let radius = radius
+                .min(self.padded(enough_within(rows.clone(), is_spread) + 2.0 * half_diameter));
             if self.crossed(&center, self.padded(half_diameter + radius)).next().is_none() {
                 continue;
             }

@@ -94,11 +94,16 @@ impl Boxes {
         node.first_row()..self.rows.min(node.first_row() + (LEAF << node.level))
     }
 
+    /// Numbers the nodes from 0; the root is the last.
+    #[inline(always)]
+    pub(crate) fn position(&self, node: Node) -> usize {
+        self.level_starts[node.level as usize] + node.index as usize
+    }
+
     /// The least and the greatest value on each axis.
     #[inline(always)]
     pub(crate) fn sides(&self, node: Node) -> &[[f64; 2]] {
-        let position = self.level_starts[node.level as usize] + node.index as usize;
-        &self.sides[position * self.dims..][..self.dims]
+        &self.sides[self.position(node) * self.dims..][..self.dims]
     }
 
     /// Whether the node's rows are all equal, and so sorted by id.

@@ -4,8 +4,11 @@
 //! nodes `2i` and `2i + 1` of the level below, so the order of the rows is the whole index, and
 //! the boxes can be recomputed from it in one pass.
 
+mod ball;
 mod boxes;
+mod count;
 mod gather;
+mod link;
 mod order;
 mod search;
 mod top_k;
@@ -13,6 +16,7 @@ mod walk;
 
 pub use boxes::Boxes;
 pub(crate) use boxes::Node;
+pub(crate) use link::NodeSets;
 pub(crate) use order::tree_order;
 
 use crate::{IdOrder, InstructionSet, Metric, Points};

@@ -2,12 +2,12 @@
 
 use super::gather::Gather;
 use super::top_k::{TopK, row_mask};
-use super::walk::{Walk, limits};
+use super::walk::{Walk, limits, specialized};
 use super::{Node, Tree};
 use crate::metric::Margin;
 use crate::neighbors::Candidate;
-use crate::simd::{GROUP, Simd, Vector, dispatch, load_group};
-use crate::{Metric, Neighbors, Queries, TooManyPairs, Wanted, sphere};
+use crate::simd::{GROUP, Simd, Vector, load_group};
+use crate::{Metric, Neighbors, Queries, TooManyPairs, Wanted};
 
 /// A sorted top k costs k steps for each row met; above this, buffering is cheaper.
 const MAX_SORTED_K: usize = 128;
@@ -20,27 +20,7 @@ impl Tree<'_> {
         wanted: Wanted,
         out: &mut Neighbors,
     ) -> Result<(), TooManyPairs> {
-        macro_rules! compiled_for {
-            ($metric:ident, $dims:expr) => {
-                dispatch!(self.instructions, simd => {
-                    search::<_, { Metric::$metric as usize }, { $dims }>(simd, self, queries, wanted, out)
-                })
-            };
-        }
-        match (self.metric, self.points.dims()) {
-            (Metric::Euclidean, 2) => compiled_for!(Euclidean, 2),
-            (Metric::Euclidean, 3) => compiled_for!(Euclidean, 3),
-            (Metric::Euclidean, 4) => compiled_for!(Euclidean, 4),
-            (Metric::Euclidean, 5) => compiled_for!(Euclidean, 5),
-            (Metric::Euclidean, 6) => compiled_for!(Euclidean, 6),
-            (Metric::Euclidean, 7) => compiled_for!(Euclidean, 7),
-            (Metric::Euclidean, 8) => compiled_for!(Euclidean, 8),
-            (Metric::Euclidean, _) => compiled_for!(Euclidean, 0),
-            (Metric::Manhattan, _) => compiled_for!(Manhattan, 0),
-            (Metric::Chebyshev, _) => compiled_for!(Chebyshev, 0),
-            (Metric::Cosine, _) => compiled_for!(Cosine, 0),
-            (Metric::Haversine, _) => compiled_for!(Haversine, sphere::WIDTH),
-        }
+        specialized!(search(self, queries, wanted, out))
     }
 }
 

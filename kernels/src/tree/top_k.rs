@@ -68,16 +68,11 @@ impl<S: Simd> TopK<S> {
     }
 }
 
+/// Piles need no cutting: after k + 1 rows the limit falls to the pile's own estimate.
 impl<S: Simd> Collector<S> for TopK<S> {
     #[inline(always)]
     fn limit(&self) -> F64s<S> {
         self.limit
-    }
-
-    #[inline(always)]
-    fn pile_rows(&self) -> Option<usize> {
-        // The limit falls to the pile's own estimate after k + 1 rows, which prunes the rest.
-        None
     }
 
     #[inline(always)]

@@ -21,13 +21,53 @@ pub(super) fn limits<S: Simd>(simd: S, margin: Margin, radii: [f64; GROUP]) -> F
     simd.load(radii.map(|radius| margin.beyond_distance(radius)))
 }
 
+/// Calls `$walker::<_, METRIC, DIMS>(simd, tree, ..)` as compiled for the tree's metric, width and
+/// instruction set.
+macro_rules! specialized {
+    ($walker:ident($tree:expr, $($argument:expr),*)) => {{
+        use $crate::Metric::*;
+        macro_rules! compiled_for {
+            ($metric:ident, $dims:expr) => {
+                $crate::simd::dispatch!($tree.instructions, simd => {
+                    $walker::<_, { $metric as usize }, { $dims }>(simd, $tree, $($argument),*)
+                })
+            };
+        }
+        match ($tree.metric, $tree.points.dims()) {
+            (Euclidean, 2) => compiled_for!(Euclidean, 2),
+            (Euclidean, 3) => compiled_for!(Euclidean, 3),
+            (Euclidean, 4) => compiled_for!(Euclidean, 4),
+            (Euclidean, 5) => compiled_for!(Euclidean, 5),
+            (Euclidean, 6) => compiled_for!(Euclidean, 6),
+            (Euclidean, 7) => compiled_for!(Euclidean, 7),
+            (Euclidean, 8) => compiled_for!(Euclidean, 8),
+            (Euclidean, _) => compiled_for!(Euclidean, 0),
+            (Manhattan, _) => compiled_for!(Manhattan, 0),
+            (Chebyshev, _) => compiled_for!(Chebyshev, 0),
+            (Cosine, _) => compiled_for!(Cosine, 0),
+            (Haversine, _) => compiled_for!(Haversine, $crate::sphere::WIDTH),
+        }
+    }};
+}
+
+pub(super) use specialized;
+
 /// What a walk does with the rows that it meets.
 pub(super) trait Collector<S: Simd> {
     /// In each lane, estimates from here up are of no use.
     fn limit(&self) -> F64s<S>;
 
+    /// Whether a node can be of use, given the estimates of its box.
+    #[inline(always)]
+    fn enters(&self, _: Node, gap: F64s<S>) -> bool {
+        gap.any_below(self.limit())
+    }
+
     /// How many of a pile's first rows can matter, if the collector wants piles cut short.
-    fn pile_rows(&self) -> Option<usize>;
+    #[inline(always)]
+    fn pile_rows(&self) -> Option<usize> {
+        None
+    }
 
     /// Takes the estimates of the `N` rows from `first_row`.
     fn offer<const N: usize>(&mut self, first_row: usize, estimates: [F64s<S>; N]);
@@ -102,7 +142,7 @@ impl<'a, S: Simd, const METRIC: usize, const DIMS: usize> Walk<'a, S, METRIC, DI
         let mut gap = self.box_estimate(node);
         let mut depth = 0;
         loop {
-            if gap.any_below(collector.limit()) {
+            if collector.enters(node, gap) {
                 let mut rows = boxes.rows(node);
                 let mut is_bottom = node.level == 0;
                 if let Some(most) = collector.pile_rows()

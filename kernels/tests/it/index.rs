@@ -12,10 +12,10 @@ use crate::{embedded, name, plain, seeded, usable_rows};
 /// Each neighbour's distance bits and id.
 type Lists = Vec<Vec<(u64, u64)>>;
 
-struct Cell {
+pub struct Cell {
     metric: Metric,
     /// Raw features, arranged.
-    rows: Vec<Vec<f64>>,
+    pub rows: Vec<Vec<f64>>,
     ids: Vec<u64>,
     wide: Vec<f64>,
     narrow: Option<Vec<f32>>,
@@ -24,7 +24,7 @@ struct Cell {
 
 impl Cell {
     /// Ids are scrambled, so that no tie is settled by position.
-    fn new(kernel: Kernel, metric: Metric, rows: Vec<Vec<f64>>, is_narrow: bool) -> Self {
+    pub fn new(kernel: Kernel, metric: Metric, rows: Vec<Vec<f64>>, is_narrow: bool) -> Self {
         let of = |rows: Vec<Vec<f64>>, ids, block_ends| {
             let narrow = is_narrow.then(|| rows.iter().flatten().map(|&x| x as f32).collect());
             Self { metric, wide: embedded(metric, &rows).concat(), narrow, rows, ids, block_ends }
@@ -41,14 +41,26 @@ impl Cell {
         Points::new(values, self.wide.len() / self.rows.len())
     }
 
-    fn stored(&self) -> Stored<'_> {
+    pub fn stored(&self) -> Stored<'_> {
         let (points, metric) = (self.points(&self.wide), self.metric);
         let narrow = |values| Stored::Narrow { values, dims: points.dims(), metric };
         self.narrow.as_deref().map_or(Stored::Wide(points), narrow)
     }
 
-    fn own(&self, rows: std::ops::Range<usize>) -> Queries<'_> {
+    pub fn own(&self, rows: std::ops::Range<usize>) -> Queries<'_> {
         Queries { points: self.points(&self.wide), radii: None, first_own_row: Some(0) }.slice(rows)
+    }
+
+    pub fn with_index<T>(
+        &self,
+        instructions: InstructionSet,
+        work: impl FnOnce(&Index, Base) -> T,
+    ) -> T {
+        let (rows, ids) = (self.stored(), &|a: usize, b: usize| self.ids[a].cmp(&self.ids[b]));
+        work(
+            &Index::open(rows, &self.block_ends),
+            Base { rows, ids, metric: self.metric, instructions },
+        )
     }
 
     fn search(
@@ -57,10 +69,10 @@ impl Cell {
         wanted: Wanted,
         instructions: InstructionSet,
     ) -> Result<(Lists, u64), TooManyPairs> {
-        let (rows, ids) = (self.stored(), &|a: usize, b: usize| self.ids[a].cmp(&self.ids[b]));
-        let (base, mut found) =
-            (Base { rows, ids, metric: self.metric, instructions }, Neighbors::default());
-        Index::open(rows, &self.block_ends).search(base, queries, wanted, &mut found)?;
+        let mut found = Neighbors::default();
+        self.with_index(instructions, |index, base| {
+            index.search(base, queries, wanted, &mut found)
+        })?;
         let entry = |at: usize| (found.distances[at].to_bits(), self.ids[found.rows[at] as usize]);
         Ok((
             found.lists().map(|list| list.map(entry).collect()).collect(),

@@ -42,7 +42,7 @@ fn check_bounds(metric: Metric, rows: &[Vec<f64>], pivots: &[Vec<f64>], k: usize
     for (home, area) in areas.iter_mut().enumerate() {
         let surroundings = around(home);
         let enough =
-            |rows: std::ops::Range<usize>| if rows.len() > k { 0.0 } else { f64::INFINITY };
+            |rows: std::ops::Range<usize>, _| if rows.len() > k { 0.0 } else { f64::INFINITY };
         let border = surroundings.border(&Boxes::new(points(home)), f64::INFINITY, enough);
         for (row, center) in points(home).rows().enumerate() {
             let mut distances: Vec<_> =

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use pknn_kernels::tree::LEAF;
 
-use super::search::Limits;
+use super::Limits;
 use crate::lanes::{Lane, Workspace};
 
 /// Larger waves fall out of cache before they are consumed.
@@ -20,18 +20,18 @@ const BYTES_PER_PAIR: usize = 24;
 const LEAST_ROWS: usize = 128;
 
 /// Runs of queries.
-pub(super) type Slice = Vec<Range<usize>>;
+pub(crate) type Slice = Vec<Range<usize>>;
 
-pub(super) fn whole(run: Range<usize>) -> Slice {
+pub(crate) fn whole(run: Range<usize>) -> Slice {
     Vec::from([run])
 }
 
-pub(super) fn queries_of(slice: &[Range<usize>]) -> impl Iterator<Item = usize> + Clone {
+pub(crate) fn queries_of(slice: &[Range<usize>]) -> impl Iterator<Item = usize> + Clone {
     slice.iter().cloned().flatten()
 }
 
 /// The smallest slice of k neighbours each is one leaf, which must fit beside a cell.
-pub(super) fn least_workspace(k: usize, label_bytes: usize, dims: usize) -> Workspace {
+pub(crate) fn least_workspace(k: usize, label_bytes: usize, dims: usize) -> Workspace {
     let for_rows = Workspace(LEAST_ROWS * dims * size_of::<f64>());
     Workspace::for_cell(LEAF * k * (label_bytes + BYTES_PER_PAIR))
         .max(for_rows)
@@ -40,12 +40,12 @@ pub(super) fn least_workspace(k: usize, label_bytes: usize, dims: usize) -> Work
 
 /// What a search holds, in bytes.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Costs {
+pub(crate) struct Costs {
     pub labels_per_pair: usize,
     pub per_query: usize,
 }
 
-pub(super) struct Slicer {
+pub(crate) struct Slicer {
     pending: VecDeque<Range<usize>>,
     queries_per_slice: usize,
     most_queries: usize,

@@ -1,18 +1,15 @@
 //! What the initial search leaves for the later steps.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, BooleanArray, Float64Array};
+use arrow::array::BooleanArray;
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::SlicesIterator;
-use arrow::datatypes::Float64Type;
-use datafusion::error::Result;
+
 use pknn_kernels::tree::LEAF;
 
 use super::slices::Slice;
 use crate::cells::CellId;
 use crate::input::{Places, Rows};
-use crate::lanes::{Block, Columns, Mailbox, Topic};
+use crate::lanes::{Mailbox, Topic, block};
 
 /// The bounds that cross `cell`; each sending cell is a part.
 pub(super) fn bounds(cell: CellId) -> Mailbox<Bounds> {
@@ -35,28 +32,18 @@ pub(super) struct Bounds {
     pub radii: ScalarBuffer<f64>,
 }
 
-impl Block for Bounds {
-    fn columns(&self) -> Vec<ArrayRef> {
-        [self.centers.columns(), vec![Arc::new(Float64Array::new(self.radii.clone(), None))]]
-            .concat()
-    }
-
-    fn from_columns(columns: &mut Columns) -> Result<Self> {
-        Ok(Self {
-            centers: Places::from_columns(columns)?,
-            radii: columns.values::<Float64Type>()?,
-        })
-    }
-}
+block!(Bounds { centers, radii });
 
 /// For each leaf of queries, whether one of them may have a neighbour in another cell.
-pub(super) struct OpenLeaves(pub BooleanArray);
+pub(super) struct OpenLeaves {
+    pub is_open: BooleanArray,
+}
 
 impl OpenLeaves {
     /// The runs of open queries, and those of the others.
     pub fn runs(&self, queries: usize) -> [Slice; 2] {
-        let closed = BooleanArray::new(!self.0.values(), None);
-        [&self.0, &closed].map(|leaves| {
+        let closed = BooleanArray::new(!self.is_open.values(), None);
+        [&self.is_open, &closed].map(|leaves| {
             SlicesIterator::new(leaves)
                 .map(|(start, end)| start * LEAF..queries.min(end * LEAF))
                 .collect()
@@ -64,12 +51,4 @@ impl OpenLeaves {
     }
 }
 
-impl Block for OpenLeaves {
-    fn columns(&self) -> Vec<ArrayRef> {
-        vec![Arc::new(self.0.clone())]
-    }
-
-    fn from_columns(columns: &mut Columns) -> Result<Self> {
-        Ok(Self(columns.array()?.to_data().into()))
-    }
-}
+block!(OpenLeaves { is_open });

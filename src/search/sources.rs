@@ -8,16 +8,16 @@ use std::ops::Range;
 use datafusion::error::Result;
 
 use super::found::Found;
-use super::search::{Limits, Request, Search};
-use super::slices::Slice;
-use super::support::support;
-use crate::cells::{Arranged, CellId, IndexedRows};
-use crate::input::{Labels, Places};
+use super::slices::{Costs, Slice, Slicer, whole};
+use super::{Limits, Request, Search};
+
+use crate::cells::{Arranged, IndexedRows};
+use crate::input::{Labels, Places, Rows};
 use crate::lanes::{Lane, Mailbox, Topic};
 
 const STORED: Mailbox<Arranged> = Mailbox::new(Topic::IndexedSupport);
 
-pub(super) struct SupportRows {
+pub(crate) struct SupportRows {
     first: IndexedRows,
     stored_chunks: usize,
     widest_labels: usize,
@@ -25,9 +25,9 @@ pub(super) struct SupportRows {
 
 impl SupportRows {
     /// Indexes a cell's support, if it has any, in place of the last cell's.
-    pub fn open(lane: &Lane, search: &Search, home: CellId) -> Result<Option<Self>> {
+    pub fn open(lane: &Lane, search: &Search, mailbox: Mailbox<Rows>) -> Result<Option<Self>> {
         lane.discard(STORED);
-        let chunks = lane.drain_chunks(support(home), search.workspace.chunk_bytes() / 2);
+        let chunks = lane.drain_chunks(mailbox, search.workspace.chunk_bytes() / 2);
         let mut chunks = chunks.map(|rows| search.arrange(lane, rows?));
         let Some(first) = chunks.next().transpose()? else { return Ok(None) };
         let (mut stored_chunks, mut widest_labels) = (0, first.rows.labels.widest());
@@ -42,7 +42,7 @@ impl SupportRows {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Sources<'a> {
+pub(crate) struct Sources<'a> {
     pub lane: &'a Lane<'a>,
     pub search: &'a Search,
     pub cell: &'a IndexedRows,
@@ -69,11 +69,45 @@ impl Sources<'_> {
         chunks.map(|chunk| self.search.open(self.lane, chunk?))
     }
 
-    /// `visit` also learns whether the source's rows are the queries.
-    pub fn for_each(&self, mut visit: impl FnMut(&IndexedRows, bool) -> Result<()>) -> Result<()> {
-        visit(self.cell, self.search.is_self_join)?;
-        self.support.iter().try_for_each(|support| visit(&support.first, false))?;
-        self.stored().try_for_each(|chunk| visit(&chunk?, false))
+    pub fn for_each_support(
+        &self,
+        mut visit: impl FnMut(&IndexedRows) -> Result<()>,
+    ) -> Result<()> {
+        self.support.iter().try_for_each(|support| visit(&support.first))?;
+        self.stored().try_for_each(|chunk| visit(&chunk?))
+    }
+
+    /// Passes each slice's lists to `finish`, on any thread, and its results to `consume`, a wave
+    /// at a time. One query's list is held whole, however long.
+    pub fn search_runs<T: Send>(
+        &self,
+        queries: &Rows,
+        runs: Slice,
+        finish: impl Fn(&[Range<usize>], Found) -> Result<T> + Sync,
+        mut consume: impl FnMut(Vec<T>) -> Result<()>,
+    ) -> Result<()> {
+        let limits = self.search.limits;
+        let costs =
+            Costs { labels_per_pair: self.widest_labels(), per_query: queries.labels.widest() };
+        let mut slicer = Slicer::new(self.lane, self.search.workspace, limits, costs, runs);
+        let search = |wave: &[Slice], most_pairs| {
+            self.search_wave(&queries.places, wave, limits, most_pairs, |slice, found| {
+                Ok((found.len(), finish(slice, found)?))
+            })
+        };
+        let finished = |results: Vec<Option<(usize, T)>>| {
+            results.into_iter().flatten().map(|(_, result)| result).collect()
+        };
+        while let Some(wave) = slicer.next_wave() {
+            let results = search(&wave, slicer.most_pairs)?;
+            let too_long =
+                slicer.review(wave, results.iter().map(|result| Some(result.as_ref()?.0)));
+            consume(finished(results))?;
+            for query in too_long {
+                consume(finished(search(&[whole(query..query + 1)], usize::MAX)?))?;
+            }
+        }
+        Ok(())
     }
 
     /// Searches every source, and passes each slice's lists to `finish`, unless they outgrow `most_pairs`.

@@ -1,21 +1,20 @@
 //! The neighbours found so far for one slice of queries.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Float64Array, UInt32Array};
+use arrow::array::{Array, UInt32Array};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::interleave;
-use arrow::datatypes::Float64Type;
+
 use datafusion::error::Result;
 use pknn_kernels::{Neighbors, lists_ending_at};
 
-use super::search::Limits;
+use super::Limits;
 use crate::input::Labels;
-use crate::lanes::{Block, Columns};
+use crate::lanes::block;
 
 /// Neighbours, each with its distance from a query.
-pub(super) struct Pairs {
+pub(crate) struct Pairs {
     pub distances: ScalarBuffer<f64>,
     pub labels: Labels,
 }
@@ -42,24 +41,9 @@ impl Pairs {
     }
 }
 
-impl Block for Pairs {
-    fn columns(&self) -> Vec<ArrayRef> {
-        [
-            vec![Arc::new(Float64Array::new(self.distances.clone(), None)) as ArrayRef],
-            self.labels.columns(),
-        ]
-        .concat()
-    }
+block!(Pairs { distances, labels });
 
-    fn from_columns(columns: &mut Columns) -> Result<Self> {
-        Ok(Self {
-            distances: columns.values::<Float64Type>()?,
-            labels: Labels::from_columns(columns)?,
-        })
-    }
-}
-
-pub(super) struct Found {
+pub(crate) struct Found {
     /// Where each query's list ends.
     pub ends: Vec<usize>,
     pub pairs: Pairs,
@@ -107,7 +91,11 @@ impl Found {
                     new.start += 1;
                     ((1, more.rows[new.start - 1] as usize), more.distances[new.start - 1])
                 };
-                if rank >= k && !(limits.includes_ties && distances.last() == Some(&distance)) {
+                let goes_on = |&last: &f64| {
+                    (limits.includes_ties && last == distance)
+                        || (limits.passes_zero && last == 0.0)
+                };
+                if rank >= k && !distances.last().is_some_and(goes_on) {
                     break;
                 }
                 picks.push(pick);

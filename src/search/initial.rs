@@ -4,14 +4,14 @@
 
 use datafusion::error::Result;
 use pknn_kernels::pivots::SupportArea;
-use pknn_udfs::neighbors::Support;
+use pknn_udfs::Support;
 use serde::{Deserialize, Serialize};
 
+use super::Search;
 use super::border::Border;
 use super::handover::arranged_queries;
-use super::search::Search;
 use crate::cells::{CellId, routed_queries};
-use crate::lanes::{Counter, Lane, Step};
+use crate::lanes::{Lane, Step};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct InitialSearch {
@@ -26,7 +26,6 @@ impl Step for InitialSearch {
     fn run(&self, lane: &Lane) -> Result<Self::Report> {
         let (search, mut areas) = (&self.search, Vec::new());
         for home in search.directory.cells_of(lane.id) {
-            lane.count(Counter::Cells, 1);
             let surroundings = search.directory.surroundings(home);
             if surroundings.is_empty() || !(search.is_self_join || lane.holds(routed_queries(home)))
             {

@@ -7,11 +7,11 @@ use arrow::array::UInt32Array;
 use datafusion::error::Result;
 use pknn_kernels::pivots::{SupportArea, Surroundings};
 use pknn_kernels::tree::LEAF;
-use pknn_udfs::neighbors::Support;
+use pknn_udfs::Support;
 
 use super::handover::{Bounds, OpenLeaves, bounds, open_leaves};
-use super::search::{Limits, Request, Search};
 use super::slices::{Costs, Slice, Slicer, queries_of, whole};
+use super::{Limits, Request, Search};
 use crate::cells::{CellId, IndexedRows};
 use crate::input::Places;
 use crate::lanes::{Counter, Lane};
@@ -78,7 +78,7 @@ impl Border<'_> {
             }
         }
         lane.count(Counter::EarlyRows, places.len() - open_queries);
-        lane.keep(open_leaves(self.home), &OpenLeaves(is_open.into()))
+        lane.keep(open_leaves(self.home), &OpenLeaves { is_open: is_open.into() })
     }
 
     fn slicer(&self, runs: Slice, per_query: usize) -> Slicer {
@@ -120,11 +120,13 @@ impl Border<'_> {
                 .take(&UInt32Array::from_iter_values((0..places.len() as u32).step_by(LEAF)))?;
             leaf_radii = self.all_radii(&firsts, whole(0..firsts.len()), false)?;
         }
-        let enough_within = |rows: Range<usize>| match leaf_radii.get(rows.start / LEAF) {
-            Some(&radius) => metric.reach(radius),
-            None if search.limits.k.is_some_and(|k| k < rows.len()) => 0.0,
-            None => f64::INFINITY,
-        };
+        let enough_within =
+            |rows: Range<usize>, is_spread: bool| match leaf_radii.get(rows.start / LEAF) {
+                Some(&radius) => metric.reach(radius),
+                None if search.limits.passes_zero && !is_spread => f64::INFINITY,
+                None if search.limits.k.is_some_and(|k| k < rows.len()) => 0.0,
+                None => f64::INFINITY,
+            };
         self.lane.compute(|| {
             Ok(self.surroundings.border(
                 boxes,
@@ -177,10 +179,11 @@ impl Border<'_> {
                 let mut crossed =
                     self.surroundings.crossed(center, metric.reach(radius)).peekable();
                 crosses = crossed.peek().is_some();
+                // An area would bring in every copy of a location, where a bound brings k.
+                let is_pile = radius == 0.0 && search.limits.k.is_some();
                 match original {
                     Some(_) => {}
-                    // An area would bring in every copy of a location, where a bound brings k.
-                    None if crosses && 0.0 < radius && radius <= largest_covered => {
+                    None if crosses && !is_pile && radius <= largest_covered => {
                         crossings.covered.push((query, radius));
                     }
                     None => crossings

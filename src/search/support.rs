@@ -2,23 +2,48 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::BooleanBufferBuilder;
-use arrow::buffer::BooleanBuffer;
+use arrow::array::{BooleanBufferBuilder, UInt32Array};
+
 use datafusion::error::Result;
 use pknn_kernels::Neighbors;
 use pknn_kernels::pivots::{SupportArea, Supported};
 use serde::{Deserialize, Serialize};
 
-use super::handover::{Bounds, bounds};
-use super::search::{Request, Search};
-use super::slices::{Costs, Slicer, queries_of, whole};
+use super::handover::{Bounds, bounds, open_leaves};
+use super::slices::{Costs, Slice, Slicer, queries_of, whole};
+use super::{Request, Search};
 use crate::cells::{CellId, IndexedRows};
 use crate::input::Rows;
-use crate::lanes::{Counter, Lane, Mailbox, Step, Topic};
+use crate::lanes::{Block, Counter, Lane, Mailbox, Step, Topic};
 
 /// Other cells' rows that may be neighbours of the queries of `cell`.
-pub(super) fn support(cell: CellId) -> Mailbox<Rows> {
+pub(crate) fn support(cell: CellId) -> Mailbox<Rows> {
     Mailbox::new(Topic::Support).cell(cell.0)
+}
+
+/// The positions of the rows that `cell` has sent; each cell that got some is a part.
+fn sent(cell: CellId) -> Mailbox<UInt32Array> {
+    Mailbox::new(Topic::SentSupport).cell(cell.0)
+}
+
+impl Search {
+    /// Sends each cell that got support rows from `home` what `news` has to say of those rows.
+    pub fn follow_support<B: Block>(
+        &self,
+        lane: &Lane,
+        home: CellId,
+        to: fn(CellId) -> Mailbox<B>,
+        news: impl Fn(&[u32]) -> Result<Option<B>>,
+    ) -> Result<()> {
+        for asker in lane.parts(sent(home)).into_iter().map(CellId) {
+            for rows in lane.read(sent(home).part(asker.0)) {
+                if let Some(news) = news(rows?.values())? {
+                    lane.send(self.directory.cell(asker).lane, to(asker), &news)?;
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -53,15 +78,16 @@ impl Step for SendSupport {
                 labels: cell.rows().labels.leading(self.search.neighbor_labels),
                 ..cell.rows().clone()
             };
+            let candidates = self.candidates(lane, home, rows.len())?;
             let rows_per_message =
-                (workspace.wave_bytes() / rows.bytes().div_ceil(rows.len())).max(1);
+                (workspace.wave_bytes() / rows.bytes().div_ceil(rows.len().max(1)).max(1)).max(1);
             for (asker, area) in askers {
                 let mut wanted = BooleanBufferBuilder::new(rows.len());
-                match area {
-                    Some(area) => {
-                        wanted.append_buffer(&lane.compute(|| Ok(self.inside(&rows, &area)))?)
-                    }
-                    None => wanted.append_n(rows.len(), false),
+                wanted.append_n(rows.len(), false);
+                if let Some(area) = area {
+                    lane.compute(|| Ok(self.inside(&rows, &candidates, &area)))?
+                        .into_iter()
+                        .for_each(|row| wanted.set_bit(row, true));
                 }
                 for balls in lane.drain_chunks(bounds(home).part(asker), workspace.chunk_bytes()) {
                     self.mark_nearest(lane, &cell, &balls?, &mut wanted)?;
@@ -75,6 +101,9 @@ impl Step for SendSupport {
                         support(asker),
                         &rows.take(members.to_vec())?,
                     )?;
+                    if self.search.remembers_support {
+                        lane.keep(sent(home).part(asker.0), &members.to_vec().into())?;
+                    }
                 }
             }
         }
@@ -83,9 +112,19 @@ impl Step for SendSupport {
 }
 
 impl SendSupport {
-    fn inside(&self, rows: &Rows, area: &Supported) -> BooleanBuffer {
+    /// The rows that may be another cell's neighbours. In a radius self-join that is mutual, so they
+    /// are among those that have a neighbour elsewhere.
+    fn candidates(&self, lane: &Lane, home: CellId, rows: usize) -> Result<Slice> {
+        if !self.search.is_self_join || self.search.limits.k.is_some() {
+            return Ok(whole(0..rows));
+        }
+        let [open, _] = lane.read_all(open_leaves(home))?.runs(rows);
+        Ok(open)
+    }
+
+    fn inside(&self, rows: &Rows, candidates: &Slice, area: &Supported) -> Vec<usize> {
         let (stored, mut scratch) = (rows.places.stored(self.search.directory.metric), Vec::new());
-        BooleanBuffer::collect_bool(rows.len(), |row| area.holds(stored.row(row, &mut scratch)))
+        queries_of(candidates).filter(|&row| area.holds(stored.row(row, &mut scratch))).collect()
     }
 
     fn mark_nearest(

@@ -1,0 +1,47 @@
+#!/usr/bin/env python3
+"""Run `lof` and `dbscan` beside their peers, check that the answers agree, and print the ratios."""
+
+import math
+import sys
+from dataclasses import replace
+
+from measure import BENCHES, all_cores, build_pknn, measure, median, sql_text, workload
+
+RUNS = 7
+# The first three totals are the peers' too; the others consume the remaining columns.
+LOF = "sum(k_distance), sum(lrd), sum(lof), sum(id), sum(x0), sum(x1)"
+DBSCAN = "count(cluster_id), max(cluster_id), sum(is_core::INT), sum(id), sum(x0), sum(x1)"
+# totals, call with {} for the input, the peer's arguments
+JOBS = [
+    (LOF, "lof({}, 20)", ["lof", "20"]),
+    *(
+        (DBSCAN, f"dbscan({{}}, {eps}, min_samples => 10)", ["dbscan", eps, "10"])
+        for eps in ["0.02", "0.2", "2.0"]
+    ),
+]
+
+
+def main() -> None:
+    pknn, path = build_pknn(), workload("map_1m")
+    print("| Call | pknn, s | Peer, s | Times pknn's | pknn, MiB | Peer, MiB |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for totals, call, arguments in JOBS:
+        query = f"SELECT {totals} FROM {call.format(sql_text(path))}"
+        our_runs, their_runs = [], []
+        for _ in range(RUNS):
+            our_runs.append(measure([pknn, "-q", "--format", "csv", "-c", query], all_cores()))
+            peer = [sys.executable, str(BENCHES / "density_peer.py"), str(path), *arguments]
+            run = measure(peer, all_cores())
+            seconds, output = run.output.split(",", 1)
+            their_runs.append(replace(run, seconds=float(seconds), output=output))
+        ours, theirs = median(our_runs), median(their_runs)
+        pairs = zip(ours.output.splitlines()[1].split(","), theirs.output.split(","), strict=False)
+        if not all(math.isclose(float(a), float(b), rel_tol=1e-9) for a, b in pairs):
+            raise SystemExit(f"pknn gave {ours.output}, but its peer gave {theirs.output}")
+        times = f"{ours.seconds:.2f} | {theirs.seconds:.2f} | {theirs.seconds / ours.seconds:.2f}"
+        peaks = f"{ours.peak_mib:.0f} | {theirs.peak_mib:.0f}"
+        print(f"| `{call.format('map_1m')}` | {times} | {peaks} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+//! Counts the rows within a distance, no further than it must.
+
+use crate::{Base, Index, Neighbors, Points, Queries, Wanted};
+
+/// Bounds the lists of one search.
+const PAIRS_AT_ONCE: usize = 16 << 10;
+
+impl Index {
+    /// Takes the weights of the rows within `eps` off what each query is `lacking`, down to 0.
+    /// A row of the index counts itself. Returns the number of distances computed.
+    pub fn count(
+        &self,
+        base: Base,
+        weights: &[u32],
+        queries: Queries,
+        eps: f64,
+        lacking: &mut [u32],
+    ) -> u64 {
+        if let Some(computed) =
+            self.with_tree(base, |tree| tree.count(weights, queries, eps, lacking))
+        {
+            return computed;
+        }
+        let unfinished: Vec<_> =
+            (0..lacking.len() as u32).filter(|&query| lacking[query as usize] > 0).collect();
+        let (k, mut computed) = (lacking.iter().copied().max().unwrap_or(0).max(1) as usize, 0);
+        for asking in unfinished.chunks(PAIRS_AT_ONCE.div_ceil(k)) {
+            let found = self.nearest_within(
+                base,
+                Points::new(&queries.points.take(asking), base.rows.dims()),
+                k,
+                eps,
+            );
+            for (&query, list) in asking.iter().zip(found.lists()) {
+                let lacking = &mut lacking[query as usize];
+                *lacking = found.rows[list]
+                    .iter()
+                    .fold(*lacking, |rest, &row| rest.saturating_sub(weights[row as usize]));
+            }
+            computed += found.distances_computed;
+        }
+        computed
+    }
+
+    pub(super) fn nearest_within(
+        &self,
+        base: Base,
+        points: Points,
+        k: usize,
+        eps: f64,
+    ) -> Neighbors {
+        let (radii, mut found) = (vec![eps; points.len()], Neighbors::default());
+        let queries = Queries { points, radii: Some(&radii), first_own_row: None };
+        self.search(base, queries, Wanted::nearest(k), &mut found)
+            .expect("lists of at most k have no limit");
+        found
+    }
+}

@@ -1,0 +1,141 @@
+//! Finds each cell's core locations, and joins those within eps into parts.
+
+use std::sync::Arc;
+
+use arrow::array::{LargeBinaryArray, UInt32Array};
+use arrow::buffer::ScalarBuffer;
+use arrow::compute::take;
+use datafusion::error::Result;
+use pknn_kernels::density::{Forest, NO_ELEMENT};
+use serde::{Deserialize, Serialize};
+
+use super::names::names_of;
+use crate::cells::{Asked, CellId, IndexedRows, queries_at_once};
+use crate::density::locations::weights;
+use crate::input::{Labels, Rows};
+use crate::lanes::{Counter, Lane, Mailbox, Step, Topic, block};
+use crate::search::{Search, Sources, SupportRows, support};
+
+pub(super) struct Parts {
+    /// For each location; [`NO_ELEMENT`] unless it is core.
+    pub of: ScalarBuffer<u32>,
+    pub names: LargeBinaryArray,
+    /// The other locations that have one within eps.
+    pub fringe: ScalarBuffer<u32>,
+}
+
+block!(Parts { of, names, fringe });
+
+impl Parts {
+    /// What settles the ties of some locations, and their parts' names. `labels` are theirs.
+    pub fn relabel(&self, labels: &Labels, rows: impl Iterator<Item = usize>) -> Result<Labels> {
+        let parts: UInt32Array =
+            rows.map(|row| Some(self.of[row]).filter(|&part| part != NO_ELEMENT)).collect();
+        Ok(Labels(vec![labels.ids().clone(), Arc::new(take(&self.names, &parts, None)?)]))
+    }
+}
+
+pub(super) fn parts(cell: CellId) -> Mailbox<Parts> {
+    Mailbox::new(Topic::Parts).cell(cell.0)
+}
+
+/// The cores among a cell's support, labelled by [`Parts::relabel`].
+pub(super) fn core_support(cell: CellId) -> Mailbox<Rows> {
+    Mailbox::new(Topic::CoreSupport).cell(cell.0)
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct FindCores {
+    pub search: Search,
+    pub min_samples: u32,
+}
+
+impl Step for FindCores {
+    const NAME: &str = "CoresExec";
+    type Report = ();
+
+    fn run(&self, lane: &Lane) -> Result<()> {
+        let search = &self.search;
+        for home in search.directory.cells_of(lane.id) {
+            let cell = search.read_cell(lane, home)?;
+            let found = self.join(lane, &cell, &self.count(lane, home, &cell)?)?;
+            search.follow_support(lane, home, core_support, |rows| {
+                let cores: Vec<_> = rows
+                    .iter()
+                    .copied()
+                    .filter(|&row| found.of[row as usize] != NO_ELEMENT)
+                    .collect();
+                let Rows { places, labels } = cell.rows().take(cores.clone())?;
+                let labels = found.relabel(&labels, cores.iter().map(|&row| row as usize))?;
+                Ok((!cores.is_empty()).then_some(Rows { places, labels }))
+            })?;
+            lane.keep(parts(home), &found)?;
+        }
+        Ok(())
+    }
+}
+
+impl FindCores {
+    /// How many more rows each location would need to be core.
+    fn count(&self, lane: &Lane, home: CellId, cell: &IndexedRows) -> Result<Vec<u32>> {
+        let (search, places) = (&self.search, &cell.rows().places);
+        let (mut lacking, step) =
+            (vec![self.min_samples; places.len()], queries_at_once(places.dims()));
+        let mut count_in = |source: &IndexedRows, is_own| {
+            let tasks = (0..).step_by(step).zip(lacking.chunks_mut(step));
+            let tasks = tasks.filter(|(_, lacking)| lacking.iter().any(|&rows| rows > 0));
+            let computed =
+                lane.compute_each(tasks.collect(), |(first, lacking): (usize, &mut [u32])| {
+                    lane.check_cancelled()?;
+                    let asked =
+                        Asked { places, rows: first..first + lacking.len(), radii: None, is_own };
+                    Ok(source.count(
+                        asked,
+                        weights(&source.rows().labels),
+                        search.limits.max_distance,
+                        lacking,
+                    ))
+                })?;
+            lane.count(Counter::DistancesComputed, computed.into_iter().sum::<u64>() as usize);
+            Ok(())
+        };
+        count_in(cell, true)?;
+        let support = SupportRows::open(lane, search, support(home))?;
+        Sources { lane, search, cell, support: support.as_ref() }
+            .for_each_support(|chunk| count_in(chunk, false))?;
+        Ok(lacking)
+    }
+
+    fn join(&self, lane: &Lane, cell: &IndexedRows, lacking: &[u32]) -> Result<Parts> {
+        let Rows { labels, .. } = cell.rows();
+        let mut of: Vec<_> = (0..)
+            .zip(lacking)
+            .map(|(row, &rest)| if rest == 0 { row } else { NO_ELEMENT })
+            .collect();
+        let forest = Forest::new(of.len());
+        cell.link(lane, self.search.limits.max_distance, &forest, &of, None)?;
+
+        let (by_id, mut lowest) = (labels.id_order(labels)?, Vec::new());
+        for row in (0..of.len()).filter(|&row| lacking[row] == 0) {
+            // A root is the first row of its set.
+            let root = forest.root(row as u32) as usize;
+            if root == row {
+                of[row] = lowest.len() as u32;
+                lowest.push(row as u32);
+                continue;
+            }
+            of[row] = of[root];
+            let lowest = &mut lowest[of[row] as usize];
+            if by_id(row, *lowest as usize).is_lt() {
+                *lowest = row as u32;
+            }
+        }
+        let rows = (0..).zip(lacking.iter().zip(weights(labels)));
+        let fringe = rows.filter(|&(_, (&rest, &own))| rest > 0 && rest + own < self.min_samples);
+        Ok(Parts {
+            of: of.into(),
+            names: names_of(cell.rows(), &lowest.into())?,
+            fringe: fringe.map(|(row, _)| row).collect(),
+        })
+    }
+}

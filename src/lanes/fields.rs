@@ -1,0 +1,71 @@
+//! Makes arrays, and structs of them, into [`Block`]s.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BooleanArray, LargeBinaryArray, PrimitiveArray, UInt32Array};
+use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::{Float64Type, Int64Type, UInt32Type, UInt64Type};
+use datafusion::error::Result;
+
+use super::block::damaged;
+use super::{Block, Columns};
+
+/// Implements [`Block`] for a struct whose fields are blocks.
+macro_rules! block {
+    ($name:ident { $($field:ident),+ }) => {
+        impl $crate::lanes::Block for $name {
+            fn columns(&self) -> Vec<arrow::array::ArrayRef> {
+                [$($crate::lanes::Block::columns(&self.$field)),+].concat()
+            }
+
+            fn from_columns(columns: &mut $crate::lanes::Columns) -> datafusion::error::Result<Self> {
+                Ok(Self { $($field: $crate::lanes::Block::from_columns(columns)?),+ })
+            }
+        }
+    };
+}
+
+pub(crate) use block;
+
+macro_rules! numbers {
+    ($($native:ty: $arrow:ty),+) => {$(
+        impl Block for ScalarBuffer<$native> {
+            fn columns(&self) -> Vec<ArrayRef> {
+                vec![Arc::new(PrimitiveArray::<$arrow>::new(self.clone(), None))]
+            }
+
+            fn from_columns(columns: &mut Columns) -> Result<Self> {
+                columns.values::<$arrow>()
+            }
+        }
+
+        /// Costs a copy each way, so only for numbers that change between rounds.
+        impl Block for Vec<$native> {
+            fn columns(&self) -> Vec<ArrayRef> {
+                ScalarBuffer::from(self.clone()).columns()
+            }
+
+            fn from_columns(columns: &mut Columns) -> Result<Self> {
+                Ok(columns.values::<$arrow>()?.into())
+            }
+        }
+    )+};
+}
+
+numbers!(f64: Float64Type, i64: Int64Type, u32: UInt32Type, u64: UInt64Type);
+
+macro_rules! arrays {
+    ($($array:ty),+) => {$(
+        impl Block for $array {
+            fn columns(&self) -> Vec<ArrayRef> {
+                vec![Arc::new(self.clone())]
+            }
+
+            fn from_columns(columns: &mut Columns) -> Result<Self> {
+                columns.array()?.as_any().downcast_ref().cloned().ok_or_else(damaged)
+            }
+        }
+    )+};
+}
+
+arrays!(BooleanArray, LargeBinaryArray, UInt32Array);

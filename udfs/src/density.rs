@@ -1,0 +1,110 @@
+//! `lof(input, k)` and `dbscan(input, eps)`.
+
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::error::Result;
+
+use crate::per_row::{self, PREFIX};
+use crate::signature::{Omitted, argument};
+use crate::space::shared::*;
+use crate::{Arguments, Input, Job, Kind, Side, Signature, Space, rows};
+
+pub(crate) static LOF: Signature = Signature {
+    name: "lof",
+    positional: 2,
+    arguments: &[
+        argument("input", Kind::Input, Omitted::Error, "The rows to score."),
+        argument(
+            "k",
+            Kind::Integer(1, MAX_K),
+            Omitted::Integer(20),
+            "How many other rows make a neighbourhood.",
+        ),
+        FEATURES,
+        ID,
+        METRIC,
+        STANDARDIZE,
+        PARTITION_BY,
+        argument(
+            "include_ties",
+            Kind::Boolean,
+            Omitted::Boolean(true),
+            "Whether a neighbourhood also holds the rows that are as near as the k-th.",
+        ),
+        argument(
+            "reference",
+            Kind::Input,
+            Omitted::Inferred,
+            "Scores the input as new data against these rows. Left out: against each other.",
+        ),
+        PREFIX,
+        PIVOTS,
+        PIVOT_STRATEGY,
+        SUPPORT,
+        MAX_K_DISTANCE,
+        SEED,
+    ],
+    plan: plan_lof,
+};
+
+pub(crate) static DBSCAN: Signature = Signature {
+    name: "dbscan",
+    positional: 2,
+    arguments: &[
+        argument("input", Kind::Input, Omitted::Error, "The rows to cluster."),
+        argument("eps", DISTANCE, Omitted::Error, "Rows up to this distance apart are neighbours."),
+        argument(
+            "min_samples",
+            Kind::Integer(1, MAX_K),
+            Omitted::Integer(5),
+            "A core row has this many rows within eps, itself included.",
+        ),
+        FEATURES,
+        ID,
+        METRIC,
+        STANDARDIZE,
+        PARTITION_BY,
+        PREFIX,
+        PIVOTS,
+        PIVOT_STRATEGY,
+        SEED,
+    ],
+    plan: plan_dbscan,
+};
+
+#[derive(Clone, Debug)]
+pub struct LofJob {
+    /// With a reference, that is the base.
+    pub space: Space,
+    pub k: usize,
+    pub includes_ties: bool,
+    pub schema: SchemaRef,
+}
+
+#[derive(Clone, Debug)]
+pub struct DbscanJob {
+    pub space: Space,
+    pub eps: f64,
+    pub min_samples: usize,
+    pub schema: SchemaRef,
+}
+
+fn plan_lof(arguments: &Arguments) -> Result<Job> {
+    let space = if arguments.optional::<Input>("reference").is_some() {
+        let [input, reference] = Side::pair(arguments, rows::INPUT, rows::REFERENCE)?;
+        Space::new(arguments, Some(input), reference)?
+    } else {
+        Space::new(arguments, None, Side::single(arguments)?)?
+    };
+    let added = ["k_distance", "lrd", "lof"].map(|name| (name, DataType::Float64));
+    let schema = per_row::schema(arguments, space.asking(), &added)?;
+    let (k, includes_ties) = (arguments.get("k")?, arguments.get("include_ties")?);
+    Ok(Job::Lof(Box::new(LofJob { space, k, includes_ties, schema })))
+}
+
+fn plan_dbscan(arguments: &Arguments) -> Result<Job> {
+    let space = Space::new(arguments, None, Side::single(arguments)?)?;
+    let added = [("cluster_id", DataType::Int64), ("is_core", DataType::Boolean)];
+    let schema = per_row::schema(arguments, &space.base, &added)?;
+    let (eps, min_samples) = (arguments.get("eps")?, arguments.get("min_samples")?);
+    Ok(Job::Dbscan(Box::new(DbscanJob { space, eps, min_samples, schema })))
+}

@@ -1,0 +1,45 @@
+//! The result of a per-row function: every input column, and then its own.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::{Result, plan_err};
+
+use crate::columns::mark_added;
+use crate::signature::{Omitted, argument};
+use crate::{Argument, Arguments, Kind, Side};
+
+pub(crate) const PREFIX: Argument = argument(
+    "prefix",
+    Kind::Text,
+    Omitted::Inferred,
+    "Goes before the name of each added column. Left out: none.",
+);
+
+pub(crate) fn schema(
+    arguments: &Arguments,
+    input: &Side,
+    added: &[(&str, DataType)],
+) -> Result<SchemaRef> {
+    let (function, prefix) =
+        (arguments.function, arguments.optional::<String>("prefix").unwrap_or_default());
+    let mut fields = input.fields().to_vec();
+    let mut names = std::collections::HashSet::new();
+    if let Some(twice) = fields.iter().find(|field| !names.insert(field.name())) {
+        return plan_err!(
+            "{function}: the input has two columns named '{}'. Rename one in the subquery.",
+            twice.name()
+        );
+    }
+    for (name, data_type) in added {
+        let name = format!("{prefix}{name}");
+        if input.fields().find(&name).is_some() {
+            return plan_err!(
+                "{function}: the input already has a column '{name}'. Rename the added columns with prefix => 'p_{}'.",
+                prefix.replace('\'', "''")
+            );
+        }
+        fields.push(Arc::new(mark_added(Field::new(name, data_type.clone(), true))));
+    }
+    Ok(Arc::new(Schema::new(fields)))
+}

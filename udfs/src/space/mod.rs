@@ -1,0 +1,77 @@
+//! What the exact functions share: their inputs, how rows are compared, and how work is cut up.
+
+pub(crate) mod shared;
+
+use datafusion::common::{Result, plan_err};
+use pknn_kernels::Metric;
+use pknn_kernels::pivots::Strategy;
+use serde::{Deserialize, Serialize};
+
+use crate::metrics::choose_metric;
+use crate::{Arguments, Side, check_dims};
+
+pub const MAX_PIVOTS: usize = 16_384;
+/// In the order of [`Strategy::ALL`].
+const STRATEGIES: [&str; 5] = ["balanced", "random", "kmeans", "lattice", "sparse"];
+
+/// How a cell tells the others which of their rows it needs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Support {
+    Row,
+    Cell { max_k_distance: Option<f64> },
+}
+
+#[derive(Clone, Debug)]
+pub struct Space {
+    pub base: Side,
+    /// With none, the base's rows are the queries.
+    pub queries: Option<Side>,
+    pub metric: Metric,
+    pub standardizes: bool,
+    pub pivots: Option<usize>,
+    pub strategy: Strategy,
+    pub support: Support,
+    pub seed: u64,
+}
+
+impl Space {
+    pub(crate) fn new(arguments: &Arguments, queries: Option<Side>, base: Side) -> Result<Self> {
+        let (function, sides) = (arguments.function, || queries.iter().chain([&base]));
+        let metric =
+            choose_metric(arguments, &sides().map(Side::feature_names).collect::<Vec<_>>())?;
+        if let Err(why) =
+            sides().filter_map(Side::dims).try_for_each(|dims| check_dims(metric, dims))
+        {
+            return plan_err!("{function}: {why}.");
+        }
+        let support = match (
+            arguments.optional::<String>("support").as_deref(),
+            arguments.optional("max_k_distance"),
+        ) {
+            (Some("cell"), max_k_distance) => Support::Cell { max_k_distance },
+            (_, None) => Support::Row,
+            _ => {
+                return plan_err!(
+                    "{function}: max_k_distance tunes support => 'cell'. It never limits the result."
+                );
+            }
+        };
+        Ok(Self {
+            base,
+            queries,
+            metric,
+            standardizes: arguments.get("standardize")?,
+            pivots: arguments.optional("pivots"),
+            strategy: arguments
+                .choice("pivot_strategy", &STRATEGIES, &Strategy::ALL)
+                .unwrap_or(Strategy::Balanced),
+            support,
+            seed: arguments.get("seed")?,
+        })
+    }
+
+    /// The side whose rows get results.
+    pub fn asking(&self) -> &Side {
+        self.queries.as_ref().unwrap_or(&self.base)
+    }
+}

@@ -1,0 +1,70 @@
+//! The arguments that every exact function takes.
+
+use super::{MAX_PIVOTS, STRATEGIES};
+use crate::metrics::METRICS;
+use crate::signature::{Omitted, argument};
+use crate::{Argument, Kind};
+
+pub(crate) const MAX_K: i64 = 1_000_000;
+pub(crate) const DISTANCE: Kind = Kind::Number(0.0, f64::MAX);
+
+pub(crate) const FEATURES: Argument = argument(
+    "features",
+    Kind::Columns,
+    Omitted::Inferred,
+    "The numeric columns, or the one vector column, that place a row. Left out: the table's vector column, or else every numeric column but the id and the groups.",
+);
+pub(crate) const ID: Argument = argument(
+    "id",
+    Kind::Column,
+    Omitted::Inferred,
+    "The column that names a row and settles ties. Left out: the column 'id', or else the row's number from 0.",
+);
+pub(crate) const METRIC: Argument = argument(
+    "metric",
+    Kind::Choice(&METRICS),
+    Omitted::Inferred,
+    "How distance is measured; haversine gives metres from longitude and latitude. Left out: euclidean.",
+);
+pub(crate) const STANDARDIZE: Argument = argument(
+    "standardize",
+    Kind::Boolean,
+    Omitted::Boolean(false),
+    "Turns each feature into a z-score first, by the mean and deviation of the group's possible neighbours.",
+);
+pub(crate) const PARTITION_BY: Argument = argument(
+    "partition_by",
+    Kind::Columns,
+    Omitted::Inferred,
+    "A row's neighbours come only from the rows that share these columns' values. Left out: one group.",
+);
+pub(crate) const PIVOTS: Argument = argument(
+    "pivots",
+    Kind::Integer(1, MAX_PIVOTS as i64),
+    Omitted::Inferred,
+    "How many cells to make; never changes the result. Left out: chosen from the rows, dimensions, threads and memory.",
+);
+pub(crate) const PIVOT_STRATEGY: Argument = argument(
+    "pivot_strategy",
+    Kind::Choice(&STRATEGIES),
+    Omitted::Choice("balanced"),
+    "How pivots are chosen from a sample; never changes the result.",
+);
+pub(crate) const SUPPORT: Argument = argument(
+    "support",
+    Kind::Choice(&["row", "cell"]),
+    Omitted::Choice("row"),
+    "Whether other cells get one bound for each row or one for each cell; never changes the result.",
+);
+pub(crate) const MAX_K_DISTANCE: Argument = argument(
+    "max_k_distance",
+    DISTANCE,
+    Omitted::Inferred,
+    "With support => 'cell', a row whose k-th neighbour in its cell is farther gets a bound of its own; never changes the result. Left out: twice the cell's median.",
+);
+pub(crate) const SEED: Argument = argument(
+    "seed",
+    Kind::Integer(i64::MIN, i64::MAX),
+    Omitted::Integer(0),
+    "Varies the sample that pivots come from; never changes the result.",
+);
