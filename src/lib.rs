@@ -12,6 +12,7 @@
 
 mod cells;
 mod cluster;
+mod clustering;
 mod copy;
 mod density;
 mod input;

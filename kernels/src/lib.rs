@@ -1,6 +1,7 @@
 //! How pknn computes, on plain slices. Internal to `pknn`: nothing here is a stable interface.
 
 mod blocks;
+pub mod clustering;
 pub mod density;
 mod index;
 mod metric;
@@ -21,6 +22,6 @@ pub use metric::{Metric, normalize};
 pub use neighbors::{IdOrder, Neighbors, Queries, TooManyPairs, Wanted, lists_ending_at};
 pub use points::{BoundingBox, MAX_MAGNITUDE, Points, take_rows};
 pub use pruning::Pruning;
-pub use scaling::Scaling;
+pub use scaling::{Scaling, ZScores};
 pub use simd::InstructionSet;
 pub use stored::Stored;

@@ -73,12 +73,37 @@ impl Scaling {
         self.passes_done += 1;
     }
 
-    /// After the last pass. A constant feature becomes 0.
+    /// After the last pass.
+    pub fn z_scores(&self) -> ZScores {
+        let (means, deviations) = (self.features.iter())
+            .map(
+                |&Feature { range: [low, high], mean, deviation, .. }| {
+                    if low < high { (mean, deviation) } else { (low, 0.0) }
+                },
+            )
+            .unzip();
+        ZScores { means, deviations }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ZScores {
+    pub means: Vec<f64>,
+    pub deviations: Vec<f64>,
+}
+
+impl ZScores {
+    /// A constant feature becomes 0.
     #[inline]
     pub fn apply(&self, row: &mut [f64]) {
-        for (feature, x) in self.features.iter().zip(row) {
-            let varies = feature.range[0] < feature.range[1] && feature.deviation > 0.0;
-            *x = if varies { (*x - feature.mean) / feature.deviation } else { 0.0 };
+        for ((x, mean), &deviation) in row.iter_mut().zip(&self.means).zip(&self.deviations) {
+            *x = if deviation > 0.0 { (*x - mean) / deviation } else { 0.0 };
+        }
+    }
+
+    pub fn undo(&self, row: &mut [f64]) {
+        for ((x, mean), deviation) in row.iter_mut().zip(&self.means).zip(&self.deviations) {
+            *x = *x * deviation + mean;
         }
     }
 }

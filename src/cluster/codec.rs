@@ -11,14 +11,17 @@ use serde::{Deserialize, Serialize};
 use crate::copy::StageExec;
 use crate::lanes::{LaneOperator, StepDecoder, from_bytes, to_bytes};
 use crate::random_points::{RandomPoints, RandomPointsExec};
-use crate::{cells, density, input, neighbors, search};
+use crate::{cells, clustering, density, input, neighbors, search};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
 fn steps() -> Vec<StepDecoder> {
-    [&[input::STEPS, cells::STEPS, search::STEPS, neighbors::STEPS], density::STEPS]
-        .concat()
-        .concat()
+    [
+        &[input::STEPS, cells::STEPS, search::STEPS, neighbors::STEPS, clustering::STEPS],
+        density::STEPS,
+    ]
+    .concat()
+    .concat()
 }
 
 #[derive(Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use pknn_udfs::{Features, as_lists, check_dims};
 use serde::{Deserialize, Serialize};
 
 use super::groups::group_keys;
-use super::labels::{describe_row, own_copy, read_labels};
+use super::labels::{describe_row, read_labels};
 use super::places::Coordinates;
 use super::{Labels, Places, Reading, Rows};
 
@@ -36,12 +36,8 @@ impl Converter<'_> {
     ) -> Result<(Rows, Option<Vec<u32>>)> {
         let Reading { layout, metric, .. } = self.reading;
         let labels = read_labels(batch, layout, first_number)?;
-        let groups = layout
-            .groups
-            .iter()
-            .map(|&at| own_copy(batch.column(at)))
-            .collect::<Result<Vec<_>>>()?;
-        let keys = (!groups.is_empty()).then(|| group_keys(groups)).transpose()?;
+        let groups: Vec<_> = layout.groups.iter().map(|&at| batch.column(at).clone()).collect();
+        let keys = (!groups.is_empty()).then(|| group_keys(&groups)).transpose()?;
         let len = batch.num_rows();
         let (coordinates, finite) = if self.reading.is_narrow {
             let values = self.values::<Float32Type>(batch, &labels, f32::NAN)?;

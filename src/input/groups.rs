@@ -1,4 +1,4 @@
-//! Turns the `partition_by` columns into one key for each row.
+//! Turns the `partition_by` columns into one key for each row, and back.
 
 use std::sync::Arc;
 
@@ -10,11 +10,12 @@ use arrow::row::{RowConverter, SortField};
 use datafusion::error::Result;
 use pknn_kernels::random::hash_bytes;
 
+use super::labels::own_copy;
+
 /// A key is a hash of the values, and then the values, so that collisions do no harm.
-pub(super) fn group_keys(columns: Vec<ArrayRef>) -> Result<LargeBinaryArray> {
-    let columns = columns.into_iter().map(with_one_zero_and_nan).collect::<Result<Vec<_>>>()?;
-    let fields = columns.iter().map(|column| SortField::new(column.data_type().clone()));
-    let rows = RowConverter::new(fields.collect())?.convert_columns(&columns)?;
+pub(crate) fn group_keys(columns: &[ArrayRef]) -> Result<LargeBinaryArray> {
+    let (converter, columns) = converter_for(columns)?;
+    let rows = converter.convert_columns(&columns)?;
     let lengths = rows.iter().map(|row| size_of::<u64>() + row.as_ref().len());
     let offsets = OffsetBuffer::<i64>::from_lengths(lengths);
     let mut keys = Vec::with_capacity(offsets[rows.num_rows()] as usize);
@@ -23,6 +24,25 @@ pub(super) fn group_keys(columns: Vec<ArrayRef>) -> Result<LargeBinaryArray> {
         keys.extend_from_slice(row.as_ref());
     }
     Ok(LargeBinaryArray::try_new(offsets, keys.into(), None)?)
+}
+
+/// The values in `keys`, which were made from columns of the types of `like`.
+pub(crate) fn group_values<'a>(
+    keys: impl Iterator<Item = &'a [u8]>,
+    like: &[ArrayRef],
+) -> Result<Vec<ArrayRef>> {
+    let (converter, _) = converter_for(like)?;
+    let parser = converter.parser();
+    Ok(converter
+        .convert_rows(keys.map(|key| parser.parse(&key[size_of::<u64>()..])).collect::<Vec<_>>())?)
+}
+
+/// Also returns the columns as it takes them.
+fn converter_for(columns: &[ArrayRef]) -> Result<(RowConverter, Vec<ArrayRef>)> {
+    let columns = columns.iter().map(|column| with_one_zero_and_nan(own_copy(column)?));
+    let columns = columns.collect::<Result<Vec<_>>>()?;
+    let fields = columns.iter().map(|column| SortField::new(column.data_type().clone()));
+    Ok((RowConverter::new(fields.collect())?, columns))
 }
 
 fn with_one_zero_and_nan(column: ArrayRef) -> Result<ArrayRef> {

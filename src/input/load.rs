@@ -1,6 +1,7 @@
 //! Loads a function's inputs into the lanes.
 
 use datafusion::common::{Result, exec_err};
+use pknn_kernels::ZScores;
 use serde::{Deserialize, Serialize};
 
 use super::intake::Totals;
@@ -14,6 +15,8 @@ pub(crate) struct Loaded {
     pub dims: Option<usize>,
     /// Present if the rows' numbers are provisional.
     pub numbering: Option<Numbering>,
+    /// Of a standardized base without groups.
+    pub scaling: Option<ZScores>,
 }
 
 /// The queries that reached no cell: unusable ones, those of a group that the base lacks, and all
@@ -64,9 +67,10 @@ pub(crate) async fn load(
         let readings =
             [base].into_iter().chain(queries).map(|source| source.reading.clone()).collect();
         let finite_rows = base_rows - held.totals.unusable_rows;
-        for totals in
-            Standardize::inputs(head, readings, finite_rows, held.dims.unwrap_or(1)).await?
-        {
+        let (totals, scaling) =
+            Standardize::inputs(head, readings, finite_rows, held.dims.unwrap_or(1)).await?;
+        held.scaling = scaling;
+        for totals in totals {
             [&mut held]
                 .into_iter()
                 .chain(&mut asked)
@@ -74,15 +78,7 @@ pub(crate) async fn load(
                 .for_each(|(side, more)| side.totals.add(more));
         }
     }
-    let unusable: u64 =
-        [&held].into_iter().chain(&asked).map(|side| side.totals.unusable_rows).sum();
-    if unusable > 0 {
-        let zero = if base.reading.metric == pknn_kernels::Metric::Cosine {
-            ", or a zero vector"
-        } else {
-            ""
-        };
-        log::warn!(target: "pknn", "{function}: unusable rows, with a NULL, NaN or infinite feature{zero}: {unusable}");
-    }
+    let sides = [&held].into_iter().chain(&asked);
+    base.reading.warn_of_unusable(sides.map(|side| side.totals.unusable_rows).sum());
     Ok((held, asked))
 }

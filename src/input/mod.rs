@@ -15,15 +15,16 @@ mod source;
 mod standardize;
 
 pub(crate) use files::FileTable;
+pub(crate) use groups::{group_keys, group_values};
 pub(crate) use intake::{THINNED, THINNING, Totals, UNMATCHED, sample_keys, scanned};
 pub(crate) use load::{Leftovers, Loaded, load};
 pub(crate) use numbering::Numbering;
 pub(crate) use places::Places;
 pub(crate) use reading::{Reading, Role};
 pub(crate) use rows::{Labels, Rows};
-pub(crate) use scan::Scan;
+pub(crate) use scan::{Scan, read_rows};
 pub(crate) use source::Source;
-pub(crate) use standardize::Standardize;
+pub(crate) use standardize::{SCALINGS, Standardize, read_scalings};
 
 use crate::lanes::{StepDecoder, decoder};
 

@@ -10,6 +10,7 @@ use arrow::buffer::ScalarBuffer;
 use arrow::compute::take;
 use arrow::datatypes::{Float32Type, Float64Type};
 use datafusion::error::Result;
+use pknn_kernels::pivots::rows_by_pivot;
 use pknn_kernels::{Metric, Points, Stored, take_rows};
 
 use crate::lanes::{Block, Columns};
@@ -72,6 +73,14 @@ impl Places {
         }
     }
 
+    /// For rows that are never narrow, such as those to be standardized or clustered.
+    pub fn points(&self) -> Points<'_> {
+        match &self.coordinates {
+            Coordinates::Wide(values) => Points::new(values, self.dims()),
+            Coordinates::Narrow(_) => Points::new(&[], self.dims()),
+        }
+    }
+
     /// Visits all the rows, embedded, without ever holding a wide copy of them all.
     pub fn for_each_piece(&self, metric: Metric, mut visit: impl FnMut(Points)) {
         let (stored, dims) = (self.stored(metric), self.dims());
@@ -89,6 +98,13 @@ impl Places {
     /// Orders groups as their keys do.
     pub fn group_hash(&self, row: usize) -> u64 {
         self.key(row).first_chunk().map_or(0, |&hash| u64::from_be_bytes(hash))
+    }
+
+    /// Deals whole groups into buckets, and lists the rows of each bucket that gets any.
+    pub fn by_bucket(&self, buckets: usize) -> impl Iterator<Item = (usize, Vec<u32>)> {
+        let chosen: Vec<_> =
+            (0..self.len).map(|row| (self.group_hash(row) % buckets as u64) as u32).collect();
+        rows_by_pivot(&chosen, buckets).into_iter().enumerate().filter(|(_, rows)| !rows.is_empty())
     }
 
     /// Where the rows that share the group of the first of `rows` end.

@@ -1,8 +1,8 @@
 //! How lanes are to read one input.
 
 use datafusion::common::{Result, exec_err};
-use pknn_kernels::Metric;
-use pknn_udfs::RowLayout;
+use pknn_kernels::{MAX_MAGNITUDE, Metric, ZScores};
+use pknn_udfs::{RowLayout, Side};
 use serde::{Deserialize, Serialize};
 
 use super::Labels;
@@ -25,10 +25,49 @@ pub(crate) struct Reading {
     /// Whether features are kept as float32.
     pub is_narrow: bool,
     pub keeps_unmatched: bool,
+    pub keeps_scalings: bool,
     pub seed: u64,
 }
 
 impl Reading {
+    /// The base's features, as they are.
+    pub fn plain(side: &Side, layout: RowLayout) -> Self {
+        Self {
+            role: Role::Base,
+            layout,
+            feature_names: side.feature_names().into_iter().map(String::from).collect(),
+            metric: Metric::Euclidean,
+            standardizes: false,
+            is_narrow: false,
+            keeps_unmatched: false,
+            keeps_scalings: false,
+            seed: 0,
+        }
+    }
+
+    /// Turns a row's features into z-scores.
+    pub fn rescale(
+        &self,
+        scaling: &ZScores,
+        labels: &Labels,
+        row: usize,
+        point: &mut [f64],
+    ) -> Result<()> {
+        scaling.apply(point);
+        let Some(axis) = point.iter().position(|score| score.abs() > MAX_MAGNITUDE) else {
+            return Ok(());
+        };
+        let why = format!("distances overflow beyond a z-score of {MAX_MAGNITUDE:e}");
+        self.refuse(labels, row, axis, "far outside the base", &why)
+    }
+
+    pub fn warn_of_unusable(&self, rows: u64) {
+        let zero = if self.metric == Metric::Cosine { ", or a zero vector" } else { "" };
+        if rows > 0 {
+            log::warn!(target: "pknn", "{}: unusable rows, with a NULL, NaN or infinite feature{zero}: {rows}", self.layout.function);
+        }
+    }
+
     pub(super) fn feature_name(&self, axis: usize) -> &str {
         // A vector has one name for all its axes.
         self.feature_names.get(axis).unwrap_or(&self.feature_names[0])

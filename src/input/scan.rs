@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::convert::{Converter, Length};
 use super::intake::{Intake, Totals};
 use super::standardize::unscaled;
-use super::{Loaded, Numbering, Reading, Source};
+use super::{Loaded, Numbering, Reading, Rows, Source};
 use crate::lanes::{Head, Lane, Step, bytes_of};
 
 /// Wide batches are cut to about this size before they are converted.
@@ -48,7 +48,10 @@ impl Scan {
             }
         }
         let numbering = is_numbered.then(|| Numbering::new(&counts));
-        Ok((Loaded { totals, dims: converter.dims(), numbering }, counts.values().sum()))
+        Ok((
+            Loaded { totals, dims: converter.dims(), numbering, scaling: None },
+            counts.values().sum(),
+        ))
     }
 }
 
@@ -57,37 +60,49 @@ impl Step for Scan {
     type Report = ScanReport;
 
     fn run(&self, lane: &Lane) -> Result<ScanReport> {
-        let (reading, layout) = (&self.reading, &self.reading.layout);
-        let (mut converter, mut intake) =
-            (Converter { reading, length: None }, Intake::new(lane, reading));
-        let mut rows_by_partition = BTreeMap::new();
-        for batch in lane.input()? {
-            let (partition, batch) = batch.map_err(|error| match &layout.path {
-                Some(path) => exec_datafusion_err!(
-                    "{}: cannot read '{path}': {}",
-                    layout.function,
-                    error.find_root().message()
-                ),
-                None => error,
-            })?;
-            let partition = self.first_partition + partition;
-            for batch in cut(&batch) {
-                let read = rows_by_partition.entry(partition).or_default();
-                let (mut rows, finite) =
-                    converter.rows(&batch, Numbering::provisional(partition, *read))?;
-                *read += batch.num_rows() as u64;
-                if let Some(finite) = finite {
-                    rows = intake.drop_unusable(rows, finite)?;
-                }
-                match rows.len() {
-                    0 => {}
-                    _ if reading.standardizes => lane.keep(unscaled(reading.role), &rows)?,
-                    _ => intake.accept(rows)?,
-                }
+        let (reading, mut intake) = (&self.reading, Intake::new(lane, &self.reading));
+        let read = read_rows(lane, reading, self.first_partition, |mut rows, finite| {
+            if let Some(finite) = finite {
+                rows = intake.drop_unusable(rows, finite)?;
             }
-        }
-        Ok(ScanReport { totals: intake.finish()?, length: converter.length, rows_by_partition })
+            match rows.len() {
+                0 => Ok(()),
+                _ if reading.standardizes => lane.keep(unscaled(reading.role), &rows),
+                _ => intake.accept(rows),
+            }
+        })?;
+        Ok(ScanReport { totals: intake.finish()?, ..read })
     }
+}
+
+/// Visits the lane's share of the step's input, with the rows that are finite, unless all are.
+pub(crate) fn read_rows(
+    lane: &Lane,
+    reading: &Reading,
+    first_partition: usize,
+    mut visit: impl FnMut(Rows, Option<Vec<u32>>) -> Result<()>,
+) -> Result<ScanReport> {
+    let (mut converter, layout) = (Converter { reading, length: None }, &reading.layout);
+    let mut rows_by_partition = BTreeMap::new();
+    for batch in lane.input()? {
+        let (partition, batch) = batch.map_err(|error| match &layout.path {
+            Some(path) => exec_datafusion_err!(
+                "{}: cannot read '{path}': {}",
+                layout.function,
+                error.find_root().message()
+            ),
+            None => error,
+        })?;
+        let partition = first_partition + partition;
+        for batch in cut(&batch) {
+            let read = rows_by_partition.entry(partition).or_default();
+            let (rows, finite) =
+                converter.rows(&batch, Numbering::provisional(partition, *read))?;
+            *read += batch.num_rows() as u64;
+            visit(rows, finite)?;
+        }
+    }
+    Ok(ScanReport { totals: Totals::default(), length: converter.length, rows_by_partition })
 }
 
 fn cut(batch: &RecordBatch) -> impl Iterator<Item = RecordBatch> {

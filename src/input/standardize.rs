@@ -5,20 +5,23 @@
 
 use std::collections::HashMap;
 
+use arrow::array::LargeBinaryArray;
 use datafusion::error::Result;
-use pknn_kernels::pivots::rows_by_pivot;
-use pknn_kernels::{MAX_MAGNITUDE, Scaling};
+use pknn_kernels::{Scaling, ZScores};
 use serde::{Deserialize, Serialize};
 
 use super::intake::{Intake, Totals};
 use super::places::Coordinates;
-use super::{Reading, Role, Rows};
+use super::{Places, Reading, Role, Rows};
 use crate::lanes::{Head, Lane, LaneId, Mailbox, Step, Topic, Workspace};
 
 const MAX_BUCKETS: u64 = 16_384;
 /// What a group's statistics take.
 const BYTES_PER_FEATURE: u64 = 64;
 const BYTES_PER_GROUP: u64 = 160;
+
+/// If the reading keeps them: each group's means and then deviations, as the place of one row.
+pub(crate) const SCALINGS: Mailbox<Places> = Mailbox::new(Topic::Scalings);
 
 /// Rows with finite features. Part `b + 1` is bucket `b`.
 pub(super) fn unscaled(role: Role) -> Mailbox<Rows> {
@@ -34,7 +37,7 @@ pub(crate) struct Standardize {
 #[derive(Debug, Serialize, Deserialize)]
 enum Phase {
     Measure(Scaling),
-    Rescale(Scaling),
+    Rescale(ZScores),
     Gather { buckets: usize, lanes: usize, workspace: Workspace },
     RescaleGroups { buckets: usize, lanes: usize },
 }
@@ -47,13 +50,13 @@ pub(crate) struct Outcome {
 }
 
 impl Standardize {
-    /// Returns each lane's totals for each reading.
+    /// Returns each lane's totals for each reading, and the scaling if all rows share one.
     pub(super) async fn inputs(
         head: &Head,
         readings: Vec<Reading>,
         base_rows: u64,
         dims: usize,
-    ) -> Result<Vec<Vec<Totals>>> {
+    ) -> Result<(Vec<Vec<Totals>>, Option<ZScores>)> {
         let step = |phase| Self { readings: readings.clone(), phase };
         // With no base there are no statistics, just as for a group that the base lacks.
         let last = if readings[0].layout.groups.is_empty() && base_rows > 0 {
@@ -66,7 +69,7 @@ impl Standardize {
                     .for_each(|part| scaling.merge(part));
                 scaling.finish_pass();
             }
-            Phase::Rescale(scaling)
+            Phase::Rescale(scaling.z_scores())
         } else {
             let workspace = head.claim(Workspace::ROOMY, Workspace::LEAST, "standardize").await?;
             let most_bytes = base_rows * (BYTES_PER_GROUP + dims as u64 * BYTES_PER_FEATURE);
@@ -76,7 +79,9 @@ impl Standardize {
             head.run(step(Phase::Gather { buckets, lanes, workspace })).await?;
             Phase::RescaleGroups { buckets, lanes }
         };
-        Ok(head.run(step(last)).await?.into_iter().map(|outcome| outcome.totals).collect())
+        let shared = if let Phase::Rescale(scaling) = &last { Some(scaling.clone()) } else { None };
+        let outcomes = head.run(step(last)).await?;
+        Ok((outcomes.into_iter().map(|outcome| outcome.totals).collect(), shared))
     }
 
     fn gather(
@@ -89,12 +94,7 @@ impl Standardize {
         for mailbox in self.readings.iter().map(|reading| unscaled(reading.role)) {
             for rows in lane.drain_chunks(mailbox, workspace.chunk_bytes()) {
                 let rows = rows?;
-                let bucket = |row| (rows.places.group_hash(row) % buckets as u64) as u32;
-                let members =
-                    rows_by_pivot(&(0..rows.len()).map(bucket).collect::<Vec<_>>(), buckets);
-                for (bucket, members) in
-                    members.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty())
-                {
+                for (bucket, members) in rows.places.by_bucket(buckets) {
                     lane.send(
                         LaneId(bucket % lanes),
                         mailbox.part(bucket as u32 + 1),
@@ -119,7 +119,7 @@ impl Step for Standardize {
             Phase::Measure(so_far) => {
                 let scaling = measured.insert(so_far.clone());
                 for rows in lane.read(unscaled(Role::Base)) {
-                    features(&rows?).for_each(|row| scaling.add(row));
+                    rows?.places.points().rows().for_each(|row| scaling.add(row));
                 }
             }
             Phase::Rescale(scaling) => {
@@ -133,6 +133,9 @@ impl Step for Standardize {
             &Phase::RescaleGroups { buckets, lanes } => {
                 for part in (lane.id.0..buckets).step_by(lanes).map(|bucket| bucket as u32 + 1) {
                     let groups = measure_groups(lane, part)?;
+                    if self.readings[0].keeps_scalings && !groups.is_empty() {
+                        lane.keep(SCALINGS, &as_places(&groups))?;
+                    }
                     intakes.iter_mut().try_for_each(|intake| {
                         rescale(lane, intake, part, |key| groups.get(key))
                     })?;
@@ -146,21 +149,12 @@ impl Step for Standardize {
     }
 }
 
-/// Rows that are to be standardized are never narrow.
-fn features(rows: &Rows) -> impl Iterator<Item = &[f64]> {
-    let values: &[f64] = match &rows.places.coordinates {
-        Coordinates::Wide(values) => values,
-        Coordinates::Narrow(_) => &[],
-    };
-    values.chunks_exact(rows.places.dims())
-}
-
-fn measure_groups(lane: &Lane, part: u32) -> Result<HashMap<Vec<u8>, Scaling>> {
+fn measure_groups(lane: &Lane, part: u32) -> Result<HashMap<Vec<u8>, ZScores>> {
     let mut groups: HashMap<Vec<u8>, Scaling> = HashMap::new();
     for _ in 0..Scaling::PASSES {
         for rows in lane.read(unscaled(Role::Base).part(part)) {
             let rows = rows?;
-            for (row, point) in features(&rows).enumerate() {
+            for (row, point) in rows.places.points().rows().enumerate() {
                 let key = rows.places.key(row);
                 match groups.get_mut(key) {
                     Some(scaling) => scaling.add(point),
@@ -172,6 +166,30 @@ fn measure_groups(lane: &Lane, part: u32) -> Result<HashMap<Vec<u8>, Scaling>> {
         }
         groups.values_mut().for_each(Scaling::finish_pass);
     }
+    Ok(groups.into_iter().map(|(key, scaling)| (key, scaling.z_scores())).collect())
+}
+
+fn as_places(groups: &HashMap<Vec<u8>, ZScores>) -> Places {
+    let values =
+        groups.values().flat_map(|scaling| scaling.means.iter().chain(&scaling.deviations));
+    Places {
+        coordinates: Coordinates::Wide(values.copied().collect()),
+        keys: Some(LargeBinaryArray::from_iter_values(groups.keys())),
+        len: groups.len(),
+    }
+}
+
+/// The scalings in one part of [`SCALINGS`], by group.
+pub(crate) fn read_scalings(lane: &Lane, part: u32) -> Result<HashMap<Vec<u8>, ZScores>> {
+    let mut groups = HashMap::new();
+    for places in lane.read(SCALINGS.part(part)) {
+        let places = places?;
+        for (row, values) in places.points().rows().enumerate() {
+            let (means, deviations) = values.split_at(values.len() / 2);
+            let scaling = ZScores { means: means.to_vec(), deviations: deviations.to_vec() };
+            groups.insert(places.key(row).to_vec(), scaling);
+        }
+    }
     Ok(groups)
 }
 
@@ -179,25 +197,15 @@ fn rescale<'a>(
     lane: &Lane,
     intake: &mut Intake,
     part: u32,
-    scaling_of: impl Fn(&[u8]) -> Option<&'a Scaling>,
+    scaling_of: impl Fn(&[u8]) -> Option<&'a ZScores>,
 ) -> Result<()> {
     for rows in lane.drain(unscaled(intake.reading.role).part(part)) {
         let mut rows = rows?;
-        let mut scores: Vec<f64> = features(&rows).flatten().copied().collect();
+        let mut scores = rows.places.points().values().to_vec();
         let mut matchable = Vec::with_capacity(rows.len());
         for (row, point) in scores.chunks_exact_mut(rows.places.dims()).enumerate() {
             let Some(scaling) = scaling_of(rows.places.key(row)) else { continue };
-            scaling.apply(point);
-            if let Some(axis) = point.iter().position(|score| score.abs() > MAX_MAGNITUDE) {
-                let why = format!("distances overflow beyond a z-score of {MAX_MAGNITUDE:e}");
-                return intake.reading.refuse(
-                    &rows.labels,
-                    row,
-                    axis,
-                    "far outside the base",
-                    &why,
-                );
-            }
+            intake.reading.rescale(scaling, &rows.labels, row, point)?;
             matchable.push(row as u32);
         }
         rows.places.coordinates = Coordinates::Wide(scores.into());

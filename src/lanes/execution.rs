@@ -45,16 +45,16 @@ async fn attempt(
     job.tally.clear();
     let head = Head::start(context, placement, job.workers.clone(), job.tally.clone()).await?;
     let step = job.algorithm.prepare(&head).await?;
-    let (name, started) = (step.name(), Instant::now());
-    let streams = head.stream(step, job.algorithm.schema(), &job.tail).await?;
+    let (input, started) = (job.algorithm.streamed_input(), Instant::now());
+    let streams = head.stream(step.clone(), input, job.algorithm.schema(), &job.tail).await?;
 
-    let shared = Arc::new((head, AtomicUsize::new(streams.len())));
+    let shared = Arc::new((head, step, AtomicUsize::new(streams.len())));
     let streams = streams.into_iter().map(|batches| {
         let shared = shared.clone();
         let close = async move {
-            let (head, open_streams) = &*shared;
+            let (head, step, open_streams) = &*shared;
             let is_last = open_streams.fetch_sub(1, Ordering::AcqRel) == 1;
-            if is_last { head.finish(name, started).await.err().map(Err) } else { None }
+            if is_last { head.finish(&**step, started).await.err().map(Err) } else { None }
         };
         batches.chain(stream::once(close).filter_map(std::future::ready)).boxed()
     });

@@ -6,6 +6,7 @@ use std::time::Instant;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::execution_plan::reset_plan_states;
@@ -19,7 +20,7 @@ use super::lane::Envelope;
 use super::lease::{Lease, LeaseExec, Offer};
 use super::outline::Tally;
 use super::placement::{Placement, Workers};
-use super::portions::{Portion, is_plain_scan, read_here, reading_batch_size, whole};
+use super::portions::{Portion, can_read, read_here, reading_batch_size, whole};
 use super::shuffle::{Receipt, ReceiveExec, read_notes, repartition, routes};
 use super::site::{RunId, for_reading, thread_pool};
 use super::step::{Run, StepExec};
@@ -81,6 +82,10 @@ impl Head {
         self.run.lanes()
     }
 
+    pub fn runtime(&self) -> Arc<RuntimeEnv> {
+        self.context.runtime_env()
+    }
+
     pub fn sites(&self) -> usize {
         self.run.sites
     }
@@ -140,11 +145,7 @@ impl Head {
         // A plan that has run once would return no rows.
         let input = reset_plan_states(input.clone())?;
         let config = self.context.session_config();
-        if self
-            .workers
-            .as_ref()
-            .is_none_or(|workers| is_plain_scan(&input) && workers.can_run(&input, config))
-        {
+        if self.workers.as_ref().is_none_or(|workers| can_read(&**workers, &input, config)) {
             return Ok(whole(input, &self.run));
         }
         let context = for_reading(&self.context, reading_batch_size(&input, config.batch_size()));
@@ -204,18 +205,20 @@ impl Head {
     pub(super) async fn stream(
         &self,
         step: Arc<dyn AnyStep>,
+        input: Option<Plan>,
         schema: SchemaRef,
         tail: &[Plan],
     ) -> Result<Vec<SendableRecordBatchStream>> {
-        let step: Plan = Arc::new(StepExec::new(self.run.clone(), step, None, Some(schema)));
+        let input = input.map(reset_plan_states).transpose()?;
+        let step: Plan = Arc::new(StepExec::new(self.run.clone(), step, input, Some(schema)));
         let plan = tail.iter().try_fold(step, |plan, operator| with_child(operator, plan))?;
         self.placement.execute(plan).await
     }
 
     /// To be called once every stream of the last step has ended.
-    pub(super) async fn finish(&self, last_step: &str, started: Instant) -> Result<()> {
-        self.tally.add_time(last_step, started.elapsed());
-        self.round(last_step, Finish, None).await.map(drop)
+    pub(super) async fn finish(&self, last: &dyn AnyStep, started: Instant) -> Result<()> {
+        self.tally.add_time(last.name(), started.elapsed());
+        last.conclude_encoded(&self.round(last.name(), Finish, None).await?)
     }
 }
 

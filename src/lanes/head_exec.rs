@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use super::execution::{Batches, execute};
 use super::outline::{Tally, outline};
 use super::placement::{Workers, workers_of};
+use super::portions::can_read;
 use super::{AnyStep, Counter, Head};
 use crate::operator::{operator_methods, properties, with_child};
 
@@ -35,6 +36,11 @@ pub(crate) trait Algorithm: Debug + Send + Sync {
     fn counters(&self) -> &'static [Counter];
     fn inputs(&self) -> Vec<Plan>;
     fn schema(&self) -> SchemaRef;
+
+    /// An input that the last step reads as it goes.
+    fn streamed_input(&self) -> Option<Plan> {
+        None
+    }
 
     /// Runs every step but the last, and returns that one.
     async fn prepare(&self, head: &Head) -> Result<Arc<dyn AnyStep>>;
@@ -66,13 +72,16 @@ pub(crate) struct HeadExec {
 
 impl HeadExec {
     pub fn new(algorithm: Arc<dyn Algorithm>, config: &SessionConfig) -> Self {
-        let tally = Arc::default();
+        let (tally, streamed) = (Arc::default(), algorithm.streamed_input());
+        // Rows that only this process can read gain nothing from a trip to the workers and back.
+        let workers = workers_of(config)
+            .filter(|workers| streamed.is_none_or(|input| can_read(&**workers, &input, config)));
         Self {
             outline: outline(&algorithm.steps(), &algorithm.inputs(), &tally),
             properties: properties(algorithm.schema(), config.target_partitions()),
             unclaimed: Arc::default(),
             config: config.clone(),
-            job: Job { algorithm, workers: workers_of(config), tail: Vec::new(), tally },
+            job: Job { algorithm, workers, tail: Vec::new(), tally },
         }
     }
 

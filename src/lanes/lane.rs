@@ -11,8 +11,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
-
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use super::block::{decode, encode, to_bytes};
@@ -197,6 +196,21 @@ impl<'a> Lane<'a> {
     /// The parts of the mailbox's cell that hold blocks.
     pub fn parts<B>(&self, mailbox: Mailbox<B>) -> Vec<u32> {
         self.resident().store.lock().parts(mailbox.address)
+    }
+
+    /// Reserves memory for a part of what the lane is to [`hold`](Self::hold), if there is room.
+    pub fn pin(&self, bytes: usize) -> Result<bool> {
+        self.resident().store.lock().pin(bytes)
+    }
+
+    /// Keeps one value as it is, for rows that every round reads: a mailbox copies.
+    pub fn hold<T: Send + 'static>(&self, value: T) {
+        *self.resident().held.lock() = Some(Box::new(value));
+    }
+
+    pub fn held<T: 'static>(&self) -> Result<MappedMutexGuard<'_, T>> {
+        MutexGuard::try_map(self.resident().held.lock(), |held| held.as_mut()?.downcast_mut())
+            .map_err(|_| internal_datafusion_err!("the lane holds nothing of that type"))
     }
 
     /// This lane's share of the step's input, each batch with its partition.

@@ -38,6 +38,12 @@ pub(crate) enum Topic {
     UnsortedNames,
     RankedNames,
     ClusterNumbers,
+    Scalings,
+    Gathered,
+    SmallGroups,
+    Dealt,
+    Chunks,
+    ChunkLabels,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -13,11 +13,12 @@ use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
+use datafusion::prelude::SessionConfig;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::bytes_of;
 use super::step::Run;
+use super::{Workers, bytes_of};
 use crate::random_points::RandomPointsExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -66,6 +67,10 @@ pub(super) fn is_plain_scan(plan: &Plan) -> bool {
         }
         _ => false,
     }
+}
+
+pub(super) fn can_read(workers: &dyn Workers, plan: &Plan, config: &SessionConfig) -> bool {
+    is_plain_scan(plan) && workers.can_run(plan, config)
 }
 
 pub(super) fn whole(plan: Plan, run: &Run) -> BoxStream<'static, Result<Portion>> {

@@ -1,5 +1,6 @@
 //! One query's resident state in one process, and the registry through which steps find it.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
@@ -49,6 +50,7 @@ pub(super) struct Site {
 /// What one lane keeps between steps.
 pub(super) struct Resident {
     pub store: Mutex<Store>,
+    pub held: Mutex<Option<Box<dyn Any + Send>>>,
     /// The last step streams rows, so its report waits here.
     pub last_report: Mutex<Option<Vec<u8>>>,
 }
@@ -92,7 +94,13 @@ impl Site {
         self.lanes.get_or_init(|| {
             let capacity = budget::store_bytes(self.free_at_start, count);
             let store = || Mutex::new(Store::new(&self.context.runtime_env(), capacity));
-            (0..count).map(|_| Resident { store: store(), last_report: Mutex::default() }).collect()
+            (0..count)
+                .map(|_| Resident {
+                    store: store(),
+                    held: Mutex::default(),
+                    last_report: Mutex::default(),
+                })
+                .collect()
         })
     }
 

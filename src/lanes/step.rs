@@ -12,7 +12,7 @@ use datafusion_distributed::DistributedTaskContext;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::block::to_bytes;
+use super::block::{from_bytes, to_bytes};
 use super::driver::drive;
 use super::shuffle::MESSAGE_SCHEMA;
 use super::site::{RunId, Site};
@@ -28,6 +28,9 @@ pub(crate) trait Step: Debug + Serialize + DeserializeOwned + Send + Sync + 'sta
 
     /// Runs on the lane's own thread, and may block.
     fn run(&self, lane: &Lane) -> Result<Self::Report>;
+
+    /// If this is the last step, runs on the head once the whole result has been read.
+    fn conclude(&self, _reports: Vec<Self::Report>) {}
 }
 
 /// A [`Step`] of any type.
@@ -35,6 +38,7 @@ pub(crate) trait AnyStep: Debug + Send + Sync {
     fn name(&self) -> &'static str;
     fn encode(&self) -> Result<Vec<u8>>;
     fn run_encoded(&self, lane: &Lane) -> Result<Vec<u8>>;
+    fn conclude_encoded(&self, reports: &[Vec<u8>]) -> Result<()>;
 }
 
 impl<S: Step> AnyStep for S {
@@ -48,6 +52,11 @@ impl<S: Step> AnyStep for S {
 
     fn run_encoded(&self, lane: &Lane) -> Result<Vec<u8>> {
         to_bytes(&self.run(lane)?)
+    }
+
+    fn conclude_encoded(&self, reports: &[Vec<u8>]) -> Result<()> {
+        self.conclude(reports.iter().map(|report| from_bytes(report)).collect::<Result<_>>()?);
+        Ok(())
     }
 }
 

@@ -22,6 +22,8 @@ const LENGTH_BYTES: usize = size_of::<u64>();
 pub(super) struct Store {
     mailboxes: BTreeMap<Address, ByteQueue>,
     reservation: MemoryReservation,
+    /// For what a lane holds decoded, which cannot spill.
+    pinned: MemoryReservation,
     capacity: usize,
     backing: Backing,
 }
@@ -33,6 +35,7 @@ impl Store {
         Self {
             mailboxes: BTreeMap::new(),
             reservation: consumer.register(&runtime.memory_pool),
+            pinned: MemoryConsumer::new("pknn resident rows").register(&runtime.memory_pool),
             capacity,
             backing: Backing {
                 spare: SparePages::new(SPARE_BYTES.min(capacity / SPILLED_AT_ONCE)),
@@ -73,7 +76,20 @@ impl Store {
     }
 
     fn reserve(&self, bytes: usize) -> bool {
-        self.resident_bytes() + bytes <= self.capacity && self.reservation.try_grow(bytes).is_ok()
+        self.resident_bytes() + self.pinned.size() + bytes <= self.capacity
+            && self.reservation.try_grow(bytes).is_ok()
+    }
+
+    /// Takes `bytes` from the mailboxes for good, unless that leaves them under a quarter.
+    pub fn pin(&mut self, bytes: usize) -> Result<bool> {
+        let left = self.capacity.saturating_sub(self.pinned.size() + bytes);
+        if left < self.capacity / 4 {
+            return Ok(false);
+        }
+        if self.resident_bytes() > left {
+            self.spill_down_to(left - left / SPILLED_AT_ONCE)?;
+        }
+        Ok(self.pinned.try_grow(bytes).is_ok())
     }
 
     /// Spills the fullest mailboxes first, which makes the longest writes.

@@ -28,22 +28,23 @@ impl Step for Claim {
     }
 }
 
-/// Brings back the last step's counters, and so proves that every lane finished it.
+/// Brings back the last step's report and counters, and so proves that every lane finished it.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Finish;
 
 impl Step for Finish {
     const NAME: &str = "FinishExec";
-    type Report = ();
+    type Report = Vec<u8>;
 
-    fn run(&self, lane: &Lane) -> Result<()> {
+    fn run(&self, lane: &Lane) -> Result<Vec<u8>> {
         let report = lane.resident().last_report.lock().take();
         let report = report.ok_or_else(|| {
             exec_datafusion_err!("pknn: lane {} stopped before its last row.", lane.id.0)
         })?;
-        for (counter, amount) in from_bytes::<Envelope>(&report)?.counts {
+        let Envelope { report, counts, .. } = from_bytes(&report)?;
+        for (counter, amount) in counts {
             lane.count(counter, amount as usize);
         }
-        Ok(())
+        Ok(report)
     }
 }

@@ -44,14 +44,13 @@ impl Inputs {
             let is_embedded_once = space.standardizes || space.metric == Metric::Haversine;
             let reading = Reading {
                 role,
-                layout,
-                feature_names: side.feature_names().into_iter().map(String::from).collect(),
                 metric: space.metric,
                 standardizes: space.standardizes,
                 is_narrow: !is_embedded_once && side.layout.features.fit_float32(side.fields()),
                 keeps_unmatched: keeps_unmatched
                     && (role == Role::Queries || space.queries.is_none()),
                 seed: space.seed,
+                ..Reading::plain(side, layout)
             };
             Source::plan(session, &input, reading).await
         };
@@ -77,8 +76,7 @@ impl Inputs {
         let id = |side: &Side| {
             side.layout.id.map_or("row number", |at| side.fields()[at].name()).to_owned()
         };
-        let groups: Vec<_> =
-            queries.layout.groups.iter().map(|&at| queries.fields()[at].name().as_str()).collect();
+        let groups = queries.group_names();
         let base = space.queries.as_ref().map(|_| &space.base);
         let shared = [
             ("features", Some(features(queries))),

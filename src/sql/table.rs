@@ -11,6 +11,7 @@ use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use pknn_udfs::Job;
 
+use crate::clustering::{Applying, Fitting};
 use crate::density::{Dbscan, Lof};
 use crate::lanes::HeadExec;
 use crate::neighbors::NeighborJoin;
@@ -21,6 +22,8 @@ pub(super) fn table_for(job: Job) -> Result<Arc<dyn TableProvider>> {
         Job::Neighbors(job) => job.schema.clone(),
         Job::Lof(job) => job.schema.clone(),
         Job::Dbscan(job) => job.schema.clone(),
+        Job::Fit(job) => job.schema.clone(),
+        Job::Apply(job) => job.schema.clone(),
         Job::RandomPoints(job) => job.schema(),
         Job::Constant(batch) => batch.schema(),
     };
@@ -59,6 +62,8 @@ impl TableProvider for JobTable {
             Job::Neighbors(job) => head(Arc::new(NeighborJoin::plan(session, job, columns).await?)),
             Job::Lof(job) => head(Arc::new(Lof::plan(session, job, columns).await?)),
             Job::Dbscan(job) => head(Arc::new(Dbscan::plan(session, job, columns).await?)),
+            Job::Fit(job) => head(Arc::new(Fitting::plan(session, job, columns).await?)),
+            Job::Apply(job) => head(Arc::new(Applying::plan(session, job, columns).await?)),
             &Job::RandomPoints(job) => {
                 Arc::new(RandomPointsExec::try_new(RandomPoints { job, columns, partitions })?)
             }

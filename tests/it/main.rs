@@ -1,9 +1,11 @@
 //! One test binary, since each would link all of DataFusion.
 
 mod cases;
+mod checkpoints;
 mod cluster;
 mod cluster_faults;
 mod cluster_security;
+mod clustering;
 mod command;
 mod copy;
 mod dbscan;
@@ -21,8 +23,10 @@ mod per_row;
 mod plain;
 mod recipes;
 mod reference;
+mod reference_clustering;
 mod reference_density;
 mod resources;
 mod spilling;
 mod sql_files;
+mod stored_formats;
 mod workers;

@@ -88,3 +88,30 @@ fn choose_eps() {
         "{rows:?}"
     );
 }
+
+#[test]
+fn fit_store_apply() {
+    let folder = tempfile::tempdir().unwrap();
+    let customers = |rows| {
+        format!(
+            "SELECT value AS id, value % 2 * 5000.0 + value AS spend, value % 4 / 2 * 3 AS visits FROM range({rows})"
+        )
+    };
+    let sql = format!(
+        "COPY ({}) TO 'customers.parquet'; COPY ({}) TO 'new/' STORED AS PARQUET; {}
+        SELECT count(*), count(DISTINCT cluster_id), count(DISTINCT cluster_id * 4 + id % 4) FROM 'labelled.parquet'",
+        customers(100),
+        customers(300),
+        std::fs::read_to_string("sql/fit_store_apply.sql").unwrap()
+    );
+    let output =
+        success(pknn(&["--format", "csv", "-c", &sql]).current_dir(&folder).output().unwrap());
+    assert!(output.ends_with("\n300,4,4\n"), "{output}");
+}
+
+#[test]
+fn elbow() {
+    let tables = "CREATE TABLE points AS SELECT value AS id, value % 3 * 100.0 AS x, value / 3 % 2 * 2.0 AS y FROM range(60)";
+    let rows = rows_of("elbow", tables);
+    assert_eq!(rows[..4], ["1,400060.0,", "2,100060.0,0.75", "3,60.0,1.0", "4,40.0,0.33"]);
+}

@@ -39,6 +39,9 @@ impl Argument {
             Kind::Number(least, most) => {
                 number(constant).filter(|x| (least..=most).contains(x)).map(Value::Number)
             }
+            Kind::Above(floor, most) => {
+                number(constant).filter(|&x| floor < x && x <= most).map(Value::Number)
+            }
             Kind::Choice(choices) => {
                 let choice = text(constant)?.to_ascii_lowercase();
                 choices.contains(&choice.as_str()).then_some(Value::Text(choice))
@@ -82,10 +85,11 @@ fn texts(constant: &ScalarValue) -> Option<Vec<String>> {
 }
 
 /// The values that were given, and the defaults of those that were not.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Arguments {
     pub(crate) function: &'static str,
     values: HashMap<&'static str, Value>,
+    given: Vec<&'static str>,
 }
 
 impl Arguments {
@@ -100,7 +104,17 @@ impl Arguments {
             };
             Some((argument.name, value))
         });
-        Self { function: signature.name, values: defaults.chain(given).collect() }
+        let names = given.iter().map(|(name, _)| *name).collect();
+        Self { function: signature.name, values: defaults.chain(given).collect(), given: names }
+    }
+
+    /// None for a default.
+    pub(crate) fn given(&self, name: &str) -> Option<&Value> {
+        self.values.get(name).filter(|_| self.given.contains(&name))
+    }
+
+    pub(crate) fn set(&mut self, name: &'static str, value: Value) {
+        self.values.insert(name, value);
     }
 
     pub(crate) fn optional<T: FromValue>(&self, name: &str) -> Option<T> {
@@ -139,6 +153,7 @@ macro_rules! from_value {
 
 from_value!(Input, Value::Input(input) => Some(input.as_ref().clone()));
 from_value!(usize, Value::Integer(integer) => usize::try_from(*integer).ok());
+from_value!(u32, Value::Integer(integer) => u32::try_from(*integer).ok());
 from_value!(u64, Value::Integer(integer) => Some(integer.cast_unsigned()));
 from_value!(f64, Value::Number(number) => Some(*number));
 from_value!(bool, Value::Boolean(flag) => Some(*flag));

@@ -75,9 +75,7 @@ impl Columns<'_> {
 
     /// As SQL, ready to paste.
     pub fn list(&self, positions: &[usize]) -> String {
-        let quoted =
-            positions.iter().map(|&at| format!("'{}'", self.fields[at].name().replace('\'', "''")));
-        format!("[{}]", quoted.collect::<Vec<_>>().join(", "))
+        sql_list(positions.iter().map(|&at| self.fields[at].name()))
     }
 
     pub fn id(&self, name: Option<&str>) -> Result<Option<usize>> {
@@ -111,7 +109,13 @@ impl Columns<'_> {
     }
 }
 
-pub(crate) fn value_type(field: &Field) -> &DataType {
+/// Names as SQL, ready to paste.
+pub fn sql_list(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quoted = names.into_iter().map(|name| format!("'{}'", name.as_ref().replace('\'', "''")));
+    format!("[{}]", quoted.collect::<Vec<_>>().join(", "))
+}
+
+pub fn value_type(field: &Field) -> &DataType {
     match field.data_type() {
         DataType::Dictionary(_, values) => values,
         plain => plain,

@@ -96,7 +96,7 @@ fn plan_lof(arguments: &Arguments) -> Result<Job> {
         Space::new(arguments, None, Side::single(arguments)?)?
     };
     let added = ["k_distance", "lrd", "lof"].map(|name| (name, DataType::Float64));
-    let schema = per_row::schema(arguments, space.asking(), &added)?;
+    let schema = per_row::schema(arguments, space.asking().fields(), &added)?;
     let (k, includes_ties) = (arguments.get("k")?, arguments.get("include_ties")?);
     Ok(Job::Lof(Box::new(LofJob { space, k, includes_ties, schema })))
 }
@@ -104,7 +104,7 @@ fn plan_lof(arguments: &Arguments) -> Result<Job> {
 fn plan_dbscan(arguments: &Arguments) -> Result<Job> {
     let space = Space::new(arguments, None, Side::single(arguments)?)?;
     let added = [("cluster_id", DataType::Int64), ("is_core", DataType::Boolean)];
-    let schema = per_row::schema(arguments, &space.base, &added)?;
+    let schema = per_row::schema(arguments, space.base.fields(), &added)?;
     let (eps, min_samples) = (arguments.get("eps")?, arguments.get("min_samples")?);
     Ok(Job::Dbscan(Box::new(DbscanJob { space, eps, min_samples, schema })))
 }

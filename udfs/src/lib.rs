@@ -3,6 +3,7 @@
 //! Internal to `pknn`: nothing here is a stable interface.
 
 mod arguments;
+pub mod clustering;
 mod columns;
 pub mod density;
 mod distance;
@@ -18,6 +19,7 @@ mod signature;
 mod space;
 
 pub use arguments::{Arguments, Value};
+pub use columns::{sql_list, value_type};
 pub use distance::scalar_functions;
 pub use features::{Features, MAX_DIMS, as_lists};
 pub use input::Input;
@@ -32,6 +34,12 @@ pub static FUNCTIONS: &[&Signature] = &[
     &neighbors::JOIN,
     &density::LOF,
     &density::DBSCAN,
+    &clustering::KMEANS,
+    &clustering::KMEANS_FIT,
+    &clustering::FUZZY_KMEANS,
+    &clustering::FUZZY_KMEANS_FIT,
+    &clustering::DIRICHLET,
+    &clustering::DIRICHLET_FIT,
     &random_points::SIGNATURE,
     &pknn_functions::SIGNATURE,
 ];
@@ -42,6 +50,8 @@ pub enum Job {
     Neighbors(Box<neighbors::NeighborsJob>),
     Lof(Box<density::LofJob>),
     Dbscan(Box<density::DbscanJob>),
+    Fit(Box<clustering::FitJob>),
+    Apply(Box<clustering::ApplyJob>),
     RandomPoints(random_points::RandomPointsJob),
     /// An answer that is known while planning.
     Constant(arrow::array::RecordBatch),

@@ -27,8 +27,13 @@ pub fn check_dims(metric: Metric, dims: usize) -> Result<(), String> {
     }
 }
 
-/// The call's metric, checked against the names of each input's features.
-pub(crate) fn choose_metric(arguments: &Arguments, features: &[Vec<&str>]) -> Result<Metric> {
+/// The call's metric, checked against the names of each input's features. `remedy` is for
+/// longitudes and latitudes without one.
+pub(crate) fn choose_metric(
+    arguments: &Arguments,
+    features: &[Vec<&str>],
+    remedy: &str,
+) -> Result<Metric> {
     let function = arguments.function;
     let mut pairs = features.iter().filter_map(|names| <[&str; 2]>::try_from(&names[..]).ok());
     let metric = arguments.choice("metric", &METRICS, &Metric::ALL);
@@ -48,7 +53,7 @@ pub(crate) fn choose_metric(arguments: &Arguments, features: &[Vec<&str>]) -> Re
     {
         log::warn!(
             target: "pknn",
-            "{function}: the features look like longitude and latitude, but distances are flat and in degrees. Pass metric => 'haversine' for metres, or 'euclidean' if that is meant."
+            "{function}: the features look like longitude and latitude, but distances are flat and in degrees. {remedy}"
         );
     }
     Ok(metric.unwrap_or(Metric::Euclidean))

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use datafusion::common::{Result, plan_err};
 
 use crate::columns::mark_added;
 use crate::signature::{Omitted, argument};
-use crate::{Argument, Arguments, Kind, Side};
+use crate::{Argument, Arguments, Kind};
 
 pub(crate) const PREFIX: Argument = argument(
     "prefix",
@@ -18,12 +18,12 @@ pub(crate) const PREFIX: Argument = argument(
 
 pub(crate) fn schema(
     arguments: &Arguments,
-    input: &Side,
+    input: &Fields,
     added: &[(&str, DataType)],
 ) -> Result<SchemaRef> {
     let (function, prefix) =
         (arguments.function, arguments.optional::<String>("prefix").unwrap_or_default());
-    let mut fields = input.fields().to_vec();
+    let mut fields = input.to_vec();
     let mut names = std::collections::HashSet::new();
     if let Some(twice) = fields.iter().find(|field| !names.insert(field.name())) {
         return plan_err!(
@@ -33,7 +33,7 @@ pub(crate) fn schema(
     }
     for (name, data_type) in added {
         let name = format!("{prefix}{name}");
-        if input.fields().find(&name).is_some() {
+        if input.find(&name).is_some() {
             return plan_err!(
                 "{function}: the input already has a column '{name}'. Rename the added columns with prefix => 'p_{}'.",
                 prefix.replace('\'', "''")

@@ -30,7 +30,7 @@ pub struct Side {
     pub input: Input,
     pub layout: RowLayout,
     /// The types in which groups are compared.
-    group_types: Vec<DataType>,
+    pub group_types: Vec<DataType>,
 }
 
 impl Side {
@@ -81,18 +81,27 @@ impl Side {
                 "{function}: {first} has {asked} dimensions, but {second} has {held}."
             );
         }
-        for (group, (asked, held)) in
-            queries.group_types.iter_mut().zip(&mut base.group_types).enumerate()
-        {
-            let Some(common) = comparison_coercion(asked, held) else {
+        base.group_types = queries.compare_groups_with(&base.group_types, second)?;
+        Ok([queries, base])
+    }
+
+    /// Widens the groups' types to compare with the `others` of another `table`, and returns them.
+    pub fn compare_groups_with(
+        &mut self,
+        others: &[DataType],
+        table: &str,
+    ) -> Result<Vec<DataType>> {
+        let RowLayout { function, table: own_table, groups, .. } = &self.layout;
+        for ((own, other), &at) in self.group_types.iter_mut().zip(others).zip(groups) {
+            let Some(common) = comparison_coercion(own, other) else {
                 return plan_err!(
-                    "{function}: cannot partition by '{}': it is {asked} in {first} and {held} in {second}. Cast one in a subquery.",
-                    queries.input.plan.schema().field(queries.layout.groups[group]).name()
+                    "{function}: cannot partition by '{}': it is {own} in {own_table} and {other} in {table}. Cast one in a subquery.",
+                    self.input.plan.schema().field(at).name()
                 );
             };
-            (*asked, *held) = (common.clone(), common);
+            *own = common;
         }
-        Ok([queries, base])
+        Ok(self.group_types.clone())
     }
 
     fn new(arguments: &Arguments, naming: Naming) -> Result<Self> {
@@ -154,12 +163,16 @@ impl Side {
         self.input.plan.schema().fields()
     }
 
-    pub(crate) fn dims(&self) -> Option<usize> {
+    pub fn dims(&self) -> Option<usize> {
         self.layout.features.dims(self.fields())
     }
 
     pub fn feature_names(&self) -> Vec<&str> {
         self.layout.features.columns().iter().map(|&at| self.fields()[at].name().as_str()).collect()
+    }
+
+    pub fn group_names(&self) -> Vec<&str> {
+        self.layout.groups.iter().map(|&at| self.fields()[at].name().as_str()).collect()
     }
 
     pub(crate) fn id_field(&self, name: &str) -> Field {

@@ -36,6 +36,8 @@ pub enum Kind {
     Input,
     Integer(i64, i64),
     Number(f64, f64),
+    /// As `Number`, without its lower end.
+    Above(f64, f64),
     Choice(&'static [&'static str]),
     Boolean,
     Text,
@@ -120,6 +122,7 @@ impl Kind {
             Self::Integer(least, most) => format!("an integer from {least} to {most}"),
             Self::Number(least, f64::MAX) => format!("a finite number, {least} or more"),
             Self::Number(least, most) => format!("a number from {least} to {most}"),
+            Self::Above(floor, most) => format!("a number above {floor}, up to {most}"),
             Self::Choice(choices) => format!("one of '{}'", choices.join("', '")),
             Self::Boolean => "true or false".into(),
             Self::Text => "a text in single quotes".into(),

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::simd::{GROUP, Simd, Vector, WideVector, dispatch, load_group};
+use crate::simd::{GROUP, Simd, Vector, dispatch, load_group};
 use crate::tree::{Boxes, Tree, tree_order};
 use crate::{InstructionSet, Metric, Neighbors, Points, Queries, Wanted};
 

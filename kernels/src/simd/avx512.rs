@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
-use std::ops::{Add, Mul, Sub};
+use std::ops::{Add, Div, Mul, Sub};
 
 use super::{GROUP, Simd, Vector, WideVector};
 
@@ -57,6 +57,7 @@ impl Simd for Avx512 {
 
     with_proof! {
         fn load(self, lanes: [f64; GROUP]) -> Wide { Wide(_mm512_loadu_pd(lanes.as_ptr())) }
+        fn load_narrow(self, lanes: [f32; 16]) -> Narrow { Narrow(_mm512_loadu_ps(lanes.as_ptr())) }
         fn splat(self, value: f64) -> Wide { Wide(_mm512_set1_pd(value)) }
         fn splat_narrow(self, value: f32) -> Narrow { Narrow(_mm512_set1_ps(value)) }
         fn narrow(self, low: Wide, high: Wide) -> Narrow {
@@ -69,7 +70,7 @@ impl Simd for Avx512 {
 macro_rules! vector {
     (
         $vector:ident, $element:ty, $lanes:literal, $splat:ident, $min:ident, $max:ident, $fma:ident,
-        $compare:ident, $($operator:ident $method:ident $intrinsic:ident),*
+        $compare:ident, $blend:ident, $($operator:ident $method:ident $intrinsic:ident),*
     ) => {
         $(
             impl $operator for $vector {
@@ -100,6 +101,9 @@ macro_rules! vector {
                 fn max(self, other: Self) -> Self { Self($max(self.0, other.0)) }
                 fn mul_add(self, factor: Self, addend: Self) -> Self { Self($fma(self.0, factor.0, addend.0)) }
                 fn below(self, other: Self) -> u32 { $compare::<_CMP_LT_OQ>(self.0, other.0).into() }
+                fn if_below(self, other: Self, then: Self, otherwise: Self) -> Self {
+                    Self($blend($compare::<_CMP_LT_OQ>(self.0, other.0), otherwise.0, then.0))
+                }
             }
         }
     };
@@ -107,18 +111,22 @@ macro_rules! vector {
 
 vector! {
     Wide, f64, 8, _mm512_set1_pd, _mm512_min_pd, _mm512_max_pd, _mm512_fmadd_pd, _mm512_cmp_pd_mask,
-    Add add _mm512_add_pd, Sub sub _mm512_sub_pd, Mul mul _mm512_mul_pd
+    _mm512_mask_blend_pd, Add add _mm512_add_pd, Sub sub _mm512_sub_pd, Mul mul _mm512_mul_pd,
+    Div div _mm512_div_pd
 }
 vector! {
     Narrow, f32, 16, _mm512_set1_ps, _mm512_min_ps, _mm512_max_ps, _mm512_fmadd_ps, _mm512_cmp_ps_mask,
-    Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps
+    _mm512_mask_blend_ps, Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps
 }
 
 impl WideVector for Wide {
     with_proof! {
         fn abs(self) -> Self { Self(_mm512_abs_pd(self.0)) }
-        fn if_below(self, other: Self, then: Self, otherwise: Self) -> Self {
-            Self(_mm512_mask_blend_pd(_mm512_cmp_pd_mask::<_CMP_LT_OQ>(self.0, other.0), otherwise.0, then.0))
+        fn bits_to_exponent(self) -> Self {
+            Self(_mm512_castsi512_pd(_mm512_slli_epi64::<52>(_mm512_castpd_si512(self.0))))
+        }
+        fn exponent_to_bits(self) -> Self {
+            Self(_mm512_castsi512_pd(_mm512_srli_epi64::<52>(_mm512_castpd_si512(self.0))))
         }
         fn with_bits(self, mask: u64, bits: u64) -> Self {
             let kept = _mm512_andnot_pd(_mm512_set1_pd(f64::from_bits(mask)), self.0);

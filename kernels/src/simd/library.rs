@@ -20,6 +20,11 @@ impl<S: fearless_simd::Simd> Simd for S {
     }
 
     #[inline(always)]
+    fn load_narrow(self, lanes: [f32; 16]) -> f32x16<S> {
+        f32x16::load_array(self, lanes)
+    }
+
+    #[inline(always)]
     fn splat(self, value: f64) -> f64x8<S> {
         self.splat_f64x8(value)
     }
@@ -67,6 +72,11 @@ macro_rules! vector {
             fn any_below(self, other: Self) -> bool {
                 self.simd_lt(other).any_true()
             }
+
+            #[inline(always)]
+            fn if_below(self, other: Self, then: Self, otherwise: Self) -> Self {
+                self.simd_lt(other).select(then, otherwise)
+            }
         }
     };
 }
@@ -81,8 +91,13 @@ impl<S: fearless_simd::Simd> WideVector for f64x8<S> {
     }
 
     #[inline(always)]
-    fn if_below(self, other: Self, then: Self, otherwise: Self) -> Self {
-        self.simd_lt(other).select(then, otherwise)
+    fn bits_to_exponent(self) -> Self {
+        (self.bitcast::<u64x8<S>>() << 52).bitcast()
+    }
+
+    #[inline(always)]
+    fn exponent_to_bits(self) -> Self {
+        (self.bitcast::<u64x8<S>>() >> 52).bitcast()
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@
 mod avx512;
 mod library;
 
-use std::ops::{Add, Mul, Sub};
+use std::ops::{Add, Div, Mul, Sub};
 
 use crate::Points;
 
@@ -24,6 +24,7 @@ pub(crate) trait Simd: Copy {
     /// Compiles `work` for this instruction set, as far as it is inlined.
     fn run<T>(self, work: impl FnOnce() -> T) -> T;
     fn load(self, lanes: [f64; GROUP]) -> Self::F64s;
+    fn load_narrow(self, lanes: [f32; 16]) -> Self::F32s;
     fn splat(self, value: f64) -> Self::F64s;
     fn splat_narrow(self, value: f32) -> Self::F32s;
     /// Rounds to nearest.
@@ -48,12 +49,16 @@ pub(crate) trait Vector<T, const LANES: usize>:
     /// One bit for each lane that is less than the other's.
     fn below(self, other: Self) -> u32;
     fn any_below(self, other: Self) -> bool;
-}
-
-pub(crate) trait WideVector: Vector<f64, GROUP> {
-    fn abs(self) -> Self;
     /// `then` in the lanes that are less than the other's, and `otherwise` in the rest.
     fn if_below(self, other: Self, then: Self, otherwise: Self) -> Self;
+}
+
+pub(crate) trait WideVector: Vector<f64, GROUP> + Div<Output = Self> {
+    fn abs(self) -> Self;
+    /// Shifts each lane's lowest bits into the place of its exponent.
+    fn bits_to_exponent(self) -> Self;
+    /// Shifts each lane's exponent into the place of its lowest bits.
+    fn exponent_to_bits(self) -> Self;
     /// Replaces the bits of `mask` in each lane.
     fn with_bits(self, mask: u64, bits: u64) -> Self;
 }

@@ -5,7 +5,7 @@ use std::array::from_fn;
 use super::ball::Ball;
 use super::walk::{Collector, Walk, specialized};
 use super::{Node, Tree};
-use crate::simd::{F64s, GROUP, Simd, Vector, WideVector, load_group};
+use crate::simd::{F64s, GROUP, Simd, Vector, load_group};
 use crate::{Points, Queries};
 
 impl Tree<'_> {

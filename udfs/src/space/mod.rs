@@ -37,8 +37,11 @@ pub struct Space {
 impl Space {
     pub(crate) fn new(arguments: &Arguments, queries: Option<Side>, base: Side) -> Result<Self> {
         let (function, sides) = (arguments.function, || queries.iter().chain([&base]));
-        let metric =
-            choose_metric(arguments, &sides().map(Side::feature_names).collect::<Vec<_>>())?;
+        let metric = choose_metric(
+            arguments,
+            &sides().map(Side::feature_names).collect::<Vec<_>>(),
+            "Pass metric => 'haversine' for metres, or 'euclidean' if that is meant.",
+        )?;
         if let Err(why) =
             sides().filter_map(Side::dims).try_for_each(|dims| check_dims(metric, dims))
         {

@@ -1,0 +1,216 @@
+//! The iteration driver's decisions: starts, convergence and restarts.
+//!
+//! A [`Fit`] holds all that lasts from one pass to the next. Checkpoints store it field by field,
+//! so a change to any type in it is a change of their format.
+
+use serde::{Deserialize, Serialize};
+
+use super::dirichlet::{self, Dirichlet};
+use super::fuzzy::Fuzzy;
+use super::lloyd::Lloyd;
+use super::model::embed;
+use super::pass::Work;
+use super::seeding::Seeding;
+use super::{Chunk, Fitted, Method, Model, Pass, Sums};
+use crate::random::hash;
+use crate::{InstructionSet, Metric, Points, ZScores};
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Settings {
+    pub method: Method,
+    pub metric: Metric,
+    /// A Dirichlet process has no use for it.
+    pub k: usize,
+    pub max_iter: u32,
+    pub tol: f64,
+    pub seed: u64,
+    pub restarts: u32,
+}
+
+/// One group to fit.
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub settings: Settings,
+    pub dims: usize,
+    /// At least one.
+    pub rows: u64,
+    /// What has been done to the rows.
+    pub scaling: Option<ZScores>,
+    /// Centres to start from, in the features' own units.
+    pub init: Option<Vec<f64>>,
+    pub instructions: InstructionSet,
+}
+
+impl Task {
+    /// Compares the centres' longest squared move with the rows' sum of squares to them.
+    pub(super) fn judge_move(&self, moved: f64, squares: f64) -> Progress {
+        let spread = (squares / self.rows as f64).min(f64::MAX).sqrt();
+        if moved.sqrt() <= self.settings.tol * spread {
+            Progress::Settled
+        } else {
+            Progress::Moving
+        }
+    }
+}
+
+/// All that an algorithm supplies, beside its start.
+pub(super) trait Iteration {
+    fn work(&self, task: &Task) -> Work;
+    fn absorb(&mut self, task: &Task, sums: Sums) -> Progress;
+    /// With its cost, which restarts compare.
+    fn model(&self, task: &Task) -> (Model, f64);
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Progress {
+    /// The iteration needs another pass.
+    Unfinished,
+    Moving,
+    Settled,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fit {
+    restart: u32,
+    /// The number of centres that a start asks for.
+    width: usize,
+    iterations: u32,
+    stage: Stage,
+    best: Option<Fitted>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Stage {
+    Done,
+    Seeding(Seeding),
+    Counting(Fitted),
+    KMeans(Lloyd),
+    Fuzzy(Fuzzy),
+    Dirichlet(Dirichlet),
+}
+
+impl Stage {
+    fn starting_from(centers: Vec<f64>, task: &Task) -> Self {
+        match task.settings.method {
+            Method::KMeans => Self::KMeans(Lloyd::new(centers)),
+            Method::Fuzzy { fuzziness } => Self::Fuzzy(Fuzzy::new(centers, fuzziness)),
+            Method::Dirichlet { alpha, covariance } => {
+                Self::Dirichlet(Dirichlet::new(centers, alpha, covariance))
+            }
+        }
+    }
+}
+
+impl Fit {
+    pub fn new(task: &Task) -> Self {
+        let width = match task.settings.method {
+            Method::Dirichlet { .. } => dirichlet::first_width(task.rows),
+            _ => task.settings.k,
+        };
+        let mut fit = Self { restart: 0, width, iterations: 0, stage: Stage::Done, best: None };
+        fit.start(task);
+        fit
+    }
+
+    /// The whole fit of a group that is one chunk, unless `go_on` fails before some pass.
+    pub fn of_chunk<E>(
+        task: &Task,
+        points: Points,
+        keys: &[u64],
+        go_on: impl Fn() -> Result<(), E>,
+    ) -> Result<Option<Fitted>, E> {
+        let (mut fit, mut hints) = (Self::new(task), Vec::new());
+        while let Some(pass) = fit.pass(task) {
+            go_on()?;
+            let chunk = Chunk { points, keys, hints: &mut hints };
+            fit.absorb(task, pass.ready(points.len(), task.instructions)(chunk));
+        }
+        Ok(fit.into_best())
+    }
+
+    fn start(&mut self, task: &Task) {
+        self.iterations = 0;
+        self.stage = match task.init.clone() {
+            Some(mut centers) => {
+                for center in centers.chunks_exact_mut(task.dims) {
+                    embed(task.scaling.as_ref(), task.settings.metric, center);
+                }
+                Stage::starting_from(centers, task)
+            }
+            None => {
+                let seed = hash(task.settings.seed, self.restart.into());
+                Stage::Seeding(Seeding::new(self.width, seed))
+            }
+        };
+    }
+
+    /// None once the fit is done.
+    pub fn pass(&self, task: &Task) -> Option<Pass> {
+        let work = match &self.stage {
+            Stage::Done => return None,
+            Stage::Seeding(seeding) => seeding.work(task),
+            Stage::Counting(fitted) => Work::Count(fitted.model.clone()),
+            Stage::KMeans(state) => state.work(task),
+            Stage::Fuzzy(state) => state.work(task),
+            Stage::Dirichlet(state) => state.work(task),
+        };
+        Some(Pass { dims: task.dims, metric: task.settings.metric, work })
+    }
+
+    /// Takes the sums of the last [`pass`](Self::pass) over all the rows.
+    pub fn absorb(&mut self, task: &Task, sums: Sums) {
+        let state: &mut dyn Iteration = match &mut self.stage {
+            Stage::Done => return,
+            Stage::Seeding(seeding) => {
+                if let Some(centers) = seeding.absorb(task, sums) {
+                    self.stage = Stage::starting_from(centers, task);
+                }
+                return;
+            }
+            Stage::Counting(fitted) => {
+                fitted.record(sums.into_totals());
+                return self.conclude(task);
+            }
+            Stage::KMeans(state) => state,
+            Stage::Fuzzy(state) => state,
+            Stage::Dirichlet(state) => state,
+        };
+        let progress = state.absorb(task, sums);
+        self.iterations += u32::from(progress != Progress::Unfinished);
+        let (iterations, has_converged) = (self.iterations, progress == Progress::Settled);
+        if iterations == task.settings.max_iter || (has_converged && task.settings.tol > 0.0) {
+            let ((model, cost), sizes, scores) = (state.model(task), Vec::new(), Vec::new());
+            self.stage =
+                Stage::Counting(Fitted { model, iterations, has_converged, cost, sizes, scores });
+        }
+    }
+
+    /// Keeps the better fit, and starts the next if one is due.
+    fn conclude(&mut self, task: &Task) {
+        let Stage::Counting(fitted) = std::mem::replace(&mut self.stage, Stage::Done) else {
+            return;
+        };
+        if task.init.is_none()
+            && let Some(width) = dirichlet::wider_start(&fitted, self.width, task.rows)
+        {
+            self.width = width;
+            return self.start(task);
+        }
+        if self.best.as_ref().is_none_or(|best| fitted.cost < best.cost) {
+            self.best = Some(fitted);
+        }
+        self.restart += 1;
+        if task.init.is_none() && self.restart < task.settings.restarts {
+            self.start(task);
+        }
+    }
+
+    /// The restart that is under way, from 0, and the iterations that it has finished.
+    pub fn progress(&self) -> (u32, u32) {
+        (self.restart, self.iterations)
+    }
+
+    pub fn into_best(self) -> Option<Fitted> {
+        self.best
+    }
+}

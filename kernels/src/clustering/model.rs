@@ -1,0 +1,108 @@
+//! What a fit finds, in the terms of a model table.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Covariance, Task};
+use crate::{Metric, ZScores, normalize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Method {
+    KMeans,
+    Fuzzy { fuzziness: f64 },
+    Dirichlet { alpha: f64, covariance: Covariance },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Model {
+    pub method: Method,
+    pub metric: Metric,
+    pub dims: usize,
+    pub scaling: Option<ZScores>,
+    /// In the features' own units, even with a scaling.
+    pub centers: Vec<f64>,
+    /// Only a mixture has these two.
+    pub weights: Vec<f64>,
+    pub covariances: Vec<f64>,
+}
+
+impl Model {
+    /// `centers` are embedded.
+    pub(super) fn new(task: &Task, mut centers: Vec<f64>) -> Self {
+        if let Some(scaling) = &task.scaling {
+            centers.chunks_exact_mut(task.dims).for_each(|center| scaling.undo(center));
+        }
+        Self {
+            method: task.settings.method,
+            metric: task.settings.metric,
+            dims: task.dims,
+            scaling: task.scaling.clone(),
+            centers,
+            weights: Vec::new(),
+            covariances: Vec::new(),
+        }
+    }
+
+    pub fn clusters(&self) -> usize {
+        self.centers.len() / self.dims
+    }
+
+    /// Does to finite features what was done to the fitted rows. False for a row without the
+    /// direction that cosine needs.
+    pub fn embed(&self, row: &mut [f64]) -> bool {
+        embed(self.scaling.as_ref(), self.metric, row)
+    }
+}
+
+pub(super) fn embed(scaling: Option<&ZScores>, metric: Metric, row: &mut [f64]) -> bool {
+    scaling.inspect(|scaling| scaling.apply(row));
+    metric != Metric::Cosine || normalize(row)
+}
+
+/// A model, and what it makes of the rows that it was fitted to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fitted {
+    pub model: Model,
+    pub iterations: u32,
+    pub has_converged: bool,
+    /// Of several fits, the one with the least is kept.
+    pub(super) cost: f64,
+    /// How many rows each cluster labels.
+    pub sizes: Vec<f64>,
+    /// Their sum of inertias, memberships or probabilities.
+    pub scores: Vec<f64>,
+}
+
+impl Fitted {
+    /// Takes the sums of [`Labeler::count`](super::Labeler::count).
+    pub(super) fn record(&mut self, mut counts: Vec<f64>) {
+        self.scores = counts.split_off(self.model.clusters());
+        self.sizes = counts;
+        match self.model.method {
+            Method::KMeans => self.cost = self.scores.iter().sum(),
+            Method::Fuzzy { .. } => {}
+            Method::Dirichlet { .. } => self.drop_empty_clusters(),
+        }
+    }
+
+    /// Changes no row's label.
+    fn drop_empty_clusters(&mut self) {
+        let (sizes, model) = (self.sizes.clone(), &mut self.model);
+        let Model { centers, weights, covariances, .. } = model;
+        for values in [centers, weights, covariances, &mut self.sizes, &mut self.scores] {
+            let clusters = values.chunks_exact(values.len() / sizes.len()).zip(&sizes);
+            *values =
+                clusters.filter(|(_, size)| **size > 0.0).flat_map(|it| it.0).copied().collect();
+        }
+        let total: f64 = model.weights.iter().sum();
+        model.weights.iter_mut().for_each(|weight| *weight /= total);
+    }
+
+    /// Whether a row's greatest fuzzy membership is, on average, hardly above an equal share.
+    pub fn has_collapsed(&self) -> bool {
+        const HARDLY_ABOVE: f64 = 1.1;
+        let (k, rows) = (self.sizes.len() as f64, self.sizes.iter().sum::<f64>());
+        matches!(self.model.method, Method::Fuzzy { .. })
+            && k > 1.0
+            && self.scores.iter().sum::<f64>() / rows < HARDLY_ABOVE / k
+    }
+}

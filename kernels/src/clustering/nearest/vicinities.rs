@@ -1,0 +1,176 @@
+//! Starts from a row's last centre. By the triangle inequality, a nearer centre is within twice
+//! the row's distance of that one (Elkan, 2003), so only its closest few need a try.
+
+use super::{Nearest, extent, score_error, square};
+use crate::Points;
+use crate::clustering::tile::{Group, value};
+use crate::points::UNDERFLOW;
+use crate::simd::{Simd, Vector, dispatch};
+
+/// Centres that are tried at once.
+const RING: usize = 16;
+const MAX_RINGS: usize = 4;
+/// Fewer rows for each centre do not repay comparing the centres.
+const LEAST_ROWS_PER_CENTER: usize = 32;
+/// Keeps the rings within a few megabytes.
+const MAX_CENTER_VALUES: usize = 1 << 15;
+/// Well above the rounding of any sum of squares.
+const SLACK: f64 = 1e-9;
+/// Scaled squares between these neither underflow nor overflow in float32.
+const LEAST_SQUARE: f32 = 1e-30;
+const GREATEST_SQUARE: f64 = 1e30;
+
+#[derive(Clone, Copy, Debug)]
+#[repr(align(64))]
+struct Ring([f32; RING]);
+
+#[derive(Debug)]
+pub(super) struct Vicinities {
+    scale: f64,
+    rings: usize,
+    /// For each centre and ring, the other centres, nearest first.
+    members: Vec<[u32; RING]>,
+    /// For each centre and ring: the members' squared offsets, and then each axis times -2.
+    offsets: Vec<Ring>,
+    /// For each centre, and each ring and one more: a row whose square is less needs only the
+    /// earlier rings.
+    limits: Vec<f64>,
+}
+
+impl Vicinities {
+    pub fn new(nearest: &Nearest) -> Option<Self> {
+        let centers = nearest.centers();
+        let (k, stride) = (centers.len(), centers.dims() + 1);
+        if nearest.rows < k * LEAST_ROWS_PER_CENTER || centers.values().len() > MAX_CENTER_VALUES {
+            return None;
+        }
+        let (scale, rings) = (1.0 / extent(centers)?.1, (k - 1).div_ceil(RING).min(MAX_RINGS));
+        let mut members = vec![[0; RING]; k * rings];
+        let mut offsets = vec![Ring([0.0; RING]); k * rings * stride];
+        offsets.iter_mut().step_by(stride).for_each(|squares| squares.0.fill(f32::INFINITY));
+        let (mut limits, mut squares) = (Vec::new(), vec![Group::default(); nearest.tile.groups]);
+        for (own, center) in centers.rows().enumerate() {
+            dispatch!(nearest.instructions, simd => nearest.tile.squares(simd, center, &mut squares));
+            let others = closest(&squares, (0..k).filter(|&other| other != own), rings * RING + 1);
+            limits.extend((0..=rings).map(|ring| {
+                let square = others.get(ring * RING).map_or(f64::INFINITY, |&(square, _)| square);
+                let limit = square / 4.0 * (1.0 - SLACK) - UNDERFLOW * UNDERFLOW;
+                limit.min(GREATEST_SQUARE / scale / scale)
+            }));
+            for (at, &(square, other)) in others.iter().enumerate().take(rings * RING) {
+                let (ring, lane) = (own * rings + at / RING, at % RING);
+                members[ring][lane] = other as u32;
+                let offsets = &mut offsets[ring * stride..][..stride];
+                offsets[0].0[lane] = (square * scale * scale) as f32;
+                for ((axis, x), own) in offsets[1..].iter_mut().zip(centers.row(other)).zip(center)
+                {
+                    axis.0[lane] = (-2.0 * (x - own) * scale) as f32;
+                }
+            }
+        }
+        Some(Self { scale, rings, members, offsets, limits })
+    }
+
+    /// Corrects the labels of the rows that are near enough to their centres, and returns the rest.
+    #[inline(always)]
+    pub fn settle<S: Simd>(
+        &self,
+        simd: S,
+        nearest: &Nearest,
+        points: Points,
+        labels: &mut [u32],
+        squares: &mut [f64],
+    ) -> Vec<u32> {
+        let (centers, stride) = (nearest.centers(), points.dims() + 1);
+        let (mut gaps, mut open) = (vec![0.0; points.dims()], Vec::new());
+        for (row, (point, label)) in points.rows().zip(labels).enumerate() {
+            let own = (*label as usize).min(centers.len() - 1);
+            let (center, limits) = (centers.row(own), &self.limits[own * (self.rings + 1)..]);
+            let own_square = square(simd, point, center);
+            (*label, squares[row]) = (own as u32, own_square);
+            if own_square < limits[0] {
+                continue;
+            }
+            if own_square >= limits[self.rings] {
+                open.push(row as u32);
+                continue;
+            }
+            for ((gap, x), center) in gaps.iter_mut().zip(point).zip(center) {
+                *gap = ((x - center) * self.scale) as f32;
+            }
+            // Only members within twice the row's distance matter, so (|x| + |c|)² ≤ 9 x·x.
+            let scaled = (own_square * self.scale * self.scale) as f32;
+            let margin = simd.splat_narrow(9.0 * score_error(gaps.len()) * scaled + LEAST_SQUARE);
+            for ring in 0..self.rings {
+                let at = own * self.rings + ring;
+                let offsets = &self.offsets[at * stride..][..stride];
+                let mut rivals = scores(simd, offsets, &gaps).below(margin);
+                while rivals != 0 {
+                    let rival = self.members[at][rivals.trailing_zeros() as usize];
+                    challenge(simd, nearest, point, rival, label, &mut squares[row]);
+                    rivals &= rivals - 1;
+                }
+                if own_square < limits[ring + 1] {
+                    break;
+                }
+            }
+        }
+        open
+    }
+}
+
+/// The `count` of `centers` whose squares are least, in order.
+fn closest(
+    squares: &[Group],
+    centers: impl Iterator<Item = usize>,
+    count: usize,
+) -> Vec<(f64, usize)> {
+    let mut closest: Vec<_> = centers.map(|center| (value(squares, center), center)).collect();
+    if closest.len() > count {
+        closest.select_nth_unstable_by_key(count, |(square, _)| square.to_bits());
+        closest.truncate(count);
+    }
+    closest.sort_unstable_by_key(|(square, _)| square.to_bits());
+    closest
+}
+
+/// For each member, about how much its square exceeds that of the ring's centre.
+#[inline(always)]
+fn scores<S: Simd>(simd: S, offsets: &[Ring], gaps: &[f32]) -> S::F32s {
+    let zero = simd.splat_narrow(0.0);
+    let mut sums = [simd.load_narrow(offsets[0].0), zero, zero, zero];
+    let ((axes, last_axes), (gaps, last_gaps)) =
+        (offsets[1..].as_chunks::<4>(), gaps.as_chunks::<4>());
+    for (axes, gaps) in axes.iter().zip(gaps) {
+        for ((sum, axis), &gap) in sums.iter_mut().zip(axes).zip(gaps) {
+            *sum = simd.load_narrow(axis.0).mul_add(simd.splat_narrow(gap), *sum);
+        }
+    }
+    for (axis, &gap) in last_axes.iter().zip(last_gaps) {
+        sums[0] = simd.load_narrow(axis.0).mul_add(simd.splat_narrow(gap), sums[0]);
+    }
+    (sums[0] + sums[1]) + (sums[2] + sums[3])
+}
+
+/// Makes `rival` the row's label if it is nearer, or as near and lower.
+#[inline(always)]
+fn challenge<S: Simd>(
+    simd: S,
+    nearest: &Nearest,
+    point: &[f64],
+    rival: u32,
+    label: &mut u32,
+    least: &mut f64,
+) {
+    let centers = nearest.centers();
+    let rivals_square = square(simd, point, centers.row(rival as usize));
+    let wins = if (rivals_square - *least).abs() > *least * SLACK + UNDERFLOW * UNDERFLOW {
+        rivals_square < *least
+    } else {
+        let rank = |at: u32| (nearest.metric.distance(point, centers.row(at as usize)), at);
+        rank(rival) < rank(*label)
+    };
+    if wins {
+        (*label, *least) = (rival, rivals_square);
+    }
+}

@@ -1,0 +1,132 @@
+//! The last step of a fit: streams the labelled rows or the model, and fits small groups on the way.
+
+use std::sync::Arc;
+
+use datafusion::common::{Result, internal_datafusion_err};
+use pknn_kernels::clustering::{Fit, Fitted, Labeler};
+use serde::{Deserialize, Serialize};
+
+use super::fitting::Tasks;
+use super::flaws::Flaws;
+use super::labelling::{Labelling, Members, RowOutput};
+use super::layout::{CHUNK_LABELS, SmallGroups, for_each_chunk, rows_held};
+use super::tables::{ModelOutput, ModelWriter};
+use crate::input::Leftovers;
+use crate::lanes::{Lane, Step};
+use crate::per_row::PerRow;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct EmitFits {
+    pub(super) function: String,
+    /// None if no row is usable.
+    pub(super) fits: Option<Groups>,
+    /// If the result lists the unusable rows.
+    pub(super) unusable: Option<(PerRow, Leftovers)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Groups {
+    /// With their keys.
+    pub large: Vec<(Vec<u8>, Fitted)>,
+    pub small: Option<(SmallGroups, Arc<Tasks>)>,
+    pub output: Output,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Output {
+    Rows(RowOutput),
+    Model(ModelOutput),
+}
+
+impl Groups {
+    fn emit_large(&self, lane: &Lane) -> Result<()> {
+        let output = match &self.output {
+            Output::Rows(output) => output,
+            Output::Model(output) => {
+                let mut writer = ModelWriter::new(lane, output);
+                for (key, fitted) in self.large.iter().filter(|_| lane.id.0 == 0) {
+                    writer.add(key, fitted.clone())?;
+                }
+                return writer.flush();
+            }
+        };
+        let (mut blocks, held, mut ready) = (lane.drain(CHUNK_LABELS), rows_held(lane)?, None);
+        for_each_chunk(lane, |group, _, chunk| {
+            if chunk.points.is_empty() {
+                return Ok(());
+            }
+            let labels =
+                blocks.next().ok_or_else(|| internal_datafusion_err!("labels are gone"))??;
+            ready.take_if(|(earlier, _)| *earlier != group);
+            let (_, labeler) = ready.get_or_insert_with(|| {
+                (group, Labeler::new(&self.large[group].1.model, held[&group]))
+            });
+            let rows: Vec<_> = (0..labels.len() as u32).collect();
+            let mut labelling = Labelling::new(lane, output, &labels);
+            labelling.add(
+                labeler,
+                Members { points: chunk.points, rows: &rows, hints: chunk.hints },
+                i64::from,
+            )?;
+            labelling.flush()
+        })
+    }
+
+    fn emit_small(&self, lane: &Lane, groups: SmallGroups, tasks: &Tasks) -> Result<Flaws> {
+        let mut flaws = Flaws::default();
+        for bucket in groups.drain(lane) {
+            let mut bucket = bucket?;
+            let (places, rows): (_, Vec<_>) =
+                (&bucket.rows.places, (0..bucket.rows.len() as u32).collect());
+            let (mut labelling, mut writer) = match &self.output {
+                Output::Rows(output) => {
+                    (Some(Labelling::new(lane, output, &bucket.rows.labels)), None)
+                }
+                Output::Model(output) => (None, Some(ModelWriter::new(lane, output))),
+            };
+            let mut group = 0..0;
+            while group.end < rows.len() {
+                lane.check_cancelled()?;
+                group = group.end..places.run_end(group.end..rows.len());
+                let (key, points) = (places.key(group.start), places.points().slice(group.clone()));
+                let task = tasks.of_group(key, group.len() as u64, bucket.scalings.remove(key));
+                let fitted = Fit::of_chunk(&task, points, &bucket.keys[group.clone()], || {
+                    lane.check_cancelled()
+                })?
+                .ok_or_else(|| internal_datafusion_err!("a fit has no model"))?;
+                flaws.note(&task, &fitted);
+                if let Some(labelling) = &mut labelling {
+                    let members = Members { points, rows: &rows[group.clone()], hints: &[] };
+                    labelling.add(&Labeler::new(&fitted.model, 0), members, i64::from)?;
+                } else if let Some(writer) = &mut writer {
+                    writer.add(key, fitted)?;
+                }
+            }
+            labelling.as_mut().map(Labelling::flush).transpose()?;
+            writer.as_mut().map(ModelWriter::flush).transpose()?;
+        }
+        Ok(flaws)
+    }
+}
+
+impl Step for EmitFits {
+    const NAME: &str = "EmitFitsExec";
+    /// Of the small groups.
+    type Report = Flaws;
+
+    fn run(&self, lane: &Lane) -> Result<Flaws> {
+        if let Some((columns, leftovers)) = &self.unusable {
+            columns.emit_leftovers(lane, leftovers)?;
+        }
+        let Some(groups) = &self.fits else { return Ok(Flaws::default()) };
+        groups.emit_large(lane)?;
+        match &groups.small {
+            Some((small, tasks)) => groups.emit_small(lane, *small, tasks),
+            None => Ok(Flaws::default()),
+        }
+    }
+
+    fn conclude(&self, reports: Vec<Flaws>) {
+        reports.into_iter().fold(Flaws::default(), Flaws::plus).warn(&self.function, true);
+    }
+}

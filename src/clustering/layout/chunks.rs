@@ -1,0 +1,251 @@
+//! Deals the large groups' rows into chunks, and keeps those where each pass finds them.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use arrow::array::UInt32Array;
+use arrow::buffer::ScalarBuffer;
+use datafusion::common::{Result, internal_datafusion_err};
+use pknn_kernels::Points;
+use pknn_kernels::clustering::Chunk;
+use pknn_kernels::pivots::rows_by_pivot;
+use serde::{Deserialize, Serialize};
+
+use super::{Buckets, LargeGroup, row_keys};
+use crate::input::{Labels, Numbering, Role, Rows, scanned};
+use crate::lanes::{Lane, Mailbox, Step, Topic, block};
+
+/// Each bucket is a part.
+const DEALT: Mailbox<Dealt> = Mailbox::new(Topic::Dealt);
+/// The chunks that memory has no room for, in order.
+const UNPINNED: Mailbox<Values> = Mailbox::new(Topic::Chunks);
+/// One block for each chunk that has rows, in order.
+pub(in crate::clustering) const CHUNK_LABELS: Mailbox<Labels> = Mailbox::new(Topic::ChunkLabels);
+
+struct Dealt {
+    keys: ScalarBuffer<u64>,
+    chunks: ScalarBuffer<u32>,
+    rows: Rows,
+}
+
+block!(Dealt { keys, chunks, rows });
+
+struct Values {
+    keys: ScalarBuffer<u64>,
+    coordinates: ScalarBuffer<f64>,
+}
+
+block!(Values { keys, coordinates });
+
+/// Numbers the chunks of all the large groups, and shares them evenly among buckets.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Shares {
+    /// Each group's first chunk, and then the total.
+    starts: Vec<usize>,
+    buckets: Buckets,
+}
+
+impl Shares {
+    fn total(&self) -> usize {
+        self.starts[self.starts.len() - 1]
+    }
+
+    fn chunk_of(&self, group: usize, key: u64) -> u32 {
+        let (first, end) = (self.starts[group], self.starts[group + 1]);
+        (first + ((u128::from(key) * (end - first) as u128) >> 64) as usize) as u32
+    }
+
+    fn bucket_of(&self, chunk: u32) -> u32 {
+        (chunk as usize * self.buckets.count / self.total()) as u32
+    }
+
+    fn chunks_in(&self, bucket: u32) -> Range<usize> {
+        let start = |bucket: u32| (bucket as usize * self.total()).div_ceil(self.buckets.count);
+        start(bucket)..start(bucket + 1)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Deal {
+    /// Sorted.
+    groups: Vec<Vec<u8>>,
+    shares: Shares,
+    numbering: Option<Numbering>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct DealReport {
+    pub(super) bucket_bytes: Vec<usize>,
+    pub(super) fingerprints: Vec<u64>,
+}
+
+impl Deal {
+    pub(super) fn new(
+        groups: &[LargeGroup],
+        chunk_rows: u64,
+        buckets: Buckets,
+        numbering: Option<Numbering>,
+    ) -> Self {
+        let mut starts = vec![0];
+        for group in groups {
+            starts.push(starts[starts.len() - 1] + group.rows.div_ceil(chunk_rows) as usize);
+        }
+        let groups = groups.iter().map(|group| group.key.clone()).collect();
+        Self { groups, shares: Shares { starts, buckets }, numbering }
+    }
+
+    pub(super) fn arrange(&self, dims: usize, keeps_labels: bool) -> Arrange {
+        Arrange { shares: self.shares.clone(), dims, keeps_labels }
+    }
+}
+
+impl Step for Deal {
+    const NAME: &str = "DealChunksExec";
+    type Report = DealReport;
+
+    fn run(&self, lane: &Lane) -> Result<DealReport> {
+        let buckets = self.shares.buckets;
+        let (mut bucket_bytes, mut fingerprints) =
+            (vec![0; buckets.count], vec![0u64; self.groups.len()]);
+        for rows in lane.drain_chunks(scanned(Role::Base), buckets.dealt_bytes) {
+            let mut rows = rows?;
+            self.numbering.as_ref().inspect(|numbering| numbering.finish(&mut rows.labels));
+            let keys = row_keys(&rows)?;
+            let chunks = keys.iter().enumerate().map(|(row, &key)| {
+                let group =
+                    self.groups[1..].partition_point(|other| &other[..] <= rows.places.key(row));
+                fingerprints[group] = fingerprints[group].wrapping_add(key);
+                self.shares.chunk_of(group, key)
+            });
+            let chunks: Vec<_> = chunks.collect();
+            let chosen: Vec<_> = chunks.iter().map(|&chunk| self.shares.bucket_of(chunk)).collect();
+            let members = rows_by_pivot(&chosen, buckets.count).into_iter().enumerate();
+            for (bucket, members) in members.filter(|(_, members)| !members.is_empty()) {
+                let dealt = Dealt {
+                    keys: members.iter().map(|&row| keys[row as usize]).collect(),
+                    chunks: members.iter().map(|&row| chunks[row as usize]).collect(),
+                    rows: Rows {
+                        places: rows.places.take_coordinates(&members),
+                        labels: rows.labels.take(&UInt32Array::from(members))?,
+                    },
+                };
+                bucket_bytes[bucket] += dealt.rows.weight() as usize;
+                lane.send(buckets.lane_of(bucket), DEALT.part(bucket as u32), &dealt)?;
+            }
+        }
+        Ok(DealReport { bucket_bytes, fingerprints })
+    }
+}
+
+/// Sorts each bucket into its chunks.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Arrange {
+    shares: Shares,
+    dims: usize,
+    keeps_labels: bool,
+}
+
+/// A lane's chunks, in order.
+struct Held {
+    dims: usize,
+    slots: Vec<Slot>,
+}
+
+struct Slot {
+    group: usize,
+    /// Within the group.
+    number: u64,
+    rows: usize,
+    /// With its hints, unless it is in [`UNPINNED`].
+    pinned: Option<(Values, Vec<u32>)>,
+}
+
+impl Arrange {
+    fn keep(&self, lane: &Lane, chunk: usize, values: Values) -> Result<Slot> {
+        let group = self.shares.starts.partition_point(|&start| start <= chunk) - 1;
+        let rows = values.keys.len();
+        let bytes = size_of_val(&*values.coordinates) + rows * size_of::<(u64, u32)>();
+        let pinned = if lane.pin(bytes)? {
+            Some((values, Vec::new()))
+        } else {
+            lane.keep(UNPINNED, &values)?;
+            None
+        };
+        Ok(Slot { group, number: (chunk - self.shares.starts[group]) as u64, rows, pinned })
+    }
+}
+
+impl Step for Arrange {
+    const NAME: &str = "ArrangeChunksExec";
+    type Report = ();
+
+    fn run(&self, lane: &Lane) -> Result<()> {
+        let mut slots = Vec::new();
+        for bucket in self.shares.buckets.of_lane(lane) {
+            let dealt = lane.drain_chunks(DEALT.part(bucket), usize::MAX).next().transpose()?;
+            let mut order: Vec<(u32, u64, u32)> = Vec::new();
+            if let Some(Dealt { keys, chunks, .. }) = &dealt {
+                order.extend(
+                    (0..)
+                        .zip(keys.iter().zip(chunks))
+                        .map(|(row, (&key, &chunk))| (chunk, key, row)),
+                );
+            }
+            order
+                .sort_unstable_by_key(|&(chunk, key, _)| u128::from(chunk) << 64 | u128::from(key));
+            let mut rest = &order[..];
+            for chunk in self.shares.chunks_in(bucket) {
+                let own;
+                (own, rest) = rest.split_at(rest.partition_point(|row| row.0 as usize == chunk));
+                let (keys, members): (Vec<_>, Vec<_>) =
+                    own.iter().map(|&(_, key, row)| (key, row)).unzip();
+                let mut coordinates = Vec::new();
+                if let Some(Dealt { rows, .. }) = dealt.as_ref().filter(|_| !members.is_empty()) {
+                    coordinates = rows.places.points().take(&members);
+                    if self.keeps_labels {
+                        lane.keep(CHUNK_LABELS, &rows.labels.take(&UInt32Array::from(members))?)?;
+                    }
+                }
+                slots.push(self.keep(
+                    lane,
+                    chunk,
+                    Values { keys: keys.into(), coordinates: coordinates.into() },
+                )?);
+            }
+        }
+        lane.hold(Held { dims: self.dims, slots });
+        Ok(())
+    }
+}
+
+/// How many rows of each large group the lane has, if any.
+pub(in crate::clustering) fn rows_held(lane: &Lane) -> Result<HashMap<usize, usize>> {
+    let held = lane.held::<Held>()?;
+    let groups = held.slots.chunk_by(|a, b| a.group == b.group);
+    Ok(groups.map(|slots| (slots[0].group, slots.iter().map(|slot| slot.rows).sum())).collect())
+}
+
+/// Visits the lane's chunks in order, each with its group and its number there.
+pub(in crate::clustering) fn for_each_chunk(
+    lane: &Lane,
+    mut visit: impl FnMut(usize, u64, Chunk) -> Result<()>,
+) -> Result<()> {
+    let (mut held, mut unpinned) = (lane.held::<Held>()?, lane.read(UNPINNED));
+    let dims = held.dims;
+    for slot in &mut held.slots {
+        lane.check_cancelled()?;
+        let mut read;
+        let (values, hints) = match &mut slot.pinned {
+            Some(pinned) => pinned,
+            None => {
+                let values =
+                    unpinned.next().ok_or_else(|| internal_datafusion_err!("a chunk is gone"))?;
+                read = (values?, Vec::new());
+                &mut read
+            }
+        };
+        let points = Points::new(&values.coordinates, dims);
+        visit(slot.group, slot.number, Chunk { points, keys: &values.keys, hints })?;
+    }
+    Ok(())
+}

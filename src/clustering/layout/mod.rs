@@ -1,0 +1,153 @@
+//! Arranges the rows so that no sum depends on where they were read.
+//!
+//! Each row has a *key*, a hash of its id and features. A group's *chunks* are equal ranges of
+//! keys, and their number follows from its size alone. Rows are summed in the order of their keys,
+//! and chunks as a [`SumTree`](pknn_kernels::clustering::SumTree). *Buckets* only carry rows to
+//! their lanes, so their size can follow the memory limit.
+
+mod chunks;
+mod groups;
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use arrow::array::{Array, AsArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Int64Type};
+use arrow::util::display::ArrayFormatter;
+use datafusion::error::Result;
+use pknn_kernels::ZScores;
+use pknn_kernels::random::{hash, hash_bytes, hash_row};
+use serde::{Deserialize, Serialize};
+
+pub(super) use self::chunks::{Arrange, CHUNK_LABELS, Deal, for_each_chunk, rows_held};
+pub(super) use self::groups::{Census, Gather, SmallGroups};
+use crate::input::{Loaded, Rows};
+use crate::lanes::{Head, Lane, LaneId, Workspace};
+
+/// A group that is fitted by all the lanes together.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct LargeGroup {
+    pub key: Vec<u8>,
+    pub rows: u64,
+    pub scaling: Option<ZScores>,
+    /// The sum of its rows' keys.
+    pub fingerprint: u64,
+}
+
+pub(super) struct Layout {
+    pub large: Vec<LargeGroup>,
+    /// Present if there is a `partition_by`.
+    pub small: Option<SmallGroups>,
+    /// The sum of all rows' keys.
+    pub fingerprint: u64,
+    pub workspace: Workspace,
+}
+
+/// What a fit asks of the layout.
+pub(super) struct Demand {
+    pub dims: usize,
+    pub is_grouped: bool,
+    pub keeps_labels: bool,
+    /// For the models and their sums.
+    pub least_workspace: Workspace,
+    pub purpose: String,
+}
+
+/// Takes at least one row.
+pub(super) async fn lay_out(head: &Head, loaded: &Loaded, demand: &Demand) -> Result<Layout> {
+    let least = demand.least_workspace.max(Workspace::LEAST);
+    let roomy =
+        Workspace::ROOMY.max(Workspace::for_cell(2 * loaded.totals.weight as usize / FEW_BUCKETS));
+    let workspace = head.claim(roomy, least, &demand.purpose).await?;
+    let buckets = Buckets::new(loaded.totals.weight, workspace, head.lanes());
+    let (mut numbering, dims) = (loaded.numbering.clone(), demand.dims);
+
+    let (mut large, mut fingerprint, mut fullest) = (Vec::new(), 0u64, 0);
+    if demand.is_grouped {
+        head.run(Gather { buckets, numbering: numbering.take() }).await?;
+        for report in head.run(Census { buckets, most_rows: chunk_rows(dims) }).await? {
+            large.extend(report.large);
+            fingerprint = fingerprint.wrapping_add(report.fingerprint);
+            fullest = fullest.max(report.fullest_bucket);
+        }
+        large.sort_by(|a, b| a.key.cmp(&b.key));
+    } else {
+        let (rows, scaling) = (loaded.totals.rows, loaded.scaling.clone());
+        large.push(LargeGroup { key: Vec::new(), rows, scaling, fingerprint: 0 });
+    }
+
+    let deal = Deal::new(&large, chunk_rows(dims), buckets, numbering);
+    let arrange = deal.arrange(dims, demand.keeps_labels);
+    let mut bucket_bytes = vec![0; buckets.count];
+    for report in head.run(deal).await? {
+        bucket_bytes.iter_mut().zip(report.bucket_bytes).for_each(|(sum, more)| *sum += more);
+        for (group, more) in large.iter_mut().zip(report.fingerprints) {
+            group.fingerprint = group.fingerprint.wrapping_add(more);
+            fingerprint = fingerprint.wrapping_add(more);
+        }
+    }
+    let least = least.max(Workspace::for_cell(bucket_bytes.into_iter().fold(fullest, usize::max)));
+    let workspace = head.claim(Workspace::ROOMY, least, &demand.purpose).await?;
+    head.run(arrange).await?;
+    let small = demand.is_grouped.then_some(SmallGroups(buckets));
+    Ok(Layout { large, small, fingerprint, workspace })
+}
+
+/// About how many rows a chunk holds. A change would alter the last bits of every model.
+fn chunk_rows(dims: usize) -> u64 {
+    ((256 << 10) / dims as u64).clamp(32, 4096)
+}
+
+/// With more, the blocks that lanes exchange get small.
+const FEW_BUCKETS: usize = 512;
+
+/// Each lane has an equal run of them.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Buckets {
+    count: usize,
+    per_lane: usize,
+    /// How many bytes of rows are dealt at a time.
+    dealt_bytes: usize,
+}
+
+impl Buckets {
+    fn new(weight: u64, workspace: Workspace, lanes: usize) -> Self {
+        /// Such a bucket is sorted within the cache.
+        const CACHED_BYTES: usize = 2 << 20;
+        const MOST: usize = 16_384;
+        let needed = (2 * weight as usize).div_ceil(workspace.cell_bytes()).min(MOST);
+        let wanted = (weight as usize / CACHED_BYTES).clamp(1, FEW_BUCKETS);
+        let per_lane = needed.max(wanted).div_ceil(lanes);
+        let dealt_bytes = (per_lane * lanes * (32 << 10)).min(workspace.chunk_bytes());
+        Self { count: per_lane * lanes, per_lane, dealt_bytes }
+    }
+
+    fn lane_of(self, bucket: usize) -> LaneId {
+        LaneId(bucket / self.per_lane)
+    }
+
+    fn of_lane(self, lane: &Lane) -> Range<u32> {
+        (lane.id.0 * self.per_lane) as u32..((lane.id.0 + 1) * self.per_lane) as u32
+    }
+}
+
+/// The same in every release, since checkpoints hold their sums.
+pub(super) fn row_keys(rows: &Rows) -> Result<Vec<u64>> {
+    let ids = rows.labels.ids();
+    let integers = ids.data_type().is_integer().then(|| cast(ids, &DataType::Int64)).transpose()?;
+    let integers = integers.as_ref().map(|integers| integers.as_primitive::<Int64Type>());
+    let (formatter, mut text) = (ArrayFormatter::try_new(ids, &Default::default())?, String::new());
+    let keys = rows.places.points().rows().enumerate().map(|(row, point)| {
+        let id = match integers {
+            Some(integers) if integers.is_valid(row) => integers.value(row).cast_unsigned(),
+            _ => {
+                text.clear();
+                write!(text, "{}", formatter.value(row))?;
+                hash_bytes(text.as_bytes())
+            }
+        };
+        Ok(hash(hash_row(point), id))
+    });
+    keys.collect()
+}

@@ -1,0 +1,185 @@
+//! Reads and checks the table of `model => ..`.
+
+use std::collections::HashMap;
+
+use arrow::array::AsArray;
+use arrow::datatypes::{Float64Type, Int64Type};
+use datafusion::catalog::Session;
+use datafusion::common::{Result, plan_err};
+use pknn_kernels::clustering::{Covariance, Method, Model};
+use pknn_kernels::{MAX_MAGNITUDE, Metric, ZScores};
+use pknn_udfs::clustering::model_table::Column;
+use pknn_udfs::clustering::{Algorithm, ApplyJob, COVARIANCES, Description};
+use pknn_udfs::{Side, metric_name, sql_list};
+use serde::{Deserialize, Serialize};
+
+use super::table::Table;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(in crate::clustering) struct Models {
+    pub description: Description,
+    dims: usize,
+    pub by_group: HashMap<Vec<u8>, Stored>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(in crate::clustering) struct Stored {
+    pub model: Model,
+    /// Rising, with gaps where a user has left clusters out.
+    pub cluster_ids: Vec<i64>,
+}
+
+impl Models {
+    /// Also returns the input, as the model needs it read.
+    pub async fn read(session: &dyn Session, job: &ApplyJob) -> Result<(Self, Side)> {
+        let table = Table::read(session, &job.model, job.algorithm.name(), "the model").await?;
+        let description = describe(&table, job.algorithm)?;
+        let mut side = job.side(&description)?;
+        let dims = table.lists(Column::Center)?.len(0).unwrap_or(0);
+        let by_group = read_groups(&table, &description, dims, &mut side)?;
+        let most = by_group.values().map(|stored| stored.cluster_ids.len()).max().unwrap_or(0);
+        if let Some(k) = job.k.filter(|&k| k != most) {
+            return table.refuse(&format!("has {most} clusters, not {k}. Leave k out"));
+        }
+        let models = Self { description, dims, by_group };
+        side.dims().map(|dims| models.check_dims(&table.function, dims)).transpose()?;
+        Ok((models, side))
+    }
+
+    pub fn check_dims(&self, function: &str, dims: usize) -> Result<()> {
+        if dims != self.dims {
+            return plan_err!(
+                "{function}: the model has {} dimensions, but the input has {dims} in the features {}.",
+                self.dims,
+                sql_list(&self.description.features)
+            );
+        }
+        Ok(())
+    }
+}
+
+fn describe(table: &Table, algorithm: Algorithm) -> Result<Description> {
+    let function = algorithm.name();
+    if let Some(column) =
+        [Column::FormatVersion, Column::Algorithm].into_iter().find(|&it| !table.has(it))
+    {
+        return table.refuse(&format!(
+            "has no column '{}', so it is no model. Keep every column of {function}_fit; bare centres can be an init",
+            column.field().name()
+        ));
+    }
+    let fitted_by = table.text(Column::Algorithm)?;
+    if fitted_by != function {
+        return table.refuse(&format!("is a {fitted_by} model, not a {function} model"));
+    }
+    let choose = |column: Column, names: &[&str]| {
+        let name = table.text(column)?;
+        match names.iter().position(|&known| known == name) {
+            Some(at) => Ok(at),
+            None => table.refuse(&format!("has the unknown {} '{name}'", column.field().name())),
+        }
+    };
+    let metrics = [Metric::Euclidean, Metric::Cosine];
+    let metric = || Result::<_>::Ok(metrics[choose(Column::Metric, &metrics.map(metric_name))?]);
+    let (method, metric) = match algorithm {
+        Algorithm::KMeans => (Method::KMeans, metric()?),
+        Algorithm::Fuzzy => match table.number(Column::Fuzziness)? {
+            fuzziness if fuzziness > 1.0 && fuzziness.is_finite() => {
+                (Method::Fuzzy { fuzziness }, metric()?)
+            }
+            fuzziness => {
+                return table
+                    .refuse(&format!("has a fuzziness of {fuzziness}. It must be above 1"));
+            }
+        },
+        Algorithm::Dirichlet => {
+            let covariance = Covariance::ALL[choose(Column::CovarianceType, &COVARIANCES)?];
+            (
+                Method::Dirichlet { alpha: table.number(Column::Alpha)?, covariance },
+                Metric::Euclidean,
+            )
+        }
+    };
+    let features = table.names(Column::Features)?;
+    if features.is_empty() {
+        return table.refuse("names no features");
+    }
+    let (partition_by, means) =
+        (table.names(Column::PartitionBy)?, table.lists(Column::FeatureMeans)?);
+    Ok(Description { method, metric, features, partition_by, standardizes: means.len(0).is_some() })
+}
+
+fn read_groups(
+    table: &Table,
+    description: &Description,
+    dims: usize,
+    side: &mut Side,
+) -> Result<HashMap<Vec<u8>, Stored>> {
+    let Description { method, metric, .. } = *description;
+    let (ids, centers) = (table.column(Column::ClusterId)?, table.lists(Column::Center)?);
+    let (means, deviations) =
+        (table.lists(Column::FeatureMeans)?, table.lists(Column::FeatureDeviations)?);
+    let mixture = match method {
+        Method::Dirichlet { covariance, .. } => {
+            Some((covariance, table.column(Column::Weight)?, table.lists(Column::Covariance)?))
+        }
+        _ => None,
+    };
+    let groups = table.groups(side, &description.partition_by, Some(&ids))?;
+    let read_group = |(key, rows): (Vec<u8>, Vec<usize>)| {
+        let cluster_ids: Vec<_> =
+            rows.iter().map(|&row| ids.as_primitive::<Int64Type>().value(row)).collect();
+        if let Some([id, _]) = cluster_ids.array_windows().find(|[a, b]| a == b) {
+            return table.refuse(&format!("mixes several models: cluster_id {id} is there twice"));
+        }
+        let scaling = description.standardizes.then(|| {
+            Result::<_>::Ok(ZScores {
+                means: means.join(&rows[..1], dims)?,
+                deviations: deviations.join(&rows[..1], dims)?,
+            })
+        });
+        let (scaling, centers) = (scaling.transpose()?, centers.join(&rows, dims)?);
+        let mut model = Model {
+            method,
+            metric,
+            dims,
+            scaling,
+            centers,
+            weights: Vec::new(),
+            covariances: Vec::new(),
+        };
+        if let Some((kind, weights, covariances)) = &mixture {
+            model.weights =
+                rows.iter().map(|&row| weights.as_primitive::<Float64Type>().value(row)).collect();
+            model.covariances = covariances.join(&rows, kind.values(dims))?;
+        }
+        check(&model).or_else(|why| table.refuse(why))?;
+        Ok((key, Stored { model, cluster_ids }))
+    };
+    groups.into_iter().map(read_group).collect()
+}
+
+/// Finds what no fit writes, but an edit could.
+fn check(model: &Model) -> Result<(), &'static str> {
+    for center in model.centers.chunks_exact(model.dims) {
+        let mut center = center.to_vec();
+        if !model.embed(&mut center) && model.scaling.is_none() {
+            return Err("has a 'center' of zeros, which has no direction");
+        }
+        if center.iter().any(|x| x.abs() > 2.0 * MAX_MAGNITUDE) {
+            return Err("has a 'center' whose z-scores overflow");
+        }
+    }
+    if model.weights.iter().any(|weight| !(weight.is_finite() && *weight > 0.0)) {
+        return Err("has a 'weight' that is not positive");
+    }
+    if let Method::Dirichlet { covariance, .. } = model.method {
+        let step = if covariance == Covariance::Full { model.dims + 1 } else { 1 };
+        let matrices = model.covariances.chunks_exact(covariance.values(model.dims));
+        if matrices.flat_map(|matrix| matrix.iter().step_by(step)).any(|&variance| variance <= 0.0)
+        {
+            return Err("has a 'covariance' with a variance that is not positive");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! Reads and checks the table of `init => ..`.
+
+use std::collections::HashMap;
+
+use datafusion::catalog::Session;
+use datafusion::common::{Result, plan_err};
+use pknn_kernels::Metric;
+use pknn_kernels::random::hash_row;
+use pknn_udfs::clustering::FitJob;
+use pknn_udfs::clustering::model_table::Column;
+use pknn_udfs::{Features, Side, sql_list};
+use serde::{Deserialize, Serialize};
+
+use super::table::Table;
+
+/// Centres to start from, in the order of the input's features.
+#[derive(Debug, Serialize, Deserialize)]
+pub(in crate::clustering) struct Starts {
+    dims: usize,
+    /// The empty key stands for every group.
+    by_group: HashMap<Vec<u8>, Vec<f64>>,
+}
+
+impl Starts {
+    /// May widen the types in which the job's groups are compared.
+    pub async fn read(session: &dyn Session, job: &mut FitJob) -> Result<Option<Self>> {
+        let Some(init) = &job.init else { return Ok(None) };
+        let table = Table::read(session, init, &job.side.layout.function, "init").await?;
+        let centers = table.lists(Column::Center)?;
+        let dims = centers.len(0).unwrap_or(0);
+        let (names, axes) = (group_names(&table, &job.side)?, axes(&table, &job.side)?);
+        let order = table.find("cluster_id").or(table.find("id"));
+        let mut by_group = HashMap::new();
+        for (key, rows) in table.groups(&mut job.side, &names, order)? {
+            let mut values = centers.join(&rows, dims)?;
+            if let Some(axes) = axes.as_ref().filter(|axes| axes.len() == dims) {
+                values = values
+                    .chunks(dims)
+                    .flat_map(|center| axes.iter().map(|&axis| center[axis]))
+                    .collect();
+            }
+            let needs_direction = job.metric == Metric::Cosine && !job.standardizes;
+            if needs_direction && values.chunks(dims).any(|center| center.iter().all(|&x| x == 0.0))
+            {
+                return table.refuse("has a 'center' of zeros, which has no direction");
+            }
+            by_group.insert(key, values);
+        }
+        let starts = Self { dims, by_group };
+        job.side.dims().map(|dims| starts.check_dims(&table.function, dims)).transpose()?;
+        let (count, most) = (starts.most_centers(), job.algorithm.max_clusters());
+        match job.k {
+            _ if count > most => table.refuse(&format!("has {count} centres. The limit is {most}")),
+            Some(k) if k != count => {
+                table.refuse(&format!("has {count} centres, but k is {k}. Leave k out"))
+            }
+            _ => Ok(Some(starts)),
+        }
+    }
+
+    pub fn check_dims(&self, function: &str, dims: usize) -> Result<()> {
+        if dims != self.dims {
+            return plan_err!(
+                "{function}: init has {} dimensions, but the input has {dims}.",
+                self.dims
+            );
+        }
+        Ok(())
+    }
+
+    pub fn of_group(&self, key: &[u8]) -> Option<&[f64]> {
+        self.by_group.get(key).or_else(|| self.by_group.get(&[][..])).map(Vec::as_slice)
+    }
+
+    pub fn most_centers(&self) -> usize {
+        self.by_group.values().map(|centers| centers.len() / self.dims).max().unwrap_or(0)
+    }
+
+    pub fn fingerprint(&self) -> u64 {
+        self.by_group.values().map(|centers| hash_row(centers)).fold(0, u64::wrapping_add)
+    }
+}
+
+/// The input's groups, if the table has centres for each.
+fn group_names(table: &Table, side: &Side) -> Result<Vec<String>> {
+    let names: Vec<String> = side.group_names().into_iter().map(String::from).collect();
+    if table.has(Column::PartitionBy) {
+        let fitted = table.names(Column::PartitionBy)?;
+        if !fitted.is_empty() && positions(&names, &fitted).is_none() {
+            return table.refuse(&format!(
+                "was fitted with partition_by => {}. Pass the same",
+                sql_list(fitted)
+            ));
+        }
+    }
+    Ok(if names.iter().all(|name| table.find(name).is_some()) { names } else { Vec::new() })
+}
+
+/// Where each of the input's features is in a centre, if the table names its own.
+fn axes(table: &Table, side: &Side) -> Result<Option<Vec<usize>>> {
+    if !table.has(Column::FormatVersion) || !table.has(Column::Features) {
+        return Ok(None);
+    }
+    let fitted = table.names(Column::Features)?;
+    match positions(&side.feature_names(), &fitted) {
+        Some(axes) => Ok(matches!(side.layout.features, Features::Scalars(_)).then_some(axes)),
+        None => table.refuse(&format!(
+            "was fitted with features => {}, not {}. Pass the same, or select only its cluster_id and center",
+            sql_list(fitted),
+            sql_list(side.feature_names())
+        )),
+    }
+}
+
+/// Where each of `names` is in `others`, if they are the same but for order and case.
+fn positions(names: &[impl AsRef<str>], others: &[String]) -> Option<Vec<usize>> {
+    let position = |name: &str| {
+        let exact = others.iter().position(|other| other == name);
+        exact
+            .or_else(|| others.iter().position(|other| other.to_lowercase() == name.to_lowercase()))
+    };
+    let positions = names.iter().map(|name| position(name.as_ref())).collect::<Option<Vec<_>>>()?;
+    (names.len() == others.len()).then_some(positions)
+}

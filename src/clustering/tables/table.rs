@@ -1,0 +1,196 @@
+//! A `model` or `init` table, read whole. Other tools may have changed its types and its order.
+
+use std::collections::HashMap;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, LargeListArray, RecordBatch, UInt32Array, make_comparator,
+};
+use arrow::compute::{CastOptions, cast_with_options, concat_batches, sort_to_indices};
+use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
+use datafusion::catalog::Session;
+use datafusion::common::{Result, plan_err};
+use datafusion::physical_plan::collect;
+use pknn_kernels::MAX_MAGNITUDE;
+use pknn_udfs::clustering::model_table::{Column, FORMAT_VERSION};
+use pknn_udfs::{Input, Side, value_type};
+
+use crate::input::group_keys;
+
+pub(super) struct Table {
+    pub function: String,
+    /// What messages call it.
+    pub name: &'static str,
+    batch: RecordBatch,
+}
+
+/// A column of lists of numbers.
+pub(super) struct Lists<'a> {
+    table: &'a Table,
+    column: Column,
+    lists: LargeListArray,
+}
+
+impl Table {
+    pub async fn read(
+        session: &dyn Session,
+        input: &Input,
+        function: &str,
+        name: &'static str,
+    ) -> Result<Self> {
+        let plan = session.create_physical_plan(&input.plan).await?;
+        let batch = concat_batches(&plan.schema(), &collect(plan, session.task_ctx()).await?)?;
+        let table = Self { function: function.into(), name, batch };
+        if table.batch.num_rows() == 0 {
+            return table.refuse("has no rows");
+        }
+        if table.has(Column::FormatVersion) {
+            let version = table.shared(Column::FormatVersion)?.as_primitive::<Int64Type>().value(0);
+            if !(1..=FORMAT_VERSION).contains(&version) {
+                return table.refuse(&format!(
+                    "has format_version {version}, and this pknn reads up to {FORMAT_VERSION}. Use a newer pknn"
+                ));
+            }
+        }
+        Ok(table)
+    }
+
+    pub fn refuse<T>(&self, why: &str) -> Result<T> {
+        plan_err!("{}: {} {why}.", self.function, self.name)
+    }
+
+    /// By its exact name or, failing that, in any case.
+    pub fn find(&self, name: &str) -> Option<&ArrayRef> {
+        self.batch.column_by_name(name).or_else(|| {
+            let fields = self.batch.schema_ref().fields();
+            let at =
+                fields.iter().position(|field| field.name().to_lowercase() == name.to_lowercase());
+            Some(self.batch.column(at?))
+        })
+    }
+
+    pub fn has(&self, column: Column) -> bool {
+        self.find(column.field().name()).is_some()
+    }
+
+    fn named(&self, name: &str) -> Result<&ArrayRef> {
+        self.find(name).map_or_else(|| self.refuse(&format!("has no column '{name}'")), Ok)
+    }
+
+    fn cast(&self, name: &str, data_type: &DataType) -> Result<ArrayRef> {
+        let (values, options) =
+            (self.named(name)?, CastOptions { safe: false, ..Default::default() });
+        cast_with_options(values, data_type, &options).or_else(|_| {
+            self.refuse(&format!(
+                "has a '{name}' of type {}, which does not convert to {data_type}",
+                values.data_type()
+            ))
+        })
+    }
+
+    /// In the type that a fit gives it, and without NULLs.
+    pub fn column(&self, column: Column) -> Result<ArrayRef> {
+        let field = column.field();
+        let values = self.cast(field.name(), field.data_type())?;
+        if values.null_count() > 0 {
+            return self.refuse(&format!("has a NULL in '{}'", field.name()));
+        }
+        Ok(values)
+    }
+
+    /// A column that is the same in every row.
+    pub fn shared(&self, column: Column) -> Result<ArrayRef> {
+        let values = self.column(column)?;
+        let order = make_comparator(&values, &values, Default::default())?;
+        if (1..values.len()).any(|row| order(0, row).is_ne()) {
+            return self.refuse(&format!(
+                "mixes several models: its rows differ in '{}'",
+                column.field().name()
+            ));
+        }
+        Ok(values)
+    }
+
+    pub fn text(&self, column: Column) -> Result<String> {
+        Ok(self.shared(column)?.as_string::<i32>().value(0).into())
+    }
+
+    pub fn number(&self, column: Column) -> Result<f64> {
+        Ok(self.shared(column)?.as_primitive::<Float64Type>().value(0))
+    }
+
+    pub fn names(&self, column: Column) -> Result<Vec<String>> {
+        let names = self.shared(column)?.as_list::<i32>().value(0);
+        Ok(names.as_string::<i32>().iter().flatten().map(String::from).collect())
+    }
+
+    pub fn lists(&self, column: Column) -> Result<Lists<'_>> {
+        let lists =
+            self.cast(column.field().name(), &DataType::new_large_list(DataType::Float64, true))?;
+        Ok(Lists { table: self, column, lists: lists.as_list().clone() })
+    }
+
+    /// The rows of each group, by the key that the group has in `side`, and in the order of
+    /// `order`. Without `names` of groups, all rows have the empty key.
+    pub fn groups(
+        &self,
+        side: &mut Side,
+        names: &[String],
+        order: Option<&ArrayRef>,
+    ) -> Result<HashMap<Vec<u8>, Vec<usize>>> {
+        let order = match order {
+            Some(order) => sort_to_indices(order, None, None)?,
+            None => UInt32Array::from_iter_values(0..self.batch.num_rows() as u32),
+        };
+        let mut keys = None;
+        if !names.is_empty() {
+            let own = names.iter().map(|name| {
+                let field = Field::new(name, self.named(name)?.data_type().clone(), true);
+                Ok(value_type(&field).clone())
+            });
+            let common = side.compare_groups_with(&own.collect::<Result<Vec<_>>>()?, self.name)?;
+            let columns =
+                names.iter().zip(&common).map(|(name, data_type)| self.cast(name, data_type));
+            keys = Some(group_keys(&columns.collect::<Result<Vec<_>>>()?)?);
+        }
+        let mut groups: HashMap<Vec<u8>, Vec<usize>> = HashMap::new();
+        for row in order.values().iter().map(|&row| row as usize) {
+            let key = keys.as_ref().map_or(&[][..], |keys| keys.value(row));
+            groups.entry(key.to_vec()).or_default().push(row);
+        }
+        Ok(groups)
+    }
+}
+
+impl Lists<'_> {
+    /// None for a NULL.
+    pub fn len(&self, row: usize) -> Option<usize> {
+        self.lists.is_valid(row).then(|| self.lists.value_length(row) as usize)
+    }
+
+    /// The lists of `rows`, one after another. Each must hold `len` finite numbers.
+    pub fn join(&self, rows: &[usize], len: usize) -> Result<Vec<f64>> {
+        let (items, mut joined) = (self.lists.values().as_primitive::<Float64Type>(), Vec::new());
+        // A variance is a square.
+        let most = if self.column == Column::Covariance { f64::MAX } else { 2.0 * MAX_MAGNITUDE };
+        for &row in rows {
+            let first = self.lists.value_offsets()[row] as usize;
+            let why = match self.len(row) {
+                None => "is NULL".into(),
+                Some(own) if own != len || own == 0 => {
+                    format!("has {own} numbers, and not {}", len.max(1))
+                }
+                _ if (first..first + len)
+                    .all(|at| items.is_valid(at) && items.value(at).abs() <= most) =>
+                {
+                    joined.extend(&items.values()[first..first + len]);
+                    continue;
+                }
+                _ => "holds a NULL, a NaN or a number that is too large".into(),
+            };
+            return self
+                .table
+                .refuse(&format!("has a '{}' that {why}", self.column.field().name()));
+        }
+        Ok(joined)
+    }
+}

@@ -1,0 +1,122 @@
+//! A call with `model => ..`. The model's rows name the features, so most checks wait for them.
+
+use arrow::datatypes::SchemaRef;
+use datafusion::common::{Result, plan_err};
+use pknn_kernels::Metric;
+use pknn_kernels::clustering::Method;
+
+use super::{Algorithm, COVARIANCES};
+use crate::columns::Columns;
+use crate::{Arguments, Input, Side, Value, metric_name, rows, sql_list};
+
+const ONLY_FOR_FITTING: [&str; 6] = ["max_iter", "tol", "seed", "restarts", "init", "checkpoint"];
+
+/// What all the rows of a model table share.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Description {
+    pub method: Method,
+    pub metric: Metric,
+    pub features: Vec<String>,
+    pub partition_by: Vec<String>,
+    pub standardizes: bool,
+}
+
+impl Description {
+    /// The arguments that fit such a model, as SQL.
+    pub fn arguments(&self) -> Vec<(&'static str, String)> {
+        let mut arguments = vec![
+            ("features", sql_list(&self.features)),
+            ("partition_by", sql_list(&self.partition_by)),
+            ("standardize", self.standardizes.to_string()),
+        ];
+        let metric = ("metric", format!("'{}'", metric_name(self.metric)));
+        arguments.extend(match self.method {
+            Method::KMeans => vec![metric],
+            Method::Fuzzy { fuzziness } => vec![metric, ("fuzziness", fuzziness.to_string())],
+            Method::Dirichlet { alpha, covariance } => vec![
+                ("alpha", alpha.to_string()),
+                ("covariance", format!("'{}'", COVARIANCES[covariance as usize])),
+            ],
+        });
+        arguments
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ApplyJob {
+    pub algorithm: Algorithm,
+    pub model: Input,
+    pub k: Option<usize>,
+    pub schema: SchemaRef,
+    arguments: Arguments,
+}
+
+impl ApplyJob {
+    pub(super) fn new(algorithm: Algorithm, arguments: &Arguments, model: Input) -> Result<Self> {
+        if let Some(name) = ONLY_FOR_FITTING.iter().find(|name| arguments.given(name).is_some()) {
+            return plan_err!(
+                "{}: {name} is for fitting, so it cannot go with model. To fit further, pass the model as init.",
+                arguments.function
+            );
+        }
+        let input: Input = arguments.get("input")?;
+        let schema = algorithm.labelled_schema(arguments, input.plan.schema().fields())?;
+        Ok(Self {
+            algorithm,
+            model,
+            k: arguments.optional("k"),
+            schema,
+            arguments: arguments.clone(),
+        })
+    }
+
+    /// The input, read as the model's rows were. Arguments may repeat the model's, but not differ.
+    pub fn side(&self, model: &Description) -> Result<Side> {
+        let (function, mut arguments) = (self.arguments.function, self.arguments.clone());
+        let input: Input = arguments.get("input")?;
+        let columns =
+            Columns { function, naming: rows::INPUT, fields: input.plan.schema().fields() };
+        for (name, fitted) in model.arguments() {
+            let given = match arguments.given(name) {
+                Some(Value::Texts(names)) => {
+                    let own =
+                        if name == "features" { &model.features } else { &model.partition_by };
+                    if folded(names) == folded(own) {
+                        continue;
+                    }
+                    sql_list(names)
+                }
+                Some(Value::Text(choice)) => format!("'{choice}'"),
+                Some(Value::Number(number)) => number.to_string(),
+                Some(Value::Boolean(flag)) => flag.to_string(),
+                _ => continue,
+            };
+            if given != fitted {
+                return plan_err!(
+                    "{function}: the model was fitted with {name} => {fitted}, not {given}. Leave {name} out."
+                );
+            }
+        }
+        for (name, needed) in [("features", &model.features), ("partition_by", &model.partition_by)]
+        {
+            for column in needed {
+                if columns.lookup(column)?.is_none() {
+                    return plan_err!(
+                        "{function}: the model was fitted with {name} => {}, but the input has no column '{column}'. Its columns are {}. Rename them in a subquery.",
+                        sql_list(needed),
+                        columns.list(&columns.positions(|_| true))
+                    );
+                }
+            }
+            arguments.set(name, Value::Texts(needed.clone()));
+        }
+        Side::single(&arguments)
+    }
+}
+
+/// Names in any order and case.
+fn folded(names: &[String]) -> Vec<String> {
+    let mut names: Vec<_> = names.iter().map(|name| name.to_lowercase()).collect();
+    names.sort();
+    names
+}

@@ -1,0 +1,149 @@
+//! `kmeans`, `fuzzy_kmeans` and `dirichlet`, each in three forms: fit and label, `_fit`, and
+//! `model => ..`.
+
+mod apply;
+pub mod model_table;
+mod signatures;
+
+use arrow::datatypes::{DataType, Fields, SchemaRef};
+use datafusion::common::{Result, plan_err};
+use pknn_kernels::Metric;
+use pknn_kernels::clustering::{Covariance, MAX_MIXTURE_WIDTH, Method, Settings};
+
+pub use self::apply::{ApplyJob, Description};
+pub(crate) use self::signatures::*;
+use crate::metrics::choose_metric;
+use crate::{Arguments, Input, Job, Side, check_dims, per_row};
+
+/// In the order of [`Covariance::ALL`].
+pub const COVARIANCES: [&str; 3] = ["spherical", "diagonal", "full"];
+/// Beyond this, a pass's sums outgrow the rows that they stand for.
+const MAX_FULL_DIMS: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    KMeans,
+    Fuzzy,
+    Dirichlet,
+}
+
+impl Algorithm {
+    pub fn name(self) -> &'static str {
+        [&KMEANS, &FUZZY_KMEANS, &DIRICHLET][self as usize].name
+    }
+
+    pub fn max_clusters(self) -> usize {
+        if self == Self::Dirichlet { MAX_MIXTURE_WIDTH } else { MAX_CLUSTERS as usize }
+    }
+
+    pub fn of(method: Method) -> Self {
+        match method {
+            Method::KMeans => Self::KMeans,
+            Method::Fuzzy { .. } => Self::Fuzzy,
+            Method::Dirichlet { .. } => Self::Dirichlet,
+        }
+    }
+
+    fn labelled_schema(self, arguments: &Arguments, input: &Fields) -> Result<SchemaRef> {
+        let measure = match self {
+            Self::KMeans => ("distance", DataType::Float64),
+            Self::Fuzzy => ("memberships", DataType::new_list(DataType::Float64, true)),
+            Self::Dirichlet => ("probability", DataType::Float64),
+        };
+        per_row::schema(arguments, input, &[("cluster_id", DataType::Int64), measure])
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct FitJob {
+    pub algorithm: Algorithm,
+    pub side: Side,
+    pub metric: Metric,
+    pub standardizes: bool,
+    pub k: Option<usize>,
+    pub init: Option<Input>,
+    pub checkpoint: Option<String>,
+    /// Whether the result is the rows, and not the model.
+    pub labels_rows: bool,
+    pub schema: SchemaRef,
+    arguments: Arguments,
+}
+
+impl FitJob {
+    /// Some defaults depend on `dims`, which only a vector's rows may tell.
+    pub fn settings(&self, dims: usize, k: usize) -> Result<Settings> {
+        let arguments = &self.arguments;
+        let method = match self.algorithm {
+            Algorithm::KMeans => Method::KMeans,
+            Algorithm::Fuzzy => Method::Fuzzy {
+                // In many dimensions all distances are alike, and memberships would be too.
+                fuzziness: arguments.optional("fuzziness").unwrap_or(match dims {
+                    ..=10 => 2.0,
+                    11..=200 => 1.1,
+                    _ => 1.02,
+                }),
+            },
+            Algorithm::Dirichlet => {
+                let fitting = if dims <= 10 { Covariance::Full } else { Covariance::Diagonal };
+                let covariance = arguments
+                    .choice("covariance", &COVARIANCES, &Covariance::ALL)
+                    .unwrap_or(fitting);
+                if covariance == Covariance::Full && dims > MAX_FULL_DIMS {
+                    return plan_err!(
+                        "{}: covariance => 'full' takes up to {MAX_FULL_DIMS} features, not {dims}. Use 'diagonal'.",
+                        arguments.function
+                    );
+                }
+                Method::Dirichlet { alpha: arguments.get("alpha")?, covariance }
+            }
+        };
+        Ok(Settings {
+            method,
+            metric: self.metric,
+            k,
+            max_iter: arguments.get("max_iter")?,
+            tol: arguments.get("tol")?,
+            seed: arguments.get("seed")?,
+            restarts: arguments.get("restarts")?,
+        })
+    }
+}
+
+fn plan(algorithm: Algorithm, arguments: &Arguments, labels_rows: bool) -> Result<Job> {
+    if let Some(model) = arguments.optional("model") {
+        return Ok(Job::Apply(Box::new(ApplyJob::new(algorithm, arguments, model)?)));
+    }
+    let (function, k, init) =
+        (arguments.function, arguments.optional("k"), arguments.optional::<Input>("init"));
+    if algorithm != Algorithm::Dirichlet && k.is_none() && init.is_none() {
+        return plan_err!(
+            "{function}: 'k' is missing. Call it as {function}(input, k), or pass init => ..."
+        );
+    }
+    if init.is_some() && arguments.get::<u32>("restarts")? > 1 {
+        log::warn!(target: "pknn", "{function}: init settles the start, so there are no restarts.");
+    }
+    let side = Side::single(arguments)?;
+    let remedy = "Project them first, unless that is meant.";
+    let job = FitJob {
+        algorithm,
+        metric: choose_metric(arguments, &[side.feature_names()], remedy)?,
+        standardizes: arguments.get("standardize")?,
+        k,
+        init,
+        checkpoint: arguments.optional("checkpoint"),
+        labels_rows,
+        schema: if labels_rows {
+            algorithm.labelled_schema(arguments, side.fields())?
+        } else {
+            model_table::schema(algorithm, &side)?
+        },
+        side,
+        arguments: arguments.clone(),
+    };
+    if let Some(dims) = job.side.dims() {
+        check_dims(job.metric, dims).or_else(|why| plan_err!("{function}: {why}."))?;
+        job.settings(dims, 1)?;
+    }
+    Ok(Job::Fit(Box::new(job)))
+}

@@ -1,0 +1,115 @@
+//! The columns of a model table: one row for each cluster, with all that applying it needs.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::{Result, plan_err};
+use serde::{Deserialize, Serialize};
+
+use super::Algorithm;
+use crate::columns::mark_added;
+use crate::{Side, value_type};
+
+/// Later releases read every earlier version.
+pub const FORMAT_VERSION: i64 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Column {
+    ClusterId,
+    Center,
+    Size,
+    Inertia,
+    Weight,
+    Covariance,
+    /// A position in `partition_by`.
+    Group(usize),
+    Iterations,
+    Converged,
+    Algorithm,
+    Features,
+    PartitionBy,
+    Metric,
+    Fuzziness,
+    Alpha,
+    CovarianceType,
+    FeatureMeans,
+    FeatureDeviations,
+    FormatVersion,
+}
+
+impl Column {
+    pub fn all(algorithm: Algorithm, groups: usize) -> Vec<Self> {
+        let (own, settings): (&[Self], &[Self]) = match algorithm {
+            Algorithm::KMeans => (&[Self::Inertia], &[Self::Metric]),
+            Algorithm::Fuzzy => (&[], &[Self::Metric, Self::Fuzziness]),
+            Algorithm::Dirichlet => {
+                (&[Self::Weight, Self::Covariance], &[Self::Alpha, Self::CovarianceType])
+            }
+        };
+        [
+            &[Self::ClusterId, Self::Center, Self::Size],
+            own,
+            &(0..groups).map(Self::Group).collect::<Vec<_>>(),
+            &[
+                Self::Iterations,
+                Self::Converged,
+                Self::Algorithm,
+                Self::Features,
+                Self::PartitionBy,
+            ],
+            settings,
+            &[Self::FeatureMeans, Self::FeatureDeviations, Self::FormatVersion],
+        ]
+        .concat()
+    }
+
+    /// A group's column has the name and type that it has in the input.
+    pub fn field(self) -> Field {
+        use DataType::{Boolean, Float64, Int64, Utf8};
+        let (numbers, texts) = (DataType::new_list(Float64, true), DataType::new_list(Utf8, true));
+        let (name, data_type) = match self {
+            Self::ClusterId => ("cluster_id", Int64),
+            Self::Center => ("center", numbers),
+            Self::Size => ("size", Int64),
+            Self::Inertia => ("inertia", Float64),
+            Self::Weight => ("weight", Float64),
+            Self::Covariance => ("covariance", numbers),
+            Self::Group(_) => ("", DataType::Null),
+            Self::Iterations => ("iterations", Int64),
+            Self::Converged => ("converged", Boolean),
+            Self::Algorithm => ("algorithm", Utf8),
+            Self::Features => ("features", texts),
+            Self::PartitionBy => ("partition_by", texts),
+            Self::Metric => ("metric", Utf8),
+            Self::Fuzziness => ("fuzziness", Float64),
+            Self::Alpha => ("alpha", Float64),
+            Self::CovarianceType => ("covariance_type", Utf8),
+            Self::FeatureMeans => ("feature_means", numbers),
+            Self::FeatureDeviations => ("feature_deviations", numbers),
+            Self::FormatVersion => ("format_version", Int64),
+        };
+        Field::new(name, data_type, true)
+    }
+}
+
+pub(super) fn schema(algorithm: Algorithm, side: &Side) -> Result<SchemaRef> {
+    let fields =
+        Column::all(algorithm, side.layout.groups.len()).into_iter().map(|column| match column {
+            Column::Group(group) => {
+                let field = &side.fields()[side.layout.groups[group]];
+                Field::new(field.name(), value_type(field).clone(), true)
+            }
+            // So that an outer call takes the centres as its features.
+            Column::Center => column.field(),
+            _ => mark_added(column.field()),
+        });
+    let (fields, mut names) = (fields.collect::<Vec<_>>(), std::collections::HashSet::new());
+    if let Some(twice) = fields.iter().find(|field| !names.insert(field.name())) {
+        return plan_err!(
+            "{}: cannot partition by '{}': the model has another column of that name. Rename it in a subquery.",
+            side.layout.function,
+            twice.name()
+        );
+    }
+    Ok(Arc::new(Schema::new(fields)))
+}

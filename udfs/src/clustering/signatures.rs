@@ -1,0 +1,136 @@
+//! The arguments of the clustering functions.
+
+use super::{Algorithm, COVARIANCES, plan};
+use crate::per_row::PREFIX;
+use crate::signature::{Omitted, argument};
+use crate::space::shared::FEATURES;
+use crate::{Argument, Kind, Signature};
+
+pub(super) const MAX_CLUSTERS: i64 = 65_536;
+
+/// A function and its `_fit`, from the arguments that are their own.
+macro_rules! signatures {
+    ($labels:ident, $fit:ident, $algorithm:expr, $name:literal, $positional:literal, [$($own:expr),*]) => {
+        pub(crate) static $labels: Signature = Signature {
+            name: $name,
+            positional: $positional,
+            arguments: signatures!([$($own),*], [MODEL, PREFIX]),
+            plan: |arguments| plan($algorithm, arguments, true),
+        };
+        pub(crate) static $fit: Signature = Signature {
+            name: concat!($name, "_fit"),
+            positional: $positional,
+            arguments: signatures!([$($own),*], []),
+            plan: |arguments| plan($algorithm, arguments, false),
+        };
+    };
+    ([$($own:expr),*], [$($last:expr),*]) => {
+        &[
+            INPUT, $($own,)* FEATURES, ID, STANDARDIZE, PARTITION_BY, MAX_ITER, TOL, SEED, RESTARTS,
+            INIT, CHECKPOINT, $($last),*
+        ]
+    };
+}
+
+signatures!(KMEANS, KMEANS_FIT, Algorithm::KMeans, "kmeans", 2, [K, METRIC]);
+signatures!(
+    FUZZY_KMEANS,
+    FUZZY_KMEANS_FIT,
+    Algorithm::Fuzzy,
+    "fuzzy_kmeans",
+    2,
+    [K, FUZZINESS, METRIC]
+);
+signatures!(DIRICHLET, DIRICHLET_FIT, Algorithm::Dirichlet, "dirichlet", 1, [ALPHA, COVARIANCE]);
+
+const INPUT: Argument = argument("input", Kind::Input, Omitted::Error, "The rows to cluster.");
+const K: Argument = argument(
+    "k",
+    Kind::Integer(1, MAX_CLUSTERS),
+    Omitted::Inferred,
+    "How many clusters to make. Needed unless there is an init or a model.",
+);
+const METRIC: Argument = argument(
+    "metric",
+    Kind::Choice(&["euclidean", "cosine"]),
+    Omitted::Inferred,
+    "How distance is measured. Left out: euclidean.",
+);
+const FUZZINESS: Argument = argument(
+    "fuzziness",
+    Kind::Above(1.0, 100.0),
+    Omitted::Inferred,
+    "The higher, the more evenly a row is shared among clusters. Left out: 2 for up to 10 features, 1.1 for up to 200, and 1.02 for more.",
+);
+const ALPHA: Argument = argument(
+    "alpha",
+    Kind::Above(0.0, 1e6),
+    Omitted::Number(1.0),
+    "The concentration: the higher, the more readily small clusters are kept.",
+);
+const COVARIANCE: Argument = argument(
+    "covariance",
+    Kind::Choice(&COVARIANCES),
+    Omitted::Inferred,
+    "The shape of a cluster. Left out: full for up to 10 features, and diagonal for more.",
+);
+const ID: Argument = argument(
+    "id",
+    Kind::Column,
+    Omitted::Inferred,
+    "The column that names a row, and from which its random draws come. Left out: the column 'id', or else the row's number from 0.",
+);
+const STANDARDIZE: Argument = argument(
+    "standardize",
+    Kind::Boolean,
+    Omitted::Boolean(false),
+    "Turns each feature into a z-score first, by the mean and deviation of the group's fitted rows.",
+);
+const PARTITION_BY: Argument = argument(
+    "partition_by",
+    Kind::Columns,
+    Omitted::Inferred,
+    "Rows that share these columns' values get a model of their own. Left out: one group.",
+);
+const MAX_ITER: Argument = argument(
+    "max_iter",
+    Kind::Integer(1, 1_000_000),
+    Omitted::Integer(100),
+    "The most iterations that a fit takes.",
+);
+const TOL: Argument = argument(
+    "tol",
+    Kind::Number(0.0, f64::MAX),
+    Omitted::Number(1e-6),
+    "A fit stops when no centre moves by more than this share of the rows' root-mean-square distance to their centres, or for dirichlet, when its bound moves by at most this for each row. 0 runs every iteration.",
+);
+const SEED: Argument = argument(
+    "seed",
+    Kind::Integer(i64::MIN, i64::MAX),
+    Omitted::Integer(0),
+    "Varies the random start.",
+);
+const RESTARTS: Argument = argument(
+    "restarts",
+    Kind::Integer(1, 10_000),
+    Omitted::Integer(1),
+    "How many random starts to fit; the best is kept.",
+);
+const INIT: Argument = argument(
+    "init",
+    Kind::Input,
+    Omitted::Inferred,
+    "A model, or any table with a 'center' column, to start from. Left out: k-means||.",
+);
+const CHECKPOINT: Argument = argument(
+    "checkpoint",
+    Kind::Text,
+    Omitted::Inferred,
+    "A folder where the fit is saved after every pass, and from which the same call resumes. Left out: none.",
+);
+const MODEL: Argument = argument(
+    "model",
+    Kind::Input,
+    Omitted::Inferred,
+    "Labels the rows by this table from the _fit function. Left out: they are fitted first.",
+);
