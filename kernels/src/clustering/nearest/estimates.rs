@@ -2,7 +2,7 @@
 
 use super::{extent, score_error};
 use crate::Points;
-use crate::simd::{Simd, Vector};
+use crate::simd::{GROUP, Simd, Vector};
 
 const ROWS: usize = 16;
 /// Centres that are stored together.
@@ -46,12 +46,7 @@ impl Estimates {
     ) -> Vec<u32> {
         let (mut axes, mut doubtful) = (vec![[0.0; ROWS]; points.dims()], Vec::new());
         for rows in rows.chunks(ROWS) {
-            for (lane, &row) in rows.iter().enumerate() {
-                let point = points.row(row as usize).iter().zip(&self.origin);
-                for (axis, (x, origin)) in axes.iter_mut().zip(point) {
-                    axis[lane] = ((x - origin) * self.scale) as f32;
-                }
-            }
+            self.transpose(simd, points, rows, &mut axes);
             let (nearest, is_clear) = if S::IS_ROOMY {
                 self.try_all::<S, PANEL>(simd, &axes)
             } else {
@@ -65,6 +60,23 @@ impl Estimates {
             }
         }
         doubtful
+    }
+
+    /// Lanes past the last row repeat it.
+    #[inline(always)]
+    fn transpose<S: Simd>(&self, simd: S, points: Points, rows: &[u32], axes: &mut [[f32; ROWS]]) {
+        let mut each = [&self.origin[..]; ROWS];
+        for (lane, point) in each.iter_mut().enumerate() {
+            *point = &points.row(rows[lane.min(rows.len() - 1)] as usize)[..self.origin.len()];
+        }
+        for (axis, (lanes, &origin)) in axes.iter_mut().zip(&self.origin).enumerate() {
+            let mut halves = [[0.0; GROUP]; 2];
+            for (value, point) in halves.as_flattened_mut().iter_mut().zip(&each) {
+                *value = point[axis];
+            }
+            let (low, high) = (simd.load(halves[0]) - origin, simd.load(halves[1]) - origin);
+            *lanes = *simd.narrow(low * self.scale, high * self.scale).lanes();
+        }
     }
 
     /// Each row's best centre, and a bit for each row where no other can be as near. `AT_ONCE`

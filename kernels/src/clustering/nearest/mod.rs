@@ -50,6 +50,11 @@ impl Nearest {
         Points::new(&self.centers, self.dims)
     }
 
+    #[inline(always)]
+    fn center(&self, label: u32) -> &[f64] {
+        &self.centers[label as usize * self.dims..][..self.dims]
+    }
+
     /// Writes each row's centre to `labels`, and returns its [`square`]. Labels that are there
     /// already are hints: they change the speed, and nothing else.
     pub fn assign(&self, points: Points, labels: &mut Vec<u32>) -> Vec<f64> {

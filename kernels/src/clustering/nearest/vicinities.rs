@@ -5,7 +5,7 @@ use super::{Nearest, extent, score_error, square};
 use crate::Points;
 use crate::clustering::tile::{Group, value};
 use crate::points::UNDERFLOW;
-use crate::simd::{Simd, Vector, dispatch};
+use crate::simd::{GROUP, Simd, Vector, dispatch};
 
 /// Centres that are tried at once.
 const RING: usize = 16;
@@ -81,41 +81,89 @@ impl Vicinities {
         labels: &mut [u32],
         squares: &mut [f64],
     ) -> Vec<u32> {
-        let (centers, stride) = (nearest.centers(), points.dims() + 1);
-        let (mut gaps, mut open) = (vec![0.0; points.dims()], Vec::new());
-        for (row, (point, label)) in points.rows().zip(labels).enumerate() {
-            let own = (*label as usize).min(centers.len() - 1);
-            let (center, limits) = (centers.row(own), &self.limits[own * (self.rings + 1)..]);
-            let own_square = square(simd, point, center);
-            (*label, squares[row]) = (own as u32, own_square);
-            if own_square < limits[0] {
-                continue;
-            }
-            if own_square >= limits[self.rings] {
-                open.push(row as u32);
-                continue;
-            }
-            for ((gap, x), center) in gaps.iter_mut().zip(point).zip(center) {
-                *gap = ((x - center) * self.scale) as f32;
-            }
-            // Only members within twice the row's distance matter, so (|x| + |c|)² ≤ 9 x·x.
-            let scaled = (own_square * self.scale * self.scale) as f32;
-            let margin = simd.splat_narrow(9.0 * score_error(gaps.len()) * scaled + LEAST_SQUARE);
-            for ring in 0..self.rings {
-                let at = own * self.rings + ring;
-                let offsets = &self.offsets[at * stride..][..stride];
-                let mut rivals = scores(simd, offsets, &gaps).below(margin);
-                while rivals != 0 {
-                    let rival = self.members[at][rivals.trailing_zeros() as usize];
-                    challenge(simd, nearest, point, rival, label, &mut squares[row]);
-                    rivals &= rivals - 1;
-                }
-                if own_square < limits[ring + 1] {
-                    break;
-                }
-            }
+        let centers = nearest.centers();
+        // Apart from the branches below, this loop reads the rows as fast as memory gives them.
+        for ((point, label), own_square) in points.rows().zip(&mut *labels).zip(&mut *squares) {
+            *label = (*label).min(centers.len() as u32 - 1);
+            *own_square = square(simd, point, centers.row(*label as usize));
+        }
+        let (contested, open) = self.sort_out(labels, squares);
+        let mut gaps = vec![0.0; points.dims()];
+        for row in contested.into_iter().map(|row| row as usize) {
+            let (label, square) = (&mut labels[row], &mut squares[row]);
+            self.try_rings(simd, nearest, points.row(row), &mut gaps, label, square);
         }
         open
+    }
+
+    /// The rows that their rings can settle, by centre so that those stay in the cache, and the
+    /// rows that they cannot. The others need no change.
+    fn sort_out(&self, labels: &[u32], squares: &[f64]) -> (Vec<u32>, Vec<u32>) {
+        let (mut contested, mut open) = (vec![0; labels.len()], vec![0; labels.len()]);
+        let (mut contests, mut opens) = (0, 0);
+        // Without a branch, since no predictor could follow it.
+        for (row, (&label, &square)) in (0..).zip(labels.iter().zip(squares)) {
+            let limits = &self.limits[label as usize * (self.rings + 1)..];
+            let is_open = square >= limits[self.rings];
+            (contested[contests], open[opens]) = (row, row);
+            contests += usize::from((square >= limits[0]) & !is_open);
+            opens += usize::from(is_open);
+        }
+        open.truncate(opens);
+        let mut ends = vec![0; self.members.len() / self.rings + 1];
+        contested[..contests].iter().for_each(|&row| ends[labels[row as usize] as usize + 1] += 1);
+        (1..ends.len()).for_each(|at| ends[at] += ends[at - 1]);
+        let mut sorted = vec![0; contests];
+        for &row in &contested[..contests] {
+            let end = &mut ends[labels[row as usize] as usize];
+            sorted[*end] = row;
+            *end += 1;
+        }
+        (sorted, open)
+    }
+
+    #[inline(always)]
+    fn try_rings<S: Simd>(
+        &self,
+        simd: S,
+        nearest: &Nearest,
+        point: &[f64],
+        gaps: &mut [f32],
+        label: &mut u32,
+        least: &mut f64,
+    ) {
+        let (own, own_square, stride) = (*label as usize, *least, point.len() + 1);
+        narrow_gaps(simd, point, nearest.center(*label), self.scale, gaps);
+        // Only members within twice the row's distance matter, so (|x| + |c|)² ≤ 9 x·x.
+        let scaled = (own_square * self.scale * self.scale) as f32;
+        let margin = simd.splat_narrow(9.0 * score_error(gaps.len()) * scaled + LEAST_SQUARE);
+        for ring in 0..self.rings {
+            let at = own * self.rings + ring;
+            let mut rivals =
+                scores(simd, &self.offsets[at * stride..][..stride], gaps).below(margin);
+            while rivals != 0 {
+                let rival = self.members[at][rivals.trailing_zeros() as usize];
+                challenge(simd, nearest, point, rival, label, least);
+                rivals &= rivals - 1;
+            }
+            if own_square < self.limits[own * (self.rings + 1) + ring + 1] {
+                break;
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn narrow_gaps<S: Simd>(simd: S, point: &[f64], center: &[f64], scale: f64, gaps: &mut [f32]) {
+    let (whole, rest) = gaps.as_chunks_mut::<{ 2 * GROUP }>();
+    let pairs = point.as_chunks().0.as_chunks().0.iter().zip(center.as_chunks().0.as_chunks().0);
+    for (gaps, (&[low, high], &[own_low, own_high])) in whole.iter_mut().zip(pairs) {
+        let low = (simd.load(low) - simd.load(own_low)) * scale;
+        *gaps = *simd.narrow(low, (simd.load(high) - simd.load(own_high)) * scale).lanes();
+    }
+    let done = point.len() - rest.len();
+    for ((gap, x), own) in rest.iter_mut().zip(&point[done..]).zip(&center[done..]) {
+        *gap = ((x - own) * scale) as f32;
     }
 }
 
@@ -162,12 +210,11 @@ fn challenge<S: Simd>(
     label: &mut u32,
     least: &mut f64,
 ) {
-    let centers = nearest.centers();
-    let rivals_square = square(simd, point, centers.row(rival as usize));
+    let rivals_square = square(simd, point, nearest.center(rival));
     let wins = if (rivals_square - *least).abs() > *least * SLACK + UNDERFLOW * UNDERFLOW {
         rivals_square < *least
     } else {
-        let rank = |at: u32| (nearest.metric.distance(point, centers.row(at as usize)), at);
+        let rank = |at: u32| (nearest.metric.distance(point, nearest.center(at)), at);
         rank(rival) < rank(*label)
     };
     if wins {
