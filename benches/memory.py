@@ -16,6 +16,7 @@ TOTALS = {
     "pknn": "max(id), max(neighbor_id), sum(rank), sum(distance)",
     "lof": "max(id), sum(x0), sum(x1), sum(k_distance), sum(lrd), sum(lof)",
     "dbscan": "max(id), sum(x0), sum(x1), max(cluster_id), bool_or(is_core)",
+    "kmeans": "max(id), sum(x0), sum(x1), max(cluster_id), sum(distance)",
 }
 # name, rows, limit in MiB, call with {} for the points
 CASES = [
@@ -34,6 +35,7 @@ CASES = [
     ("`lof`, k = 20", 50_000_000, 1024, "lof({}, 20)"),
     ("`dbscan`, eps 0.02", 50_000_000, 1024, "dbscan({}, 0.02, min_samples => 10)"),
     ("`dbscan`, a cluster for each row", 10_000_000, 128, "dbscan({}, 0, min_samples => 1)"),
+    ("`kmeans`, k = 20, 20 iterations", 20_000_000, 128, "kmeans({}, 20, max_iter => 20, tol => 0)"),
 ]
 
 
