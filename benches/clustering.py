@@ -43,7 +43,9 @@ def beside_peers(pknn: str) -> None:
         our_runs, their_runs = [], []
         for _ in range(runs):
             our_runs.append(run(pknn, sql))
-            peer = measure([sys.executable, BENCHES / "clustering_peer.py", function, path], all_cores())
+            peer = measure(
+                [sys.executable, BENCHES / "clustering_peer.py", function, path], all_cores()
+            )
             seconds, output = peer.output.split(",")
             their_runs.append(replace(peer, seconds=float(seconds), output=output))
         ours, theirs = median(our_runs), median(their_runs)

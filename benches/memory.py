@@ -35,7 +35,12 @@ CASES = [
     ("`lof`, k = 20", 50_000_000, 1024, "lof({}, 20)"),
     ("`dbscan`, eps 0.02", 50_000_000, 1024, "dbscan({}, 0.02, min_samples => 10)"),
     ("`dbscan`, a cluster for each row", 10_000_000, 128, "dbscan({}, 0, min_samples => 1)"),
-    ("`kmeans`, k = 20, 20 iterations", 20_000_000, 128, "kmeans({}, 20, max_iter => 20, tol => 0)"),
+    (
+        "`kmeans`, k = 20, 20 iterations",
+        20_000_000,
+        128,
+        "kmeans({}, 20, max_iter => 20, tol => 0)",
+    ),
 ]
 
 
