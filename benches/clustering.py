@@ -21,7 +21,7 @@ JOBS = [
 
 def first_rows(path: Path, rows: int) -> str:
     center = ", ".join(f"x{axis}" for axis in range(16))
-    return f"(SELECT id, [{center}] AS center FROM {sql_text(path)} WHERE id < {rows})"
+    return f"(SELECT id, [{center}] AS center FROM {sql_text(path)} WHERE id < {rows} LIMIT {rows})"
 
 
 def run(pknn: str, sql: str, flags: tuple[str, ...] = ()) -> Measured:
