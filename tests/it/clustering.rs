@@ -83,6 +83,18 @@ async fn a_stored_model_labels_as_its_fit_does_and_counts_those_labels() {
 }
 
 #[tokio::test]
+async fn a_model_survives_json() {
+    let (ctx, folder) = (session(2, 1000), tempfile::tempdir().unwrap());
+    let (rows, path) = ("random_points(500, 2)", folder.path().join("model.json"));
+    run(&ctx, &format!("COPY (SELECT * FROM kmeans_fit({rows}, 3)) TO '{}'", path.display())).await;
+    ctx.register_json("stored", path.to_str().unwrap(), Default::default()).await.unwrap();
+    let labels =
+        |arguments| format!("SELECT id, cluster_id, distance FROM kmeans({rows}, {arguments})");
+    let stored = run(&ctx, &labels("model => stored")).await.numbers();
+    assert!(stored == run(&ctx, &labels("3")).await.numbers());
+}
+
+#[tokio::test]
 async fn a_group_gets_the_model_that_it_would_alone() {
     let ctx = session(3, 1000);
     for ((function, arguments, _), group) in

@@ -106,7 +106,8 @@ fn describe(table: &Table, algorithm: Algorithm) -> Result<Description> {
     }
     let (partition_by, means) =
         (table.names(Column::PartitionBy)?, table.lists(Column::FeatureMeans)?);
-    Ok(Description { method, metric, features, partition_by, standardizes: means.len(0).is_some() })
+    let standardizes = means.len(0).is_some_and(|len| len > 0);
+    Ok(Description { method, metric, features, partition_by, standardizes })
 }
 
 fn read_groups(

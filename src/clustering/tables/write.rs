@@ -104,11 +104,12 @@ impl<'a> ModelWriter<'a> {
             |of: fn(Cluster) -> i64| Arc::new(Int64Array::from_iter_values(each().map(of)));
         let numbers =
             |of: fn(Cluster) -> f64| Arc::new(Float64Array::from_iter_values(each().map(of)));
+        // Empty and not NULL, since JSON leaves a column of NULLs out.
         let lists = |of: fn(Cluster) -> Option<&[f64]>| {
             let mut lists = ListBuilder::new(Float64Builder::new());
             for values in each().map(of) {
                 lists.values().append_slice(values.unwrap_or_default());
-                lists.append(values.is_some());
+                lists.append(true);
             }
             Arc::new(lists.finish())
         };
