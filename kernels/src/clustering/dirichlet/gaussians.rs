@@ -212,7 +212,8 @@ impl Expectation {
                 for (group, term) in weighted.iter_mut().enumerate() {
                     let mut share = simd.splat(0.0);
                     for member in members {
-                        share = share + scratch.responsibilities[member * groups + group].load(simd);
+                        let more = scratch.responsibilities[member * groups + group].load(simd);
+                        share = more + share;
                     }
                     term.0 = *(share * ln(simd, share)).lanes();
                 }
