@@ -8,7 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from cluster import workers
-from measure import BENCHES, Measured, all_cores, build_pknn, measure, median, sql_text, workload
+from measure import (
+    BENCHES,
+    Measured,
+    all_cores,
+    build_pknn,
+    measure,
+    measure_peer,
+    median,
+    sql_text,
+    workload,
+)
 
 ITERATIONS = 20
 # function, workload, rows that are the start, iterations, the answer, runs of the peer
@@ -43,11 +53,8 @@ def beside_peers(pknn: str) -> None:
         our_runs, their_runs = [], []
         for _ in range(runs):
             our_runs.append(run(pknn, sql))
-            peer = measure(
-                [sys.executable, BENCHES / "clustering_peer.py", function, path], all_cores()
-            )
-            seconds, output = peer.output.split(",")
-            their_runs.append(replace(peer, seconds=float(seconds), output=output))
+            peer = BENCHES / "clustering_peer.py"
+            their_runs.append(measure_peer([sys.executable, peer, function, path]))
         ours, theirs = median(our_runs), median(their_runs)
         if starts and not math.isclose(float(ours.output), float(theirs.output), rel_tol=1e-4):
             raise SystemExit(f"pknn gave {ours.output}, but its peer gave {theirs.output}")

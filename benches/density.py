@@ -3,9 +3,17 @@
 
 import math
 import sys
-from dataclasses import replace
 
-from measure import BENCHES, all_cores, build_pknn, measure, median, sql_text, workload
+from measure import (
+    BENCHES,
+    all_cores,
+    build_pknn,
+    measure,
+    measure_peer,
+    median,
+    sql_text,
+    workload,
+)
 
 RUNS = 7
 # The first three totals are the peers' too; the others consume the remaining columns.
@@ -31,9 +39,7 @@ def main() -> None:
         for _ in range(RUNS):
             our_runs.append(measure([pknn, "-q", "--format", "csv", "-c", query], all_cores()))
             peer = [sys.executable, str(BENCHES / "density_peer.py"), str(path), *arguments]
-            run = measure(peer, all_cores())
-            seconds, output = run.output.split(",", 1)
-            their_runs.append(replace(run, seconds=float(seconds), output=output))
+            their_runs.append(measure_peer(peer))
         ours, theirs = median(our_runs), median(their_runs)
         pairs = zip(ours.output.splitlines()[1].split(","), theirs.output.split(","), strict=False)
         if not all(math.isclose(float(a), float(b), rel_tol=1e-9) for a, b in pairs):

@@ -69,6 +69,13 @@ def measure(command: Sequence[str | Path], cores: Sequence[int]) -> Measured:
         return Measured(seconds, usage.ru_maxrss / 1024, output.read())
 
 
+def measure_peer(command: Sequence[str | Path]) -> Measured:
+    """A peer prints its own time, which leaves out its start-up, and then its answer."""
+    run = measure(command, all_cores())
+    seconds, answer = run.output.strip().split(",", 1)
+    return replace(run, seconds=float(seconds), output=answer)
+
+
 def run_join(pknn: str, call: str, cores: Sequence[int]) -> Measured:
     """Its output is the number of pairs, and then the sum of each column."""
     sums = "count(*), sum(neighbor_id), sum(distance), sum(id), sum(rank)"

@@ -5,7 +5,7 @@ import argparse
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from measure import (
     BENCHES,
@@ -14,7 +14,7 @@ from measure import (
     all_cores,
     build_pknn,
     cargo_build,
-    measure,
+    measure_peer,
     median,
     run_join,
     sql_text,
@@ -51,11 +51,8 @@ def run_pknn(pknn: str, job: Job, cores: Sequence[int]) -> Measured:
 
 
 def run_peer(command: Sequence[str], job: Job) -> Measured:
-    """A peer times itself, which leaves out its start-up."""
     queries = [workload(job.queries)] if job.queries else []
-    run = measure([*command, workload(job.base), str(job.k), *queries], all_cores())
-    seconds, sums = run.output.strip().split(",", 1)
-    return replace(run, seconds=float(seconds), output=sums)
+    return measure_peer([*command, workload(job.base), str(job.k), *queries])
 
 
 def check_agreement(name: str, ours: Measured, theirs: Measured) -> None:

@@ -8,7 +8,7 @@ use datafusion::catalog::Session;
 use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
-use pknn_kernels::clustering::{Method, Settings, Task};
+use pknn_kernels::clustering::{FIRST_MIXTURE_WIDTH, Method, Settings, Task};
 use pknn_kernels::random::{hash, hash_row};
 use pknn_kernels::{InstructionSet, ZScores};
 use pknn_udfs::clustering::{Algorithm as Kind, Description, FitJob};
@@ -54,13 +54,11 @@ impl Tasks {
     }
 
     fn model_bytes(&self, rows: u64) -> usize {
-        /// Before a wider start.
-        const DIRICHLET_CLUSTERS: usize = 40;
         let Self { settings, dims, .. } = *self;
         let (clusters, values) = match settings.method {
             // A mixture's covariances are not among the candidates.
             Method::Dirichlet { covariance, .. } => {
-                (DIRICHLET_CLUSTERS, dims + covariance.values(dims) / 4)
+                (FIRST_MIXTURE_WIDTH, dims + covariance.values(dims) / 4)
             }
             _ => (settings.k, dims),
         };

@@ -17,7 +17,7 @@ mod seeding;
 mod sums;
 mod tile;
 
-pub use dirichlet::{Covariance, MAX_MIXTURE_WIDTH};
+pub use dirichlet::{Covariance, FIRST_MIXTURE_WIDTH, MAX_MIXTURE_WIDTH};
 pub use fit::{Fit, Settings, Task};
 pub use labeler::{Labeler, Labelled};
 pub use model::{Fitted, Method, Model};

@@ -17,8 +17,8 @@ fn z_scores(values: &[f64], parts: usize) -> Vec<f64> {
         }
         scaling.finish_pass();
     }
-    let mut scores = values.to_vec();
-    scores.chunks_mut(1).for_each(|row| scaling.z_scores().apply(row));
+    let (scaling, mut scores) = (scaling.z_scores(), values.to_vec());
+    scores.chunks_mut(1).for_each(|row| scaling.apply(row));
     scores
 }
 

@@ -11,7 +11,7 @@ use pknn_udfs::clustering::model_table::Column;
 use pknn_udfs::{Features, Side, sql_list};
 use serde::{Deserialize, Serialize};
 
-use super::table::Table;
+use super::table::{Table, position_of};
 
 /// Centres to start from, in the order of the input's features.
 #[derive(Debug, Serialize, Deserialize)]
@@ -114,11 +114,7 @@ fn axes(table: &Table, side: &Side) -> Result<Option<Vec<usize>>> {
 
 /// Where each of `names` is in `others`, if they are the same but for order and case.
 fn positions(names: &[impl AsRef<str>], others: &[String]) -> Option<Vec<usize>> {
-    let position = |name: &str| {
-        let exact = others.iter().position(|other| other == name);
-        exact
-            .or_else(|| others.iter().position(|other| other.to_lowercase() == name.to_lowercase()))
-    };
-    let positions = names.iter().map(|name| position(name.as_ref())).collect::<Option<Vec<_>>>()?;
+    let positions = names.iter().map(|name| position_of(name.as_ref(), others.iter()));
+    let positions = positions.collect::<Option<Vec<_>>>()?;
     (names.len() == others.len()).then_some(positions)
 }

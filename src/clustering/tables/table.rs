@@ -30,6 +30,15 @@ pub(super) struct Lists<'a> {
     lists: LargeListArray,
 }
 
+/// By the exact name or, failing that, in any case.
+pub(super) fn position_of<'a>(
+    name: &str,
+    mut names: impl Iterator<Item = &'a String> + Clone,
+) -> Option<usize> {
+    let exact = names.clone().position(|other| other == name);
+    exact.or_else(|| names.position(|other| other.to_lowercase() == name.to_lowercase()))
+}
+
 impl Table {
     pub async fn read(
         session: &dyn Session,
@@ -58,14 +67,9 @@ impl Table {
         plan_err!("{}: {} {why}.", self.function, self.name)
     }
 
-    /// By its exact name or, failing that, in any case.
     pub fn find(&self, name: &str) -> Option<&ArrayRef> {
-        self.batch.column_by_name(name).or_else(|| {
-            let fields = self.batch.schema_ref().fields();
-            let at =
-                fields.iter().position(|field| field.name().to_lowercase() == name.to_lowercase());
-            Some(self.batch.column(at?))
-        })
+        let names = self.batch.schema_ref().fields().iter().map(|field| field.name());
+        Some(self.batch.column(position_of(name, names)?))
     }
 
     pub fn has(&self, column: Column) -> bool {

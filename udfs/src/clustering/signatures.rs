@@ -3,7 +3,7 @@
 use super::{Algorithm, COVARIANCES, plan};
 use crate::per_row::PREFIX;
 use crate::signature::{Omitted, argument};
-use crate::space::shared::FEATURES;
+use crate::space::shared::{self, FEATURES};
 use crate::{Argument, Kind, Signature};
 
 pub(super) const MAX_CLUSTERS: i64 = 65_536;
@@ -74,24 +74,18 @@ const COVARIANCE: Argument = argument(
     Omitted::Inferred,
     "The shape of a cluster. Left out: full for up to 10 features, and diagonal for more.",
 );
-const ID: Argument = argument(
-    "id",
-    Kind::Column,
-    Omitted::Inferred,
-    "The column that names a row, and from which its random draws come. Left out: the column 'id', or else the row's number from 0.",
-);
-const STANDARDIZE: Argument = argument(
-    "standardize",
-    Kind::Boolean,
-    Omitted::Boolean(false),
-    "Turns each feature into a z-score first, by the mean and deviation of the group's fitted rows.",
-);
-const PARTITION_BY: Argument = argument(
-    "partition_by",
-    Kind::Columns,
-    Omitted::Inferred,
-    "Rows that share these columns' values get a model of their own. Left out: one group.",
-);
+const ID: Argument = Argument {
+    description: "The column that names a row, and from which its random draws come. Left out: the column 'id', or else the row's number from 0.",
+    ..shared::ID
+};
+const STANDARDIZE: Argument = Argument {
+    description: "Turns each feature into a z-score first, by the mean and deviation of the group's fitted rows.",
+    ..shared::STANDARDIZE
+};
+const PARTITION_BY: Argument = Argument {
+    description: "Rows that share these columns' values get a model of their own. Left out: one group.",
+    ..shared::PARTITION_BY
+};
 const MAX_ITER: Argument = argument(
     "max_iter",
     Kind::Integer(1, 1_000_000),
@@ -104,12 +98,7 @@ const TOL: Argument = argument(
     Omitted::Number(1e-6),
     "A fit stops when no centre moves by more than this share of the rows' root-mean-square distance to their centres, or for dirichlet, when its bound moves by at most this for each row. 0 runs every iteration.",
 );
-const SEED: Argument = argument(
-    "seed",
-    Kind::Integer(i64::MIN, i64::MAX),
-    Omitted::Integer(0),
-    "Varies the random start.",
-);
+const SEED: Argument = Argument { description: "Varies the random start.", ..shared::SEED };
 const RESTARTS: Argument = argument(
     "restarts",
     Kind::Integer(1, 10_000),

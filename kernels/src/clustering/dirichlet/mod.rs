@@ -16,7 +16,8 @@ use super::lloyd::Lloyd;
 use super::pass::Work;
 use super::{Fitted, Method, Model, Sums, Task};
 
-const FIRST_WIDTH: usize = 40;
+/// The clusters of a first start.
+pub const FIRST_MIXTURE_WIDTH: usize = 40;
 /// A pass takes time in the square of this.
 pub const MAX_MIXTURE_WIDTH: usize = 640;
 /// With fewer, the starting clusters would say nothing about variance.
@@ -41,7 +42,7 @@ impl Covariance {
 }
 
 pub(super) fn first_width(rows: u64) -> usize {
-    (rows.div_ceil(LEAST_ROWS_PER_CLUSTER) as usize).min(FIRST_WIDTH)
+    (rows.div_ceil(LEAST_ROWS_PER_CLUSTER) as usize).min(FIRST_MIXTURE_WIDTH)
 }
 
 /// Clusters never split, so if over half of them are left, the start may have had too few.
