@@ -17,6 +17,7 @@ mod copy;
 mod density;
 mod input;
 mod lanes;
+mod model_table;
 mod neighbors;
 mod operator;
 mod per_row;
@@ -24,6 +25,7 @@ mod random_points;
 mod rewrite;
 mod search;
 mod sql;
+mod text;
 
 use std::sync::Arc;
 

@@ -32,6 +32,12 @@ impl Metric {
         }
     }
 
+    /// The reported distance with this square, under euclidean or cosine.
+    #[inline(always)]
+    pub(crate) fn of_square(self, square: f64) -> f64 {
+        if self == Self::Cosine { 0.5 * square } else { square.sqrt() }
+    }
+
     /// The embedded form of finite features, or none for a zero vector under cosine.
     pub fn embed(self, features: &[f64]) -> Option<Vec<f64>> {
         let mut row = features.to_vec();

@@ -37,6 +37,9 @@ impl Pruning {
         (axes as f64 <= MAX_FOR_CELLS).then_some(Self { axes, dimension: axes as f64 })
     }
 
+    /// For sparse rows, which no box or cell rules out.
+    pub const NONE: Self = Self { axes: usize::MAX, dimension: f64::INFINITY };
+
     /// `sample` is in random order.
     pub fn of(sample: Points) -> Self {
         let sample = sample.slice(0..sample.len().min(Self::SAMPLE_ROWS));

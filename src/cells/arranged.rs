@@ -5,6 +5,7 @@ use std::ops::Range;
 use arrow::buffer::ScalarBuffer;
 
 use datafusion::error::Result;
+use pknn_kernels::sparse::inverted_order;
 use pknn_kernels::tree::LEAF;
 use pknn_kernels::{Kernel, Metric};
 
@@ -32,13 +33,21 @@ impl Arranged {
             let start = order.len();
             let group = start..rows.places.run_end(start..rows.len());
             group_ends.push(group.end as u32);
+            let ids = &|a, b| by_id(start + a, start + b);
+            if let Some(sparse) = rows.places.sparse() {
+                order.extend(
+                    inverted_order(sparse.slice(group), ids)
+                        .into_iter()
+                        .map(|row| start as u32 + row),
+                );
+                continue;
+            }
             if group.len() <= LEAF {
                 order.extend(group.map(|row| row as u32));
                 continue;
             }
             let kernel = if group.len() < LARGE_GROUP_ROWS { Kernel::Tree } else { kernel };
-            let arrangement =
-                kernel.arrange(stored.slice(group), &|a, b| by_id(start + a, start + b));
+            let arrangement = kernel.arrange(stored.slice(group), ids);
             block_ends.extend(arrangement.block_ends.into_iter().map(|end| start as u32 + end));
             if start == 0 {
                 order = arrangement.order;

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use arrow::array::DynComparator;
 use datafusion::error::Result;
 use pknn_kernels::density::{Forest, Linking, Members};
+use pknn_kernels::sparse::{Inverted, SparseQueries, SparseRows};
 use pknn_kernels::tree::Boxes;
 use pknn_kernels::{
     Base, Index, InstructionSet, Metric, Neighbors, Points, Queries, TooManyPairs, Wanted,
@@ -26,6 +28,8 @@ pub(crate) struct IndexedRows {
     metric: Metric,
     /// Of the large groups, by their first rows.
     indexes: BTreeMap<usize, Index>,
+    /// In their place, for sparse rows. Several steps open a cell and never search it.
+    inverted: BTreeMap<usize, OnceLock<Inverted>>,
     id_order: DynComparator,
 }
 
@@ -38,6 +42,12 @@ pub(crate) struct Asked<'a> {
     pub radii: Option<&'a [f64]>,
     /// Whether `places` are those of the index.
     pub is_own: bool,
+}
+
+impl<'a> Asked<'a> {
+    fn radii_of(&self, run: &Range<usize>) -> Option<&'a [f64]> {
+        self.radii.map(|radii| &radii[run.start - self.rows.start..][..run.len()])
+    }
 }
 
 impl IndexedRows {
@@ -55,12 +65,13 @@ impl IndexedRows {
                 ),
             )
         };
-        Ok(Self {
-            indexes: large.map(index).collect(),
-            id_order: labels.id_order(labels)?,
-            metric,
-            arranged,
-        })
+        let (indexes, inverted) = match places.sparse() {
+            None => (large.map(index).collect(), BTreeMap::new()),
+            Some(_) => {
+                (BTreeMap::new(), large.map(|group| (group.start, OnceLock::new())).collect())
+            }
+        };
+        Ok(Self { indexes, inverted, id_order: labels.id_order(labels)?, metric, arranged })
     }
 
     pub fn rows(&self) -> &Rows {
@@ -84,9 +95,20 @@ impl IndexedRows {
                 out.push_empty(run.len());
                 continue;
             };
-            self.ask(&asked, run, &group, |index, base, queries| {
-                index.search(base, queries, wanted, out)
-            })?;
+            match self.sparse(asked.places, &run, &group) {
+                Some((rows, queries)) => {
+                    let first_own_row = asked.is_own.then(|| run.start - group.start);
+                    let queries =
+                        SparseQueries { rows: queries, radii: asked.radii_of(&run), first_own_row };
+                    let ids = &|a, b| (self.id_order)(group.start + a, group.start + b);
+                    self.with_inverted(&group, rows, |index| {
+                        index.search(rows, ids, queries, wanted, out)
+                    })
+                }
+                None => self.ask(&asked, run, &group, |index, base, queries| {
+                    index.search(base, queries, wanted, out)
+                }),
+            }?;
             if group.start > 0 {
                 out.rows[known..].iter_mut().for_each(|row| *row += group.start as u32);
             }
@@ -99,9 +121,15 @@ impl IndexedRows {
         let count = |(run, group): (Range<usize>, Option<Range<usize>>)| {
             let (lacking, group) =
                 (&mut lacking[run.start - asked.rows.start..][..run.len()], group?);
-            Some(self.ask(&asked, run, &group, |index, base, queries| {
-                index.count(base, &weights[group.clone()], queries, eps, lacking)
-            }))
+            let weights = &weights[group.clone()];
+            Some(match self.sparse(asked.places, &run, &group) {
+                Some((rows, queries)) => self.with_inverted(&group, rows, |index| {
+                    index.count(rows, weights, queries, eps, lacking)
+                }),
+                None => self.ask(&asked, run, &group, |index, base, queries| {
+                    index.count(base, weights, queries, eps, lacking)
+                }),
+            })
         };
         self.runs(asked.clone()).filter_map(count).sum()
     }
@@ -121,6 +149,14 @@ impl IndexedRows {
         let asked = Asked { places, rows: 0..places.len(), radii: None, is_own: others.is_none() };
         lane.compute(|| {
             for (run, group) in self.runs(asked).filter_map(|(run, group)| Some((run, group?))) {
+                if let Some((rows, queries)) = self.sparse(places, &run, &group) {
+                    let (held, asking) =
+                        (&elements[group.clone()], &others.map_or(elements, |it| it.1)[run]);
+                    self.with_inverted(&group, rows, |index| {
+                        index.link(&linking, rows, held, queries, asking)
+                    });
+                    continue;
+                }
                 let others = others.map(|(_, elements)| Members {
                     rows: places.stored(self.metric).slice(run.clone()),
                     elements: &elements[run],
@@ -153,6 +189,33 @@ impl IndexedRows {
         })
     }
 
+    /// If they are sparse, the rows of `group`, and a `run` of queries.
+    fn sparse<'a>(
+        &'a self,
+        queries: &'a Places,
+        run: &Range<usize>,
+        group: &Range<usize>,
+    ) -> Option<(SparseRows<'a>, SparseRows<'a>)> {
+        Some((
+            self.rows().places.sparse()?.slice(group.clone()),
+            queries.sparse()?.slice(run.clone()),
+        ))
+    }
+
+    /// `rows` are those of `group`.
+    fn with_inverted<T>(
+        &self,
+        group: &Range<usize>,
+        rows: SparseRows,
+        work: impl FnOnce(&Inverted) -> T,
+    ) -> T {
+        let open = || Inverted::open(rows, self.metric);
+        match self.inverted.get(&group.start) {
+            Some(index) => work(index.get_or_init(open)),
+            None => work(&open()),
+        }
+    }
+
     fn ask<T>(
         &self,
         asked: &Asked,
@@ -164,7 +227,7 @@ impl IndexedRows {
         let values = stored.widen();
         let queries = Queries {
             points: Points::new(&values, stored.dims()),
-            radii: asked.radii.map(|radii| &radii[run.start - asked.rows.start..][..run.len()]),
+            radii: asked.radii_of(&run),
             first_own_row: asked.is_own.then(|| run.start - group.start),
         };
         self.with_index(group, |index, base| work(index, base, queries))

@@ -45,6 +45,7 @@ pub(crate) async fn make_cells(
     };
     let workspace = claim(base.totals.weight).await?;
     let pruning = match Pruning::known(demand.axes) {
+        _ if demand.is_sparse => Pruning::NONE,
         Some(pruning) => pruning,
         None => Sample::pruning(head, base.totals, demand).await?,
     };

@@ -30,6 +30,7 @@ pub(crate) struct Demand {
     pub metric: Metric,
     /// Of a pivot.
     pub axes: usize,
+    pub is_sparse: bool,
     pub is_grouped: bool,
     /// How many neighbours a row seeks.
     pub k: usize,
@@ -100,11 +101,15 @@ pub(super) fn cut(
         1
     };
     let worthwhile = (rows / (MIN_ROWS_PER_NEIGHBOR * demand.k as u64)).max(machine.sites as u64);
+    // Each cell searches all the sparse rows of every other, so they are as few as will use the sites.
+    let for_speed = match demand.is_sparse && machine.sites > 1 {
+        true => lanes,
+        false => for_speed.min(worthwhile),
+    };
     let most_asked =
         (rows / (MIN_ROWS_PER_ASKED_NEIGHBOR * demand.k as u64)).max(ALWAYS_GRANTED_PIVOTS);
-    let pivots = demand
-        .pivots
-        .map_or(for_speed.min(worthwhile).max(for_memory), |pivots| most_asked.min(pivots as u64));
+    let pivots =
+        demand.pivots.map_or(for_speed.max(for_memory), |pivots| most_asked.min(pivots as u64));
     let bundles = if demand.is_grouped { for_cache.max(for_memory) } else { 0 };
     let possible = |count: u64| count.min(rows).min(MAX_PIVOTS as u64) as usize;
     Cut::Pivots(Counts { pivots: possible(pivots), bundles: possible(bundles) })

@@ -10,7 +10,7 @@ use datafusion::catalog::Session;
 use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlan;
 use pknn_kernels::clustering::{Labeler, Model};
-use pknn_kernels::{Metric, Points, normalize};
+use pknn_kernels::{Matrix, Metric, normalize};
 use pknn_udfs::Side;
 use pknn_udfs::clustering::ApplyJob;
 use serde::{Deserialize, Serialize};
@@ -133,15 +133,14 @@ impl ApplyModel {
                 unlabelled.without_model += members.len();
                 continue;
             };
-            self.models.check_dims(&self.reading.layout.function, rows.places.dims())?;
-            let (values, usable) = self.embed(&stored.model, rows, members)?;
+            self.models.check_dims(&self.reading.layout.function, rows.places.vectors().dims())?;
+            let (vectors, usable) = self.embed(&stored.model, rows, members)?;
             unlabelled.unusable += members.len() - usable.len();
             if labelers.len() > MAX_LABELERS {
                 labelers.clear();
             }
             let labeler = labelers.entry(key).or_insert_with(|| Labeler::new(&stored.model, 0));
-            let points = Points::new(&values, stored.model.dims);
-            let members = Members { points, rows: &usable, hints: &[] };
+            let members = Members { vectors: vectors.view(), rows: &usable, hints: &[] };
             labelling.add(labeler, members, |cluster| stored.cluster_ids[cluster as usize])?;
             labelled.extend(usable);
         }
@@ -150,22 +149,20 @@ impl ApplyModel {
     }
 
     /// Also lists the `members` that are usable.
-    fn embed(&self, model: &Model, rows: &Rows, members: &[u32]) -> Result<(Vec<f64>, Vec<u32>)> {
-        let (mut values, mut usable) = (Vec::with_capacity(members.len() * model.dims), Vec::new());
-        let points = rows.places.points();
-        for &row in members {
-            let start = values.len();
-            values.extend_from_slice(points.row(row as usize));
+    fn embed(&self, model: &Model, rows: &Rows, members: &[u32]) -> Result<(Matrix, Vec<u32>)> {
+        let (mut vectors, mut usable) = (rows.places.vectors().take(members), Vec::new());
+        for (at, &row) in members.iter().enumerate() {
+            let values = vectors.values_mut(at);
             if let Some(scaling) = &model.scaling {
-                self.reading.rescale(scaling, &rows.labels, row as usize, &mut values[start..])?;
+                self.reading.rescale(scaling, &rows.labels, row as usize, values)?;
             }
-            if model.metric != Metric::Cosine || normalize(&mut values[start..]) {
-                usable.push(row);
-            } else {
-                values.truncate(start);
-            }
+            usable
+                .extend((model.metric != Metric::Cosine || normalize(values)).then_some(at as u32));
         }
-        Ok((values, usable))
+        if usable.len() < members.len() {
+            vectors = vectors.view().take(&usable);
+        }
+        Ok((vectors, usable.into_iter().map(|at| members[at as usize]).collect()))
     }
 }
 

@@ -1,17 +1,15 @@
 //! The last step of a fit: streams the labelled rows or the model, and fits small groups on the way.
 
-use std::sync::Arc;
-
 use datafusion::common::{Result, internal_datafusion_err};
-use pknn_kernels::clustering::{Fit, Fitted, Labeler};
+use pknn_kernels::clustering::{Fit, Labeler, Method};
 use serde::{Deserialize, Serialize};
 
-use super::fitting::Tasks;
 use super::flaws::Flaws;
 use super::labelling::{Labelling, Members, RowOutput};
 use super::layout::{CHUNK_LABELS, SmallGroups, for_each_chunk, rows_held};
+use super::run::{Groups, Tasks};
 use super::tables::{ModelOutput, ModelWriter};
-use crate::input::Leftovers;
+use crate::input::{Leftovers, Loaded};
 use crate::lanes::{Lane, Step};
 use crate::per_row::PerRow;
 
@@ -19,17 +17,30 @@ use crate::per_row::PerRow;
 pub(crate) struct EmitFits {
     pub(super) function: String,
     /// None if no row is usable.
-    pub(super) fits: Option<Groups>,
+    pub(super) fits: Option<(Groups, Output)>,
     /// If the result lists the unusable rows.
     pub(super) unusable: Option<(PerRow, Leftovers)>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Groups {
-    /// With their keys.
-    pub large: Vec<(Vec<u8>, Fitted)>,
-    pub small: Option<(SmallGroups, Arc<Tasks>)>,
-    pub output: Output,
+impl EmitFits {
+    /// Labels every row that was `loaded`.
+    pub fn of_rows(
+        function: &str,
+        fits: Option<(Groups, Method)>,
+        columns: PerRow,
+        loaded: &Loaded,
+    ) -> Self {
+        let fits = fits.map(|(groups, method)| {
+            let output =
+                RowOutput { columns: columns.clone(), method, workspace: groups.workspace };
+            (groups, Output::Rows(output))
+        });
+        Self {
+            function: function.into(),
+            fits,
+            unusable: Some((columns, Leftovers::new(loaded, None))),
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -38,13 +49,13 @@ pub(super) enum Output {
     Model(ModelOutput),
 }
 
-impl Groups {
-    fn emit_large(&self, lane: &Lane) -> Result<()> {
-        let output = match &self.output {
+impl Output {
+    fn emit_large(&self, lane: &Lane, groups: &Groups) -> Result<()> {
+        let output = match self {
             Output::Rows(output) => output,
             Output::Model(output) => {
                 let mut writer = ModelWriter::new(lane, output);
-                for (key, fitted) in self.large.iter().filter(|_| lane.id.0 == 0) {
+                for (key, fitted) in groups.large.iter().filter(|_| lane.id.0 == 0) {
                     writer.add(key, fitted.clone())?;
                 }
                 return writer.flush();
@@ -52,20 +63,20 @@ impl Groups {
         };
         let (mut blocks, held, mut ready) = (lane.drain(CHUNK_LABELS), rows_held(lane)?, None);
         for_each_chunk(lane, |group, _, chunk| {
-            if chunk.points.is_empty() {
+            if chunk.rows.is_empty() {
                 return Ok(());
             }
             let labels =
                 blocks.next().ok_or_else(|| internal_datafusion_err!("labels are gone"))??;
             ready.take_if(|(earlier, _)| *earlier != group);
             let (_, labeler) = ready.get_or_insert_with(|| {
-                (group, Labeler::new(&self.large[group].1.model, held[&group]))
+                (group, Labeler::new(&groups.large[group].1.model, held[&group]))
             });
             let rows: Vec<_> = (0..labels.len() as u32).collect();
             let mut labelling = Labelling::new(lane, output, &labels);
             labelling.add(
                 labeler,
-                Members { points: chunk.points, rows: &rows, hints: chunk.hints },
+                Members { vectors: chunk.rows, rows: &rows, hints: chunk.hints },
                 i64::from,
             )?;
             labelling.flush()
@@ -78,7 +89,7 @@ impl Groups {
             let mut bucket = bucket?;
             let (places, rows): (_, Vec<_>) =
                 (&bucket.rows.places, (0..bucket.rows.len() as u32).collect());
-            let (mut labelling, mut writer) = match &self.output {
+            let (mut labelling, mut writer) = match self {
                 Output::Rows(output) => {
                     (Some(Labelling::new(lane, output, &bucket.rows.labels)), None)
                 }
@@ -88,15 +99,16 @@ impl Groups {
             while group.end < rows.len() {
                 lane.check_cancelled()?;
                 group = group.end..places.run_end(group.end..rows.len());
-                let (key, points) = (places.key(group.start), places.points().slice(group.clone()));
+                let (key, vectors) =
+                    (places.key(group.start), places.vectors().slice(group.clone()));
                 let task = tasks.of_group(key, group.len() as u64, bucket.scalings.remove(key));
-                let fitted = Fit::of_chunk(&task, points, &bucket.keys[group.clone()], || {
+                let fitted = Fit::of_chunk(&task, vectors, &bucket.keys[group.clone()], || {
                     lane.check_cancelled()
                 })?
                 .ok_or_else(|| internal_datafusion_err!("a fit has no model"))?;
                 flaws.note(&task, &fitted);
                 if let Some(labelling) = &mut labelling {
-                    let members = Members { points, rows: &rows[group.clone()], hints: &[] };
+                    let members = Members { vectors, rows: &rows[group.clone()], hints: &[] };
                     labelling.add(&Labeler::new(&fitted.model, 0), members, i64::from)?;
                 } else if let Some(writer) = &mut writer {
                     writer.add(key, fitted)?;
@@ -118,10 +130,10 @@ impl Step for EmitFits {
         if let Some((columns, leftovers)) = &self.unusable {
             columns.emit_leftovers(lane, leftovers)?;
         }
-        let Some(groups) = &self.fits else { return Ok(Flaws::default()) };
-        groups.emit_large(lane)?;
+        let Some((groups, output)) = &self.fits else { return Ok(Flaws::default()) };
+        output.emit_large(lane, groups)?;
         match &groups.small {
-            Some((small, tasks)) => groups.emit_small(lane, *small, tasks),
+            Some((small, tasks)) => output.emit_small(lane, *small, tasks),
             None => Ok(Flaws::default()),
         }
     }

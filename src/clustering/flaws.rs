@@ -13,7 +13,7 @@ pub(crate) struct Flaws {
 
 impl Flaws {
     pub(super) fn note(&mut self, task: &Task, fitted: &Fitted) {
-        let asked = task.init.as_ref().map_or(task.settings.k, |centers| centers.len() / task.dims);
+        let asked = task.init.as_ref().map_or(task.settings.k, |centers| centers.len());
         let has_a_count = !matches!(task.settings.method, Method::Dirichlet { .. });
         self.unconverged += u64::from(!fitted.has_converged);
         self.collapsed += u64::from(fitted.has_collapsed());

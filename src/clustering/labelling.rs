@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, Float64Array, Int64Array, ListArray, UInt32Array};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field};
 use datafusion::error::Result;
-use pknn_kernels::Points;
+use pknn_kernels::Vectors;
 use pknn_kernels::clustering::{Labeler, Labelled, Method};
 use serde::{Deserialize, Serialize};
 
@@ -16,23 +16,23 @@ use crate::per_row::PerRow;
 
 /// The shape of a result of labelled rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct RowOutput {
+pub(crate) struct RowOutput {
     pub columns: PerRow,
     pub method: Method,
     pub workspace: Workspace,
 }
 
 /// Some rows of one group.
-pub(super) struct Members<'a> {
+pub(crate) struct Members<'a> {
     /// Embedded.
-    pub points: Points<'a>,
+    pub vectors: Vectors<'a>,
     /// Their positions in the labels.
     pub rows: &'a [u32],
     /// May be empty.
     pub hints: &'a [u32],
 }
 
-pub(super) struct Labelling<'a> {
+pub(crate) struct Labelling<'a> {
     lane: &'a Lane<'a>,
     output: &'a RowOutput,
     labels: &'a Labels,
@@ -69,7 +69,7 @@ impl<'a> Labelling<'a> {
         for first in (0..members.rows.len()).step_by(step) {
             let piece = first..members.rows.len().min(first + step);
             let hints = members.hints.get(piece.clone()).unwrap_or_default();
-            labeler.label(members.points.slice(piece.clone()), hints, &mut self.labelled);
+            labeler.label(members.vectors.slice(piece.clone()), hints, &mut self.labelled);
             self.cluster_ids.extend(self.labelled.clusters.drain(..).map(&cluster_id));
             self.rows.extend(&members.rows[piece]);
             self.widths.resize(self.rows.len(), width);
@@ -89,7 +89,7 @@ impl<'a> Labelling<'a> {
         let mut measures: ArrayRef =
             Arc::new(Float64Array::from(take(&mut self.labelled.measures)));
         let widths = take(&mut self.widths);
-        if matches!(self.output.method, Method::Fuzzy { .. }) {
+        if matches!(self.output.method, Method::Fuzzy { .. } | Method::Lda { .. }) {
             let item = Arc::new(Field::new_list_field(DataType::Float64, true));
             measures = Arc::new(ListArray::try_new(
                 item,

@@ -15,13 +15,18 @@ mod fitting;
 mod flaws;
 mod labelling;
 mod layout;
+mod run;
 mod tables;
 
 use pknn_kernels::Metric;
 use pknn_udfs::{Side, metric_name};
 
 pub(crate) use applying::Applying;
+pub(crate) use emit::EmitFits;
 pub(crate) use fitting::Fitting;
+pub(crate) use labelling::{Labelling, Members, RowOutput};
+pub(crate) use run::{Groups, Progress, Run, Tasks};
+pub(crate) use tables::{Starts, Stored};
 
 use crate::lanes::{StepDecoder, decoder};
 

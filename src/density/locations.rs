@@ -181,6 +181,7 @@ fn copies(places: &Places, metric: Metric, hashes: &[u64]) -> Vec<(u32, u32)> {
             hashes[first] != hash
                 || places.key(first) != places.key(row)
                 || stored.row(first, &mut other_scratch) != stored.row(row, &mut scratch)
+                || places.sparse().is_some_and(|rows| rows.row(first) != rows.row(row))
         };
         while firsts[slot] != FREE && differs(firsts[slot] as usize) {
             slot = (slot + 1) & mask;

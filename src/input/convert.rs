@@ -5,13 +5,15 @@ use arrow::buffer::ScalarBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{ArrowPrimitiveType, Float32Type, Float64Type};
 use datafusion::common::{Result, exec_err};
+use pknn_kernels::sparse::SparseMatrix;
 use pknn_kernels::{MAX_MAGNITUDE, Metric, sphere};
-use pknn_udfs::{Features, as_lists, check_dims};
+use pknn_udfs::{Features, SparseColumn, as_lists, check_dims};
 use serde::{Deserialize, Serialize};
 
 use super::groups::group_keys;
 use super::labels::{describe_row, read_labels};
 use super::places::Coordinates;
+use super::sparse::SparseCoordinates;
 use super::{Labels, Places, Reading, Rows};
 
 /// The length of a vector, which all the others must share.
@@ -39,7 +41,10 @@ impl Converter<'_> {
         let groups: Vec<_> = layout.groups.iter().map(|&at| batch.column(at).clone()).collect();
         let keys = (!groups.is_empty()).then(|| group_keys(&groups)).transpose()?;
         let len = batch.num_rows();
-        let (coordinates, finite) = if self.reading.is_narrow {
+        let (coordinates, finite) = if let Features::Sparse(at) = layout.features {
+            let (rows, finite) = self.sparse(batch.column(at), &labels)?;
+            (Coordinates::Sparse(SparseCoordinates::new(rows)), Some(finite))
+        } else if self.reading.is_narrow {
             let values = self.values::<Float32Type>(batch, &labels, f32::NAN)?;
             let finite = self.finite_rows(&values, &labels)?;
             (Coordinates::Narrow(values), finite)
@@ -64,6 +69,7 @@ impl Converter<'_> {
         let columns = match &self.reading.layout.features {
             Features::Scalars(columns) => columns,
             &Features::Vector(at) => return self.vectors::<T>(batch.column(at), labels, nan),
+            Features::Sparse(_) | Features::Text(_) => return Ok(Vec::new().into()),
         };
         let mut values = vec![T::Native::default(); batch.num_rows() * columns.len()];
         for (axis, &at) in columns.iter().enumerate() {
@@ -105,27 +111,56 @@ impl Converter<'_> {
         Ok(values.into())
     }
 
+    /// Also lists the finite rows. The others are left empty.
+    fn sparse(&mut self, column: &dyn Array, labels: &Labels) -> Result<(SparseMatrix, Vec<u32>)> {
+        let (column, layout) = (SparseColumn::new(column)?, &self.reading.layout);
+        let (mut rows, mut finite, mut entries) =
+            (SparseMatrix::with_capacity(1, column.entries()), Vec::new(), Vec::new());
+        for row in 0..column.rows() {
+            let size = column.read(row, &mut entries).or_else(|why| {
+                let (name, row) =
+                    (self.reading.feature_name(0), describe_row(labels, row, layout)?);
+                exec_err!("{}: in '{name}' of {row}, {why}.", layout.function)
+            })?;
+            if let Some(dims) = size.filter(|&dims| self.dims() != Some(dims)) {
+                self.expect(Length { dims, row: describe_row(labels, row, layout)? })?;
+            }
+            if size.is_some() && entries.iter().all(|(_, x)| x.is_finite()) {
+                self.check_magnitudes(entries.iter().map(|&(_, x)| x), labels, row)?;
+                entries.iter().for_each(|&(axis, x)| rows.push(axis, x));
+                finite.push(row as u32);
+            }
+            rows.end_row();
+        }
+        Ok((rows.with_dims(self.dims().unwrap_or(1)), finite))
+    }
+
     /// Unknown until a vector has been seen.
     pub fn dims(&self) -> Option<usize> {
         match &self.reading.layout.features {
             Features::Scalars(columns) => Some(columns.len()),
-            Features::Vector(_) => self.length.as_ref().map(|length| length.dims),
+            _ => self.length.as_ref().map(|length| length.dims),
         }
     }
 
     pub fn expect(&mut self, length: Length) -> Result<()> {
         let (function, name) = (&self.reading.layout.function, self.reading.feature_name(0));
-        let Length { dims, row } = &length;
+        let (Length { dims, row }, is_sparse) = (&length, self.reading.layout.features.is_sparse());
         match &self.length {
             Some(first) if first.dims == *dims => Ok(()),
+            Some(first) if is_sparse => exec_err!(
+                "{function}: the sparse vectors in '{name}' differ in size: {} has {}, and {row} has {dims}.",
+                first.row,
+                first.dims
+            ),
             Some(first) => exec_err!(
                 "{function}: the lists in '{name}' differ in length: {} has {} numbers, and {row} has {dims}.",
                 first.row,
                 first.dims
             ),
             None => match check_dims(self.reading.metric, *dims) {
-                Err(why) => exec_err!("{function}: in '{name}' of {row}, {why}."),
-                Ok(()) => {
+                Err(why) if !is_sparse => exec_err!("{function}: in '{name}' of {row}, {why}."),
+                _ => {
                     self.length = Some(length);
                     Ok(())
                 }
@@ -146,19 +181,23 @@ impl Converter<'_> {
         let points = values.chunks_exact(values.len() / labels.len()).enumerate();
         for (row, point) in points.filter(|(_, point)| point.iter().all(|&x| x.into().is_finite()))
         {
-            if let Some(axis) = point.iter().position(|&x| x.into().abs() > MAX_MAGNITUDE) {
-                let why = format!("distances overflow beyond a magnitude of {MAX_MAGNITUDE:e}");
-                return self.reading.refuse(
-                    labels,
-                    row,
-                    axis,
-                    &format!("{:e}", point[axis].into()),
-                    &why,
-                );
-            }
+            self.check_magnitudes(point.iter().map(|&x| x.into()), labels, row)?;
             finite.push(row as u32);
         }
         Ok(Some(finite))
+    }
+
+    fn check_magnitudes(
+        &self,
+        values: impl Iterator<Item = f64>,
+        labels: &Labels,
+        row: usize,
+    ) -> Result<()> {
+        let Some((axis, x)) = values.enumerate().find(|(_, x)| x.abs() > MAX_MAGNITUDE) else {
+            return Ok(());
+        };
+        let why = format!("distances overflow beyond a magnitude of {MAX_MAGNITUDE:e}");
+        self.reading.refuse(labels, row, axis, &format!("{x:e}"), &why)
     }
 
     fn check_degrees(&self, places: &[[f64; 2]], labels: &Labels) -> Result<()> {

@@ -5,10 +5,12 @@ use datafusion::common::hash_utils::create_hashes;
 use datafusion::error::Result;
 use datafusion::physical_plan::repartition::REPARTITION_RANDOM_STATE;
 use pknn_kernels::random::hash;
+use pknn_kernels::sparse::SparseMatrix;
 use pknn_kernels::{Metric, normalize, sphere};
 use serde::{Deserialize, Serialize};
 
 use super::places::Coordinates;
+use super::sparse::SparseCoordinates;
 use super::{Labels, Reading, Role, Rows};
 use crate::lanes::{Counter, Lane, Mailbox, Topic, concat_blocks};
 
@@ -30,20 +32,23 @@ pub(crate) fn scanned(role: Role) -> Mailbox<Rows> {
 pub(crate) struct Totals {
     pub rows: u64,
     pub weight: u64,
+    /// The coordinates that the rows list.
+    pub values: u64,
     pub label_bytes: u64,
     pub unusable_rows: u64,
 }
 
 impl Totals {
-    pub(super) fn add(&mut self, other: Self) {
+    pub fn add(&mut self, other: Self) {
         self.rows += other.rows;
         self.weight += other.weight;
+        self.values += other.values;
         self.label_bytes += other.label_bytes;
         self.unusable_rows += other.unusable_rows;
     }
 }
 
-pub(super) struct Intake<'a> {
+pub(crate) struct Intake<'a> {
     lane: &'a Lane<'a>,
     pub reading: &'a Reading,
     thinned: Vec<Rows>,
@@ -84,6 +89,7 @@ impl<'a> Intake<'a> {
         self.lane.count(Counter::Rows, rows.len());
         self.totals.rows += rows.len() as u64;
         self.totals.weight += rows.weight();
+        self.totals.values += rows.places.value_count() as u64;
         self.totals.label_bytes += rows.labels.bytes() as u64;
         self.lane.keep(scanned(self.reading.role), &rows)?;
         if self.reading.role == Role::Base { self.thin(&rows) } else { Ok(()) }
@@ -105,6 +111,13 @@ impl<'a> Intake<'a> {
             }
             (Metric::Cosine, Coordinates::Narrow(values)) => {
                 positions(values.chunks_exact(dims).map(|row| row.iter().any(|&x| x != 0.0)))
+            }
+            (Metric::Cosine, Coordinates::Sparse(sparse)) => {
+                let mut units = SparseMatrix::of(sparse.rows().rows(), sparse.rows().dims());
+                let usable =
+                    positions((0..units.view().len()).map(|row| normalize(units.values_mut(row))));
+                *sparse = SparseCoordinates::new(units);
+                usable
             }
             _ => return Ok(rows),
         };
@@ -144,6 +157,7 @@ pub(crate) fn sample_keys(rows: &Rows, seed: u64) -> Result<Vec<u64>> {
         let first = match &rows.places.coordinates {
             Coordinates::Wide(values) => values[row * dims],
             Coordinates::Narrow(values) => values[row * dims].into(),
+            Coordinates::Sparse(sparse) => sparse.spots[row],
         };
         *key = hash(*key ^ seed, first.to_bits());
     }

@@ -12,17 +12,18 @@ mod reading;
 mod rows;
 mod scan;
 mod source;
+mod sparse;
 mod standardize;
 
 pub(crate) use files::FileTable;
 pub(crate) use groups::{group_keys, group_values};
-pub(crate) use intake::{THINNED, THINNING, Totals, UNMATCHED, sample_keys, scanned};
+pub(crate) use intake::{Intake, THINNED, THINNING, Totals, UNMATCHED, sample_keys, scanned};
 pub(crate) use load::{Leftovers, Loaded, load};
 pub(crate) use numbering::Numbering;
 pub(crate) use places::Places;
 pub(crate) use reading::{Reading, Role};
 pub(crate) use rows::{Labels, Rows};
-pub(crate) use scan::{Scan, read_rows};
+pub(crate) use scan::{BLOCK_BYTES, DOCUMENTS, Scan, read_labels_only, read_rows};
 pub(crate) use source::Source;
 pub(crate) use standardize::{SCALINGS, Standardize, read_scalings};
 

@@ -4,15 +4,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, Float32Array, Float64Array, LargeBinaryArray, NullArray, UInt32Array,
+    Array, ArrayRef, AsArray, Float32Array, LargeBinaryArray, NullArray, UInt32Array,
 };
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::take;
-use arrow::datatypes::{Float32Type, Float64Type};
+use arrow::datatypes::{Float32Type, Float64Type, UInt64Type};
 use datafusion::error::Result;
 use pknn_kernels::pivots::rows_by_pivot;
-use pknn_kernels::{Metric, Points, Stored, take_rows};
+use pknn_kernels::sparse::SparseRows;
+use pknn_kernels::{Matrix, Metric, Points, Stored, Vectors, take_rows};
 
+use super::sparse::SparseCoordinates;
 use crate::lanes::{Block, Columns};
 
 /// Float32 rows are widened about this many values at a time.
@@ -23,6 +25,7 @@ const PIECE_VALUES: usize = 32 << 10;
 pub(crate) enum Coordinates {
     Wide(ScalarBuffer<f64>),
     Narrow(ScalarBuffer<f32>),
+    Sparse(SparseCoordinates),
 }
 
 #[derive(Clone, Debug)]
@@ -34,6 +37,16 @@ pub(crate) struct Places {
 }
 
 impl Places {
+    /// In no groups.
+    pub fn of(rows: Matrix) -> Self {
+        let len = rows.len();
+        let coordinates = match rows {
+            Matrix::Dense { values, .. } => Coordinates::Wide(values.into()),
+            Matrix::Sparse(rows) => Coordinates::Sparse(SparseCoordinates::new(rows)),
+        };
+        Self { coordinates, keys: None, len }
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }
@@ -50,10 +63,24 @@ impl Places {
         match &self.coordinates {
             Coordinates::Wide(values) => values.len(),
             Coordinates::Narrow(values) => values.len(),
+            Coordinates::Sparse(sparse) => sparse.rows().axes().len(),
         }
     }
 
+    /// If they are sparse, the rows. Then every dense view shows their [spots](super::sparse).
+    pub fn sparse(&self) -> Option<SparseRows<'_>> {
+        if let Coordinates::Sparse(sparse) = &self.coordinates { Some(sparse.rows()) } else { None }
+    }
+
+    /// For rows that are never narrow.
+    pub fn vectors(&self) -> Vectors<'_> {
+        self.sparse().map_or_else(|| Vectors::Dense(self.points()), Vectors::Sparse)
+    }
+
     pub fn dims(&self) -> usize {
+        if self.sparse().is_some() {
+            return 1;
+        }
         self.value_count().checked_div(self.len).unwrap_or(1)
     }
 
@@ -62,14 +89,17 @@ impl Places {
             let offsets = keys.value_offsets();
             size_of_val(offsets) + (offsets[self.len] - offsets[0]) as usize
         });
-        keys + self.value_count()
-            * if self.is_narrow() { size_of::<f32>() } else { size_of::<f64>() }
+        keys + match &self.coordinates {
+            Coordinates::Wide(values) => size_of_val(&**values),
+            Coordinates::Narrow(values) => size_of_val(&**values),
+            Coordinates::Sparse(sparse) => sparse.bytes(),
+        }
     }
 
     pub fn stored(&self, metric: Metric) -> Stored<'_> {
         match &self.coordinates {
-            Coordinates::Wide(values) => Stored::Wide(Points::new(values, self.dims())),
             Coordinates::Narrow(values) => Stored::Narrow { values, dims: self.dims(), metric },
+            _ => Stored::Wide(self.points()),
         }
     }
 
@@ -78,6 +108,7 @@ impl Places {
         match &self.coordinates {
             Coordinates::Wide(values) => Points::new(values, self.dims()),
             Coordinates::Narrow(_) => Points::new(&[], self.dims()),
+            Coordinates::Sparse(sparse) => Points::new(&sparse.spots, 1),
         }
     }
 
@@ -131,6 +162,7 @@ impl Places {
             Coordinates::Narrow(values) => {
                 Coordinates::Narrow(take_rows(values, self.dims(), rows).into())
             }
+            Coordinates::Sparse(sparse) => Coordinates::Sparse(sparse.take(rows)),
         };
         Self { coordinates, keys: None, len: rows.len() }
     }
@@ -138,20 +170,26 @@ impl Places {
 
 impl Block for Places {
     fn columns(&self) -> Vec<ArrayRef> {
-        let coordinates: ArrayRef = match &self.coordinates {
-            Coordinates::Wide(values) => Arc::new(Float64Array::new(values.clone(), None)),
-            Coordinates::Narrow(values) => Arc::new(Float32Array::new(values.clone(), None)),
+        let mut columns = match &self.coordinates {
+            Coordinates::Wide(values) => values.columns(),
+            Coordinates::Narrow(values) => {
+                vec![Arc::new(Float32Array::new(values.clone(), None)) as _]
+            }
+            Coordinates::Sparse(sparse) => sparse.columns(),
         };
         let keys: ArrayRef = match &self.keys {
             Some(keys) => Arc::new(keys.clone()),
             None => Arc::new(NullArray::new(self.len)),
         };
-        vec![coordinates, keys]
+        columns.push(keys);
+        columns
     }
 
     fn from_columns(columns: &mut Columns) -> Result<Self> {
         let coordinates = if columns.next_is::<Float32Type>() {
             Coordinates::Narrow(columns.values::<Float32Type>()?)
+        } else if columns.next_is::<UInt64Type>() {
+            Coordinates::Sparse(Block::from_columns(columns)?)
         } else {
             Coordinates::Wide(columns.values::<Float64Type>()?)
         };

@@ -2,7 +2,7 @@
 
 use datafusion::common::{Result, exec_err};
 use pknn_kernels::{MAX_MAGNITUDE, Metric, ZScores};
-use pknn_udfs::{RowLayout, Side};
+use pknn_udfs::{Features, RowLayout, Side};
 use serde::{Deserialize, Serialize};
 
 use super::Labels;
@@ -62,9 +62,15 @@ impl Reading {
     }
 
     pub fn warn_of_unusable(&self, rows: u64) {
-        let zero = if self.metric == Metric::Cosine { ", or a zero vector" } else { "" };
+        let cause = match self.layout.features {
+            Features::Text(_) => "no text, or no term of the vocabulary",
+            _ if self.metric == Metric::Cosine => {
+                "a NULL, NaN or infinite feature, or a zero vector"
+            }
+            _ => "a NULL, NaN or infinite feature",
+        };
         if rows > 0 {
-            log::warn!(target: "pknn", "{}: unusable rows, with a NULL, NaN or infinite feature{zero}: {rows}", self.layout.function);
+            log::warn!(target: "pknn", "{}: unusable rows, with {cause}: {rows}", self.layout.function);
         }
     }
 

@@ -10,6 +10,8 @@ use crate::lanes::{Block, Columns, block, bytes_of};
 /// What an index needs for each row, and for each row that may be a group of its own.
 const INDEX_BYTES_PER_ROW: usize = 8;
 const GROUP_BYTES_PER_ROW: usize = 16;
+/// What an inverted index needs for each entry of a sparse row.
+const INDEX_BYTES_PER_ENTRY: usize = 12;
 
 /// The columns that travel to the result: the id, and then the kept ones.
 #[derive(Clone, Debug)]
@@ -81,10 +83,15 @@ impl Rows {
 
     /// The memory that they count for against [`Workspace::cell_bytes`](crate::lanes::Workspace::cell_bytes).
     pub fn weight(&self) -> u64 {
-        let widened =
-            if self.places.is_narrow() { self.places.value_count() * size_of::<f32>() } else { 0 };
+        let in_index = match self.places.sparse() {
+            Some(_) => INDEX_BYTES_PER_ENTRY,
+            None if self.places.is_narrow() => size_of::<f32>(),
+            None => 0,
+        };
         let for_groups = if self.places.is_grouped() { GROUP_BYTES_PER_ROW } else { 0 };
-        (self.bytes() + widened + self.len() * (INDEX_BYTES_PER_ROW + for_groups)) as u64
+        (self.bytes()
+            + self.places.value_count() * in_index
+            + self.len() * (INDEX_BYTES_PER_ROW + for_groups)) as u64
     }
 
     /// As [`take`](Self::take), for rows that are listed in order.

@@ -5,16 +5,20 @@ use std::collections::BTreeMap;
 use arrow::array::RecordBatch;
 use datafusion::common::{Result, exec_datafusion_err};
 use futures::TryStreamExt;
+use pknn_udfs::{Features, RowLayout};
 use serde::{Deserialize, Serialize};
 
 use super::convert::{Converter, Length};
 use super::intake::{Intake, Totals};
+use super::labels::read_labels;
 use super::standardize::unscaled;
-use super::{Loaded, Numbering, Reading, Rows, Source};
-use crate::lanes::{Head, Lane, Step, bytes_of};
+use super::{Labels, Loaded, Numbering, Reading, Rows, Source};
+use crate::lanes::{Head, Lane, Mailbox, Step, Topic, bytes_of};
 
 /// Wide batches are cut to about this size before they are converted.
-const BLOCK_BYTES: usize = 256 << 10;
+pub(crate) const BLOCK_BYTES: usize = 256 << 10;
+/// Every row of an input of text. Their only total is their weight.
+pub(crate) const DOCUMENTS: Mailbox<Labels> = Mailbox::new(Topic::Documents);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Scan {
@@ -61,7 +65,12 @@ impl Step for Scan {
 
     fn run(&self, lane: &Lane) -> Result<ScanReport> {
         let (reading, mut intake) = (&self.reading, Intake::new(lane, &self.reading));
+        let mut documents = Totals::default();
         let read = read_rows(lane, reading, self.first_partition, |mut rows, finite| {
+            if let Features::Text(_) = reading.layout.features {
+                documents.weight += rows.labels.bytes() as u64;
+                return lane.keep(DOCUMENTS, &rows.labels);
+            }
             if let Some(finite) = finite {
                 rows = intake.drop_unusable(rows, finite)?;
             }
@@ -71,7 +80,9 @@ impl Step for Scan {
                 _ => intake.accept(rows),
             }
         })?;
-        Ok(ScanReport { totals: intake.finish()?, ..read })
+        let mut totals = intake.finish()?;
+        totals.add(documents);
+        Ok(ScanReport { totals, ..read })
     }
 }
 
@@ -84,17 +95,10 @@ pub(crate) fn read_rows(
 ) -> Result<ScanReport> {
     let (mut converter, layout) = (Converter { reading, length: None }, &reading.layout);
     let mut rows_by_partition = BTreeMap::new();
-    for batch in lane.input()? {
-        let (partition, batch) = batch.map_err(|error| match &layout.path {
-            Some(path) => exec_datafusion_err!(
-                "{}: cannot read '{path}': {}",
-                layout.function,
-                error.find_root().message()
-            ),
-            None => error,
-        })?;
+    for batch in batches(lane, layout)? {
+        let (partition, batch) = batch?;
         let partition = first_partition + partition;
-        for batch in cut(&batch) {
+        for batch in cut(batch) {
             let read = rows_by_partition.entry(partition).or_default();
             let (rows, finite) =
                 converter.rows(&batch, Numbering::provisional(partition, *read))?;
@@ -105,7 +109,35 @@ pub(crate) fn read_rows(
     Ok(ScanReport { totals: Totals::default(), length: converter.length, rows_by_partition })
 }
 
-fn cut(batch: &RecordBatch) -> impl Iterator<Item = RecordBatch> {
+/// The lane's share of the step's input, without features. Its rows' numbers mean nothing.
+pub(crate) fn read_labels_only(
+    lane: &Lane,
+    layout: &RowLayout,
+) -> Result<impl Iterator<Item = Result<Labels>>> {
+    Ok(batches(lane, layout)?.flat_map(|batch| match batch {
+        Ok((_, batch)) => cut(batch).map(|batch| read_labels(&batch, layout, 0)).collect(),
+        Err(error) => vec![Err(error)],
+    }))
+}
+
+/// Each with its partition.
+fn batches(
+    lane: &Lane,
+    layout: &RowLayout,
+) -> Result<impl Iterator<Item = Result<(usize, RecordBatch)>>> {
+    Ok(lane.input()?.map(|batch| {
+        batch.map_err(|error| match &layout.path {
+            Some(path) => exec_datafusion_err!(
+                "{}: cannot read '{path}': {}",
+                layout.function,
+                error.find_root().message()
+            ),
+            None => error,
+        })
+    }))
+}
+
+fn cut(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
     let (rows, bytes) = (batch.num_rows(), batch.columns().iter().map(bytes_of).sum::<usize>());
     let step = rows.div_ceil(bytes.div_ceil(BLOCK_BYTES).max(1)).max(1);
     (0..rows).step_by(step).map(move |first| batch.slice(first, step.min(rows - first)))

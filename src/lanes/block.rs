@@ -104,6 +104,19 @@ pub(crate) fn to_bytes(value: &impl Serialize) -> Result<Vec<u8>> {
         .map_err(|error| exec_datafusion_err!("pknn: cannot encode a message: {error}"))
 }
 
+/// Appends `value` to `bytes`, which may be too long to copy into a larger value.
+pub(super) fn with_trailer(mut bytes: Vec<u8>, value: &impl Serialize) -> Result<Vec<u8>> {
+    let trailer = to_bytes(value)?;
+    bytes.extend(trailer.iter().chain(&(trailer.len() as u64).to_le_bytes()));
+    Ok(bytes)
+}
+
+pub(super) fn split_trailer<T: DeserializeOwned>(bytes: &[u8]) -> Result<(&[u8], T)> {
+    let (rest, &length) = bytes.split_last_chunk().ok_or_else(damaged)?;
+    let start = rest.len().checked_sub(u64::from_le_bytes(length) as usize).ok_or_else(damaged)?;
+    Ok((&rest[..start], from_bytes(&rest[start..])?))
+}
+
 pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     postcard::from_bytes(bytes).map_err(|_| damaged())
 }

@@ -41,6 +41,7 @@ enum Operator {
     Step {
         run: Run,
         name: String,
+        #[serde(with = "serde_bytes")]
         step: Vec<u8>,
         input: Option<Vec<u8>>,
         /// An empty plan with the result's schema.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, LargeBinaryArray, PrimitiveArray, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, LargeBinaryArray, LargeStringArray, PrimitiveArray, UInt32Array,
+};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{Float64Type, Int64Type, UInt32Type, UInt64Type};
 use datafusion::error::Result;
@@ -68,4 +70,4 @@ macro_rules! arrays {
     )+};
 }
 
-arrays!(BooleanArray, LargeBinaryArray, UInt32Array);
+arrays!(BooleanArray, LargeBinaryArray, LargeStringArray, UInt32Array);

@@ -15,13 +15,13 @@ use futures::stream::{BoxStream, SelectAll, select_all};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::block::from_bytes;
+use super::block::{from_bytes, split_trailer};
 use super::lane::Envelope;
 use super::lease::{Lease, LeaseExec, Offer};
 use super::outline::Tally;
 use super::placement::{Placement, Workers};
 use super::portions::{Portion, can_read, read_here, reading_batch_size, whole};
-use super::shuffle::{Receipt, ReceiveExec, read_notes, repartition, routes};
+use super::shuffle::{Receipt, ReceiveExec, notes_in, read_notes, repartition, routes};
 use super::site::{RunId, for_reading, thread_pool};
 use super::step::{Run, StepExec};
 use super::upkeep::{Claim, Finish};
@@ -174,24 +174,24 @@ impl Head {
             None => over(None),
         };
         let shuffle = self.placement.shuffle(repartition(senders, self.run.lanes_per_site)?)?;
-        let mut notes = select_all(
+        let notes = select_all(
             self.placement.execute(Arc::new(ReceiveExec::new(self.run.clone(), shuffle))).await?,
         );
-        let mut receipts: Vec<Receipt> = Vec::new();
-        while let Some(batch) = notes.try_next().await? {
-            receipts.extend(read_notes(&batch)?);
-        }
-        receipts.sort_by_key(|receipt| receipt.lane);
-        if !receipts.iter().map(|receipt| receipt.lane.0).eq(0..self.lanes()) {
+        let notes: Vec<_> = notes.try_collect().await?;
+        let mut receipts: Vec<(_, Receipt)> =
+            notes.iter().flat_map(notes_in).map(split_trailer).collect::<Result<_>>()?;
+        receipts.sort_by_key(|(_, receipt)| receipt.lane);
+        let answered = receipts.iter().filter(|(report, _)| !report.is_empty());
+        if !answered.map(|(_, receipt)| receipt.lane.0).eq(0..self.lanes()) {
             return Err(incomplete());
         }
 
         let (mut reports, mut sent, mut received) = (Vec::new(), 0, 0);
-        for receipt in receipts {
-            let mut envelope: Envelope = from_bytes(&receipt.report.ok_or_else(incomplete)?)?;
+        for (report, receipt) in receipts {
+            let (report, mut envelope): (_, Envelope) = split_trailer(report)?;
             envelope.counts.insert(Counter::BytesSpilled, receipt.bytes_spilled);
             self.tally.add_counts(tally_as, &envelope.counts);
-            reports.push(from_bytes(&envelope.report)?);
+            reports.push(from_bytes(report)?);
             (sent, received) = (sent + envelope.sent, received + receipt.received);
         }
         if sent != received {

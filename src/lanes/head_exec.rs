@@ -13,7 +13,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use datafusion::prelude::SessionConfig;
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::execution::{Batches, execute};
@@ -40,6 +40,12 @@ pub(crate) trait Algorithm: Debug + Send + Sync {
     /// An input that the last step reads as it goes.
     fn streamed_input(&self) -> Option<Plan> {
         None
+    }
+
+    /// Whether each lane's result follows its share of the input. A single partition then has the
+    /// input's order, so an outer call numbers the rows alike on any cluster.
+    fn keeps_order(&self) -> bool {
+        false
     }
 
     /// Runs every step but the last, and returns that one.
@@ -157,11 +163,15 @@ impl ExecutionPlan for HeadExec {
         let output = self
             .claim(partition, context)
             .ok_or_else(|| internal_datafusion_err!("no partition {partition}"))?;
+        let is_in_order =
+            self.job.algorithm.keeps_order() && self.properties.partitioning.partition_count() == 1;
         let start = async move {
             let streams = output.await.map_err(DataFusionError::Shared)?;
-            Ok::<_, DataFusionError>(stream::select_all(std::mem::take(
-                &mut streams.lock()[partition],
-            )))
+            let own = std::mem::take(&mut streams.lock()[partition]);
+            Ok::<_, DataFusionError>(match is_in_order {
+                true => stream::iter(own).flatten().left_stream(),
+                false => stream::select_all(own).right_stream(),
+            })
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),

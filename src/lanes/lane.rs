@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
-use super::block::{decode, encode, to_bytes};
+use super::block::{decode, encode, with_trailer};
 use super::counters::Counts;
 use super::driver::Driver;
 use super::outbox::Outbox;
@@ -27,10 +27,9 @@ use super::{Block, Counter, LaneId, Mailbox, bytes_of, concat_blocks};
 /// Larger messages save no more time, and fall out of cache.
 const OUTBOX_BYTES: usize = 1 << 20;
 
-/// A step's report, with what the head needs to check and describe the round.
+/// Follows a step's report, with what the head needs to check and describe the round.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Envelope {
-    pub report: Vec<u8>,
     pub sent: u64,
     pub counts: Counts,
 }
@@ -256,7 +255,7 @@ impl<'a> Lane<'a> {
     pub(super) fn finish(&self, report: Vec<u8>) -> Result<()> {
         let counts = std::mem::take(&mut *self.counts.lock());
         let envelope =
-            to_bytes(&Envelope { report, sent: self.sent.load(Ordering::Relaxed), counts })?;
+            with_trailer(report, &Envelope { sent: self.sent.load(Ordering::Relaxed), counts })?;
         if self.operator.is_last {
             *self.resident().last_report.lock() = Some(envelope);
             return Ok(());

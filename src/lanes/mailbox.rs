@@ -44,6 +44,9 @@ pub(crate) enum Topic {
     Dealt,
     Chunks,
     ChunkLabels,
+    Documents,
+    PartialCounts,
+    KeptTerms,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{
     ArrayRef, AsArray, BinaryViewBuilder, BooleanArray, LargeBinaryArray, RecordBatch, UInt64Array,
 };
-use arrow::buffer::Buffer;
+use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
 use datafusion::common::hash_utils::create_hashes;
 use datafusion::common::{Result, exec_datafusion_err, internal_err};
@@ -19,7 +19,7 @@ use datafusion::physical_plan::{
 use serde::{Deserialize, Serialize};
 
 use super::LaneId;
-use super::block::{from_bytes, to_bytes};
+use super::block::{from_bytes, to_bytes, with_trailer};
 use super::driver::drive;
 use super::outbox::next_block;
 use super::step::Run;
@@ -81,18 +81,22 @@ pub(super) fn repartition(
     Ok(Arc::new(RepartitionExec::try_new(step, by_route)?))
 }
 
-/// What a lane tells the head once a round is over.
+/// What a lane tells the head once a round is over. It follows the lane's report.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Receipt {
     pub lane: LaneId,
     pub received: u64,
     pub bytes_spilled: u64,
-    pub report: Option<Vec<u8>>,
 }
 
 /// One row of bytes for the head.
 pub(crate) fn note(value: &impl Serialize) -> Result<RecordBatch> {
-    let column = LargeBinaryArray::from_iter_values([to_bytes(value)?]);
+    note_of(to_bytes(value)?)
+}
+
+fn note_of(bytes: Vec<u8>) -> Result<RecordBatch> {
+    let column =
+        LargeBinaryArray::try_new(OffsetBuffer::from_lengths([bytes.len()]), bytes.into(), None)?;
     Ok(RecordBatch::try_new(note_schema(), vec![Arc::new(column)])?)
 }
 
@@ -101,7 +105,11 @@ pub(crate) fn note_schema() -> SchemaRef {
 }
 
 pub(crate) fn read_notes<T: serde::de::DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>> {
-    batch.column(0).as_binary::<i64>().iter().flatten().map(from_bytes).collect()
+    notes_in(batch).map(from_bytes).collect()
+}
+
+pub(super) fn notes_in(batch: &RecordBatch) -> impl Iterator<Item = &[u8]> {
+    batch.column(0).as_binary::<i64>().iter().flatten()
 }
 
 /// Files each lane's messages in its mailboxes, then emits its [`Receipt`].
@@ -150,7 +158,7 @@ impl ExecutionPlan for ReceiveExec {
                 return driver.next(&mut messages).transpose().map(drop);
             };
             let store = &site.lanes(run.lanes_per_site)[partition].store;
-            let (mut received, mut report) = (0, None);
+            let (mut received, mut report) = (0, Vec::new());
             while let Some(batch) = driver.next(&mut messages).transpose()? {
                 let routes = batch.column(0).as_primitive::<UInt64Type>();
                 let (is_report, bodies) =
@@ -161,7 +169,7 @@ impl ExecutionPlan for ReceiveExec {
                     }
                     let mut body = bodies.value(row);
                     if is_report.value(row) {
-                        report = Some(body.to_vec());
+                        report = body.to_vec();
                         continue;
                     }
                     while !body.is_empty() {
@@ -172,7 +180,10 @@ impl ExecutionPlan for ReceiveExec {
                 }
             }
             let bytes_spilled = store.lock().take_bytes_spilled();
-            driver.output(vec![note(&Receipt { lane, received, bytes_spilled, report })?])
+            driver.output(vec![note_of(with_trailer(
+                report,
+                &Receipt { lane, received, bytes_spilled },
+            )?)?])
         }))
     }
 }

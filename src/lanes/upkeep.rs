@@ -3,7 +3,7 @@
 use datafusion::common::{Result, exec_datafusion_err};
 use serde::{Deserialize, Serialize};
 
-use super::block::from_bytes;
+use super::block::split_trailer;
 use super::lane::Envelope;
 use super::{Lane, Step, Workspace};
 
@@ -41,10 +41,10 @@ impl Step for Finish {
         let report = report.ok_or_else(|| {
             exec_datafusion_err!("pknn: lane {} stopped before its last row.", lane.id.0)
         })?;
-        let Envelope { report, counts, .. } = from_bytes(&report)?;
+        let (report, Envelope { counts, .. }) = split_trailer(&report)?;
         for (counter, amount) in counts {
             lane.count(counter, amount as usize);
         }
-        Ok(report)
+        Ok(report.to_vec())
     }
 }

@@ -43,6 +43,12 @@ impl Border<'_> {
     /// Sends the queries' bounds, or widens `area` to hold them.
     pub fn announce(&self, queries: &IndexedRows, area: &mut Option<SupportArea>) -> Result<()> {
         let (lane, search, places) = (self.lane, self.search, &queries.rows().places);
+        if places.sparse().is_some() {
+            // Any other row may be a neighbour, so the area is everywhere.
+            self.surroundings.cover(area, places.points().row(0), f64::INFINITY);
+            let is_open = vec![true; places.len().div_ceil(LEAF)].into();
+            return lane.keep(open_leaves(self.home), &OpenLeaves { is_open });
+        }
         let (metric, largest_covered) = (search.directory.metric, self.largest_covered(places)?);
         let per_query = self.surroundings.len() * CROSSING_BYTES + places.bytes() / places.len();
         let mut slicer = self.slicer(self.border(queries)?, per_query);

@@ -118,9 +118,16 @@ impl Inputs {
         let (space, dims) = (&self.space, base.dims.unwrap_or(1));
         let label_bytes = [base, queries.unwrap_or(base)]
             .map(|side| (side.totals.label_bytes / side.totals.rows.max(1)) as usize);
+        let is_sparse = space.base.layout.features.is_sparse();
+        let values = if is_sparse {
+            base.totals.values.div_ceil(base.totals.rows.max(1)) as usize
+        } else {
+            dims
+        };
         Demand {
             metric: space.metric,
-            axes: space.metric.axes(dims),
+            axes: if is_sparse { 1 } else { space.metric.axes(dims) },
+            is_sparse,
             is_grouped: !space.base.layout.groups.is_empty(),
             k,
             pivots: space.pivots,
@@ -129,7 +136,7 @@ impl Inputs {
             least_workspace: least_workspace(
                 k,
                 neighbor_bytes.unwrap_or(label_bytes.iter().sum()),
-                dims,
+                values,
             ),
             purpose: format!(
                 "{setting}, with {dims} features and {} bytes of id and kept columns,",

@@ -16,6 +16,7 @@ use crate::density::{Dbscan, Lof};
 use crate::lanes::HeadExec;
 use crate::neighbors::NeighborJoin;
 use crate::random_points::{RandomPoints, RandomPointsExec};
+use crate::text::{ApplyingText, FittingText};
 
 pub(super) fn table_for(job: Job) -> Result<Arc<dyn TableProvider>> {
     let schema = match &job {
@@ -24,6 +25,8 @@ pub(super) fn table_for(job: Job) -> Result<Arc<dyn TableProvider>> {
         Job::Dbscan(job) => job.schema.clone(),
         Job::Fit(job) => job.schema.clone(),
         Job::Apply(job) => job.schema.clone(),
+        Job::Text(job) => job.schema.clone(),
+        Job::ApplyText(job) => job.schema.clone(),
         Job::RandomPoints(job) => job.schema(),
         Job::Constant(batch) => batch.schema(),
     };
@@ -64,6 +67,8 @@ impl TableProvider for JobTable {
             Job::Dbscan(job) => head(Arc::new(Dbscan::plan(session, job, columns).await?)),
             Job::Fit(job) => head(Arc::new(Fitting::plan(session, job, columns).await?)),
             Job::Apply(job) => head(Arc::new(Applying::plan(session, job, columns).await?)),
+            Job::Text(job) => head(Arc::new(FittingText::plan(session, job, columns).await?)),
+            Job::ApplyText(job) => head(Arc::new(ApplyingText::plan(session, job, columns).await?)),
             &Job::RandomPoints(job) => {
                 Arc::new(RandomPointsExec::try_new(RandomPoints { job, columns, partitions })?)
             }

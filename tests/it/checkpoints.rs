@@ -12,6 +12,12 @@ use crate::workers::{Log, WorkerProcess, head};
 const ITERATIONS: usize = 60;
 
 fn long_fit(function: &str, more: &str) -> String {
+    if function == "lda" {
+        return format!(
+            "SELECT * FROM lda_fit('data/articles.parquet', {more} max_iter => {}, tol => 0) ORDER BY 1, 2",
+            5 * ITERATIONS
+        );
+    }
     format!(
         "SELECT * FROM {function}_fit(random_points(20000, 2, clusters => 9), {more} max_iter => {ITERATIONS}, tol => 0) ORDER BY cluster_id"
     )
@@ -19,7 +25,9 @@ fn long_fit(function: &str, more: &str) -> String {
 
 #[test]
 fn a_killed_fit_resumes() {
-    for (function, k) in [("kmeans", "30,"), ("fuzzy_kmeans", "5,"), ("dirichlet", "")] {
+    for (function, k) in
+        [("kmeans", "30,"), ("fuzzy_kmeans", "5,"), ("dirichlet", ""), ("lda", "4,")]
+    {
         let folder = tempfile::tempdir().unwrap();
         let sql =
             long_fit(function, &format!("{k} checkpoint => '{}/saved',", folder.path().display()));

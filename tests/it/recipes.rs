@@ -115,3 +115,34 @@ fn elbow() {
     let rows = rows_of("elbow", tables);
     assert_eq!(rows[..4], ["1,400060.0,", "2,100060.0,0.75", "3,60.0,1.0", "4,40.0,0.33"]);
 }
+
+const ARTICLES: &str = "CREATE VIEW articles AS SELECT * FROM 'data/articles.parquet'";
+/// The most frequent nouns of each subject that the articles were generated from.
+const SUBJECTS: [&str; 4] = ["bank loan", "goal striker", "oven sauce", "telescope star"];
+
+#[test]
+fn cluster_terms() {
+    let rows = rows_of("cluster_terms", ARTICLES);
+    let names = |subject| rows.iter().any(|row| row.contains(&format!(",{subject} ")));
+    assert!(rows.len() == 4 && SUBJECTS.into_iter().all(names), "{rows:?}");
+}
+
+#[test]
+fn topic_words() {
+    let rows = rows_of("topic_words", ARTICLES);
+    assert!(
+        rows.len() == 4 && rows.iter().zip(SUBJECTS).all(|(row, subject)| row.starts_with(subject)),
+        "{rows:?}"
+    );
+}
+
+#[test]
+fn similar_documents() {
+    let rows = rows_of("similar_documents", ARTICLES);
+    // One article has no text, and one is a reprint.
+    assert_eq!(rows.len(), 3 * 239);
+    assert_eq!(
+        rows.iter().filter(|row| row.ends_with(",1.0")).collect::<Vec<_>>(),
+        ["0,238,1,1.0", "238,0,1,1.0"]
+    );
+}

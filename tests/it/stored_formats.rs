@@ -27,20 +27,59 @@ async fn models_of_version_1_label_as_they_did() {
 
 #[tokio::test]
 async fn checkpoints_of_version_1_resume() {
-    let ctx = session(2, 8192);
     for (function, arguments) in SAMPLES {
-        let folder = tempfile::tempdir().unwrap();
-        let sample = format!("tests/stored/v1/{function}.checkpoint");
-        std::fs::copy(sample, folder.path().join("checkpoint.pknn")).unwrap();
-        let fit = |more: String| {
-            format!(
-                "SELECT g, size, round(center[1], 6), iterations FROM {function}_fit({ROWS}, {arguments},
-                partition_by => 'g', standardize => true, restarts => 2, max_iter => 30, tol => 0{more})"
-            )
-        };
-        let resumed =
-            run(&ctx, &fit(format!(", checkpoint => '{}'", folder.path().display()))).await;
-        assert!((1..30).contains(&resumed.counter("passes")), "{function}");
-        assert_eq!(resumed.numbers(), run(&ctx, &fit(String::new())).await.numbers());
+        let call =
+            format!("{function}_fit({ROWS}, {arguments}, partition_by => 'g', standardize => true");
+        resumes(function, &format!("SELECT g, size, round(center[1], 6), iterations FROM {call}"))
+            .await;
     }
+}
+
+const ARTICLES: &str = "'data/articles.parquet'";
+const TERMS: &str = "ngrams => [1, 2], min_df => 12, stop_words => ['the', 'that']";
+
+#[tokio::test]
+async fn text_models_of_version_1_give_what_their_fits_do() {
+    let ctx = session(2, 8192);
+    for (call, arguments) in [
+        ("SELECT id, unnest(vector['indices']), unnest(vector['values']) FROM vectorize", TERMS),
+        ("SELECT id, topic_id, round(topic_weights[1], 6) FROM lda", "4, stop_words => 'english'"),
+    ] {
+        let model = format!("'tests/stored/v1/{}.parquet'", call.rsplit(' ').next().unwrap());
+        let stored = run(&ctx, &format!("{call}({ARTICLES}, model => {model})")).await.numbers();
+        assert!(
+            stored == run(&ctx, &format!("{call}({ARTICLES}, {arguments})")).await.numbers(),
+            "{model}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn sparse_checkpoints_of_version_1_resume() {
+    let vectors = format!("vectorize({ARTICLES}, stop_words => 'english')");
+    for (sample, call) in [
+        ("sparse_kmeans", format!("size, round(inertia, 6) FROM kmeans_fit({vectors}, 3")),
+        (
+            "sparse_fuzzy_kmeans",
+            format!("size, round(center[1], 6) FROM fuzzy_kmeans_fit({vectors}, 3"),
+        ),
+        ("sparse_dirichlet", format!("size, round(weight, 6) FROM dirichlet_fit({vectors}")),
+        ("lda", format!("topic_id, round(weight, 6) FROM lda_fit({ARTICLES}, 3")),
+    ] {
+        resumes(sample, &format!("SELECT {call}")).await;
+    }
+}
+
+/// `unclosed` is a query that lacks its last arguments.
+async fn resumes(sample: &str, unclosed: &str) {
+    let (ctx, folder) = (session(2, 8192), tempfile::tempdir().unwrap());
+    std::fs::copy(
+        format!("tests/stored/v1/{sample}.checkpoint"),
+        folder.path().join("checkpoint.pknn"),
+    )
+    .unwrap();
+    let fit = |more: String| format!("{unclosed}, restarts => 2, max_iter => 30, tol => 0{more})");
+    let resumed = run(&ctx, &fit(format!(", checkpoint => '{}'", folder.path().display()))).await;
+    assert!((1..30).contains(&resumed.counter("passes")), "{sample}");
+    assert_eq!(resumed.numbers(), run(&ctx, &fit(String::new())).await.numbers());
 }

@@ -19,22 +19,28 @@ pub enum Value {
     Boolean(bool),
     Text(String),
     Texts(Vec<String>),
+    Range([i64; 2]),
+}
+
+impl Value {
+    /// A single constant, as a model's description spells it.
+    pub(crate) fn sql(&self) -> Option<String> {
+        match self {
+            Self::Text(choice) => Some(format!("'{choice}'")),
+            Self::Number(number) => Some(number.to_string()),
+            Self::Boolean(flag) => Some(flag.to_string()),
+            _ => None,
+        }
+    }
 }
 
 impl Argument {
     /// The constant as this argument's value, if it is one that the argument allows.
     pub fn accept(&self, constant: &ScalarValue) -> Option<Value> {
-        let data_type = constant.data_type();
         match self.kind {
             Kind::Input => None,
             Kind::Integer(least, most) => {
-                // `1e6` is a natural way to write a count, and arrives as a float.
-                let is_whole = data_type.is_integer() || number(constant)?.fract() == 0.0;
-                let ScalarValue::Int64(Some(integer)) = constant.cast_to(&DataType::Int64).ok()?
-                else {
-                    return None;
-                };
-                (is_whole && (least..=most).contains(&integer)).then_some(Value::Integer(integer))
+                integer(constant).filter(|x| (least..=most).contains(x)).map(Value::Integer)
             }
             Kind::Number(least, most) => {
                 number(constant).filter(|x| (least..=most).contains(x)).map(Value::Number)
@@ -52,8 +58,23 @@ impl Argument {
             },
             Kind::Text | Kind::Column => text(constant).map(Value::Text),
             Kind::Columns => {
-                text(constant).map(|name| vec![name]).or_else(|| texts(constant)).map(Value::Texts)
+                let names = text(constant).map(|name| vec![name]).or_else(|| items(constant, text));
+                names.filter(|names| !names.is_empty()).map(Value::Texts)
             }
+            Kind::Range(least, most) => {
+                let [first, last] = items(constant, integer)?.try_into().ok()?;
+                [least, first, last, most].is_sorted().then_some(Value::Range([first, last]))
+            }
+            Kind::Frequency => match number(constant).filter(|&x| x >= 0.0)? {
+                share if share <= 1.0 && !constant.data_type().is_integer() => {
+                    Some(Value::Number(share))
+                }
+                _ => integer(constant).map(Value::Integer),
+            },
+            Kind::Words(name) => match text(constant) {
+                Some(text) => text.eq_ignore_ascii_case(name).then_some(Value::Text(text)),
+                None => items(constant, text).map(Value::Texts),
+            },
         }
     }
 
@@ -67,6 +88,13 @@ impl Argument {
     }
 }
 
+fn integer(constant: &ScalarValue) -> Option<i64> {
+    // `1e6` is a natural way to write a count, and arrives as a float.
+    let is_whole = constant.data_type().is_integer() || number(constant)?.fract() == 0.0;
+    let ScalarValue::Int64(integer) = constant.cast_to(&DataType::Int64).ok()? else { return None };
+    integer.filter(|_| is_whole)
+}
+
 fn number(constant: &ScalarValue) -> Option<f64> {
     match constant.cast_to(&DataType::Float64) {
         Ok(ScalarValue::Float64(number)) if constant.data_type().is_numeric() => number,
@@ -78,10 +106,9 @@ fn text(constant: &ScalarValue) -> Option<String> {
     constant.try_as_str().flatten().map(String::from)
 }
 
-fn texts(constant: &ScalarValue) -> Option<Vec<String>> {
+fn items<T>(constant: &ScalarValue, item: fn(&ScalarValue) -> Option<T>) -> Option<Vec<T>> {
     let items = constant.to_array().ok()?.as_list_opt::<i32>()?.iter().next()??;
-    let texts = (0..items.len()).map(|item| text(&ScalarValue::try_from_array(&items, item).ok()?));
-    texts.collect::<Option<Vec<_>>>().filter(|texts| !texts.is_empty())
+    (0..items.len()).map(|at| item(&ScalarValue::try_from_array(&items, at).ok()?)).collect()
 }
 
 /// The values that were given, and the defaults of those that were not.
@@ -100,6 +127,7 @@ impl Arguments {
                 Omitted::Integer(integer) => Value::Integer(integer),
                 Omitted::Number(number) => Value::Number(number),
                 Omitted::Boolean(flag) => Value::Boolean(flag),
+                Omitted::Range(first, last) => Value::Range([first, last]),
                 Omitted::Choice(choice) => Value::Text(choice.into()),
             };
             Some((argument.name, value))
@@ -158,4 +186,5 @@ from_value!(u64, Value::Integer(integer) => Some(integer.cast_unsigned()));
 from_value!(f64, Value::Number(number) => Some(*number));
 from_value!(bool, Value::Boolean(flag) => Some(*flag));
 from_value!(String, Value::Text(text) => Some(text.clone()));
+from_value!([usize; 2], Value::Range(ends) => Some(ends.map(|end| end as usize)));
 from_value!(Vec<String>, Value::Texts(texts) => Some(texts.clone()));

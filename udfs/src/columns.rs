@@ -1,7 +1,9 @@
 //! Finds an input's columns by name, and marks the columns that a function adds.
 
+use std::sync::Arc;
+
 use arrow::array::{make_comparator, new_empty_array};
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::{Result, plan_err};
 
@@ -11,6 +13,13 @@ const ADDED: &str = "pknn.added";
 pub(crate) fn mark_added(mut field: Field) -> Field {
     field.metadata_mut().insert(ADDED.into(), "true".into());
     field
+}
+
+/// Lets an outer call infer the column at `position`.
+pub(crate) fn unmark_added(schema: &Schema, position: usize) -> SchemaRef {
+    let mut fields = schema.fields().to_vec();
+    Arc::make_mut(&mut fields[position]).metadata_mut().remove(ADDED);
+    Arc::new(Schema::new(fields))
 }
 
 pub(crate) fn is_added(field: &Field) -> bool {

@@ -9,11 +9,13 @@ use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use pknn_kernels::sparse::SparseRow;
 use pknn_kernels::{MAX_MAGNITUDE, Metric, sphere};
 
 use crate::features::is_vector;
 use crate::metrics::METRICS;
-use crate::{Kind, as_lists, check_dims};
+use crate::sparse::is_sparse;
+use crate::{Kind, SparseColumn, as_lists, check_dims};
 
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     vec![Arc::new(Distance(Signature::variadic_any(Volatility::Immutable)).into())]
@@ -36,11 +38,11 @@ impl ScalarUDFImpl for Distance {
             DataType::Null => true,
             DataType::Dictionary(_, values) => at == 2 && values.is_string(),
             _ if at == 2 => data_type.is_string(),
-            _ => is_vector(data_type),
+            _ => is_vector(data_type) || is_sparse(data_type),
         };
         if !(2..=3).contains(&types.len()) || !types.iter().enumerate().all(takes) {
             return plan_err!(
-                "distance takes two lists of numbers and, if not euclidean, a metric, as in distance([lon, lat], [2.35, 48.86], 'haversine')."
+                "distance takes two lists of numbers or sparse vectors and, if not euclidean, a metric, as in distance([lon, lat], [2.35, 48.86], 'haversine')."
             );
         }
         Ok(DataType::Float64)
@@ -65,7 +67,24 @@ impl ScalarUDFImpl for Distance {
                     Some((names, row)) if names.is_null(row) => return Ok(None),
                     Some((names, row)) => metric_named(names.value(row))?,
                 };
-            a.row(row).zip(b.row(row)).map_or(Ok(None), |(a, b)| between(a, b, metric))
+            let (Some(a), Some(b)) = (a.row(row)?, b.row(row)?) else { return Ok(None) };
+            if a.dims() != b.dims() {
+                return exec_err!(
+                    "distance: one vector has {} dimensions, and the other {}.",
+                    a.dims(),
+                    b.dims()
+                );
+            }
+            if let (Row::Dense(a), Row::Dense(b)) = (&a, &b) {
+                check_dims(metric, a.len())
+                    .map_err(|why| exec_datafusion_err!("distance: {why}."))?;
+                return between(a, b, metric);
+            }
+            if metric == Metric::Haversine {
+                return exec_err!("distance: haversine takes lists, not sparse vectors.");
+            }
+            let [a, b] = on_used_axes([a, b]);
+            between(&a, &b, metric)
         };
         let distances = (0..call.number_rows).map(distance).collect::<Result<Float64Array>>()?;
         Ok(ColumnarValue::Array(Arc::new(distances)))
@@ -84,14 +103,6 @@ fn metric_named(name: &str) -> Result<Metric> {
 
 /// None if either vector is unusable.
 fn between(a: &[f64], b: &[f64], metric: Metric) -> Result<Option<f64>> {
-    if a.len() != b.len() {
-        return exec_err!(
-            "distance: one vector has {} dimensions, and the other {}.",
-            a.len(),
-            b.len()
-        );
-    }
-    check_dims(metric, a.len()).map_err(|why| exec_datafusion_err!("distance: {why}."))?;
     if !a.iter().chain(b).all(|x| x.is_finite()) {
         return Ok(None);
     }
@@ -110,14 +121,43 @@ fn between(a: &[f64], b: &[f64], metric: Metric) -> Result<Option<f64>> {
     Ok(metric.embed(a).zip(metric.embed(b)).map(|(a, b)| metric.distance(&a, &b)))
 }
 
-struct Vectors {
-    lists: LargeListArray,
-    /// NaN for NULL.
-    values: Vec<f64>,
+enum Row<'a> {
+    Dense(&'a [f64]),
+    Sparse(usize, Vec<(u32, f64)>),
+}
+
+impl Row<'_> {
+    fn dims(&self) -> usize {
+        match self {
+            Self::Dense(values) => values.len(),
+            Self::Sparse(size, _) => *size,
+        }
+    }
+}
+
+/// Leaves out the axes that neither row lists, which add nothing to any distance.
+fn on_used_axes(rows: [Row; 2]) -> [Vec<f64>; 2] {
+    let [a, b]: [(Vec<_>, Vec<_>); 2] = rows.map(|row| match row {
+        Row::Dense(values) => (0..).zip(values.iter().copied()).unzip(),
+        Row::Sparse(_, entries) => entries.into_iter().unzip(),
+    });
+    let ([a, b], mut used) =
+        ([&a, &b].map(|(axes, values)| SparseRow { axes, values }), (Vec::new(), Vec::new()));
+    a.beside(b, |_, a, b| used.extend([(a, b)]));
+    used.into()
+}
+
+enum Vectors {
+    /// With NaN for NULL.
+    Dense(LargeListArray, Vec<f64>),
+    Sparse(Box<SparseColumn>),
 }
 
 impl Vectors {
     fn new(column: &ArrayRef) -> Result<Self> {
+        if is_sparse(column.data_type()) {
+            return Ok(Self::Sparse(Box::new(SparseColumn::new(column)?)));
+        }
         let lists = as_lists(column)?;
         let offsets = lists.offsets();
         let own =
@@ -125,12 +165,25 @@ impl Vectors {
         let values = cast(&own, &DataType::Float64)?;
         let values =
             values.as_primitive::<Float64Type>().iter().map(|x| x.unwrap_or(f64::NAN)).collect();
-        Ok(Self { lists, values })
+        Ok(Self::Dense(lists, values))
     }
 
-    fn row(&self, row: usize) -> Option<&[f64]> {
-        let (row, offsets) = (row % self.lists.len(), self.lists.offsets());
-        let position = |row: usize| (offsets[row] - offsets[0]) as usize;
-        self.lists.is_valid(row).then(|| &self.values[position(row)..position(row + 1)])
+    fn row(&self, row: usize) -> Result<Option<Row<'_>>> {
+        match self {
+            Self::Dense(lists, values) => {
+                let (row, offsets) = (row % lists.len(), lists.offsets());
+                let position = |row: usize| (offsets[row] - offsets[0]) as usize;
+                Ok(lists
+                    .is_valid(row)
+                    .then(|| Row::Dense(&values[position(row)..position(row + 1)])))
+            }
+            Self::Sparse(column) => {
+                let mut entries = Vec::new();
+                let size = column.read(row % column.rows(), &mut entries);
+                let size = size
+                    .map_err(|why| exec_datafusion_err!("distance: in a sparse vector, {why}."))?;
+                Ok(size.map(|size| Row::Sparse(size, entries)))
+            }
+        }
     }
 }

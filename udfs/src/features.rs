@@ -7,6 +7,7 @@ use datafusion::common::{Result, internal_err, plan_err};
 use serde::{Deserialize, Serialize};
 
 use crate::columns::{Columns, is_added, value_type};
+use crate::sparse::is_sparse;
 
 pub const MAX_DIMS: usize = 16_384;
 
@@ -15,13 +16,32 @@ pub const MAX_DIMS: usize = 16_384;
 pub enum Features {
     Scalars(Vec<usize>),
     Vector(usize),
+    Sparse(usize),
+    /// Of strings, or lists of them.
+    Text(usize),
 }
 
 impl Features {
     pub fn columns(&self) -> &[usize] {
         match self {
             Self::Scalars(columns) => columns,
-            Self::Vector(column) => std::slice::from_ref(column),
+            Self::Vector(column) | Self::Sparse(column) | Self::Text(column) => {
+                std::slice::from_ref(column)
+            }
+        }
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        matches!(self, Self::Sparse(_))
+    }
+
+    /// The same columns, each at its `position` in another table.
+    pub(crate) fn moved(&self, position: impl Fn(&usize) -> usize) -> Self {
+        match self {
+            Self::Scalars(columns) => Self::Scalars(columns.iter().map(position).collect()),
+            Self::Vector(at) => Self::Vector(position(at)),
+            Self::Sparse(at) => Self::Sparse(position(at)),
+            Self::Text(at) => Self::Text(position(at)),
         }
     }
 
@@ -44,7 +64,7 @@ impl Features {
     }
 }
 
-fn item_of(data_type: &DataType) -> Option<&FieldRef> {
+pub(crate) fn item_of(data_type: &DataType) -> Option<&FieldRef> {
     use DataType::*;
     match data_type {
         List(item) | LargeList(item) | ListView(item) | LargeListView(item) => Some(item),
@@ -57,6 +77,14 @@ pub(crate) fn is_vector(data_type: &DataType) -> bool {
     item_of(data_type).is_some_and(|item| value_type(item).is_numeric())
 }
 
+fn is_any_vector(field: &Field) -> bool {
+    is_vector(field.data_type()) || is_sparse(field.data_type())
+}
+
+fn is_text(field: &Field) -> bool {
+    value_type(item_of(field.data_type()).map_or(field, |item| item)).is_string()
+}
+
 /// Any kind of list as one kind, with the same items.
 pub fn as_lists(column: &dyn Array) -> Result<LargeListArray> {
     let Some(item) = item_of(column.data_type()) else {
@@ -66,6 +94,52 @@ pub fn as_lists(column: &dyn Array) -> Result<LargeListArray> {
 }
 
 impl Columns<'_> {
+    fn vector(&self, at: usize) -> Features {
+        if is_sparse(self.fields[at].data_type()) {
+            Features::Sparse(at)
+        } else {
+            Features::Vector(at)
+        }
+    }
+
+    /// The column `name`; or else the only text beside the `id`, or the one called `body`.
+    pub fn text(&self, name: Option<&str>, id: Option<usize>) -> Result<Features> {
+        let (function, mut texts) = (self.function, self.positions(is_text));
+        texts.retain(|&at| Some(at) != id);
+        let at = match (name, &texts[..]) {
+            (Some(name), _) => self.find(name, "text")?,
+            (None, &[only]) => only,
+            (None, []) => {
+                return plan_err!(
+                    "{function}: none of the columns {} holds text.",
+                    self.list(&self.positions(|_| true))
+                );
+            }
+            (None, &[first, ..]) => match self.lookup("body")? {
+                Some(at) => at,
+                None => {
+                    return plan_err!(
+                        "{function}: cannot choose text: {} all hold text.\nPass one, as in text => '{}'.",
+                        self.list(&texts),
+                        self.fields[first].name().replace('\'', "''")
+                    );
+                }
+            },
+        };
+        let field = &self.fields[at];
+        if !is_text(field) {
+            return plan_err!(
+                "{function}: '{}' holds {}, not text or lists of tokens. Cast it in a subquery.",
+                field.name(),
+                field.data_type()
+            );
+        }
+        if name.is_none() {
+            log::info!(target: "pknn", "{function}: using text => '{}'", field.name().replace('\'', "''"));
+        }
+        Ok(Features::Text(at))
+    }
+
     pub fn named_features(&self, names: &[String]) -> Result<Features> {
         let function = self.function;
         if names.len() > MAX_DIMS {
@@ -78,19 +152,21 @@ impl Columns<'_> {
         for name in names {
             let at = self.find(name, self.naming.features)?;
             let data_type = value_type(&self.fields[at]);
-            if is_vector(self.fields[at].data_type()) {
+            if is_any_vector(&self.fields[at]) {
                 if names.len() > 1 {
                     return plan_err!(
                         "{function}: the feature '{name}' is a vector, so it must be the only one. Join the features into one list in a subquery."
                     );
                 }
-                return Ok(Features::Vector(at));
+                return Ok(self.vector(at));
             }
             if !data_type.is_numeric() {
-                let kind =
-                    if data_type.is_string() { "text".into() } else { data_type.to_string() };
+                let (kind, remedy) = match data_type.is_string() {
+                    true => ("text".into(), ", or make vectors of it with vectorize"),
+                    false => (data_type.to_string(), ""),
+                };
                 return plan_err!(
-                    "{function}: the feature '{name}' holds {kind}, not numbers. Cast it in a subquery."
+                    "{function}: the feature '{name}' holds {kind}, not numbers. Cast it in a subquery{remedy}."
                 );
             }
             if columns.contains(&at) {
@@ -112,9 +188,9 @@ impl Columns<'_> {
         };
         let argument = self.naming.features;
         let refuse = |why: String| plan_err!("{}: cannot choose {argument}: {why}", self.function);
-        match candidates(|field| is_vector(field.data_type()))[..] {
+        match candidates(is_any_vector)[..] {
             [] => {}
-            [at] => return Ok(Features::Vector(at)),
+            [at] => return Ok(self.vector(at)),
             ref several => {
                 let (all, first) = (self.list(several), self.list(&several[..1]));
                 return refuse(format!(

@@ -17,6 +17,8 @@ pub mod random_points;
 mod rows;
 mod signature;
 mod space;
+mod sparse;
+pub mod text;
 
 pub use arguments::{Arguments, Value};
 pub use columns::{sql_list, value_type};
@@ -27,6 +29,7 @@ pub use metrics::{check_dims, metric_name};
 pub use rows::{RowLayout, Side};
 pub use signature::{Argument, Kind, Signature};
 pub use space::{MAX_PIVOTS, Space, Support};
+pub use sparse::{SparseColumn, sparse_array};
 
 /// Every table function.
 pub static FUNCTIONS: &[&Signature] = &[
@@ -40,6 +43,10 @@ pub static FUNCTIONS: &[&Signature] = &[
     &clustering::FUZZY_KMEANS_FIT,
     &clustering::DIRICHLET,
     &clustering::DIRICHLET_FIT,
+    &text::VECTORIZE,
+    &text::VECTORIZE_FIT,
+    &text::LDA,
+    &text::LDA_FIT,
     &random_points::SIGNATURE,
     &pknn_functions::SIGNATURE,
 ];
@@ -52,6 +59,8 @@ pub enum Job {
     Dbscan(Box<density::DbscanJob>),
     Fit(Box<clustering::FitJob>),
     Apply(Box<clustering::ApplyJob>),
+    Text(Box<text::TextJob>),
+    ApplyText(Box<text::ApplyTextJob>),
     RandomPoints(random_points::RandomPointsJob),
     /// An answer that is known while planning.
     Constant(arrow::array::RecordBatch),

@@ -3,7 +3,7 @@
 use datafusion::common::{Result, plan_err};
 use pknn_kernels::Metric;
 
-use crate::{Arguments, MAX_DIMS};
+use crate::{Arguments, MAX_DIMS, Side};
 
 /// In the order of [`Metric::ALL`].
 pub(crate) const METRICS: [&str; 5] =
@@ -27,17 +27,31 @@ pub fn check_dims(metric: Metric, dims: usize) -> Result<(), String> {
     }
 }
 
-/// The call's metric, checked against the names of each input's features. `remedy` is for
-/// longitudes and latitudes without one.
+/// The call's metric, checked against each input's features. `remedy` is for longitudes
+/// and latitudes without one.
 pub(crate) fn choose_metric(
     arguments: &Arguments,
-    features: &[Vec<&str>],
+    sides: &[&Side],
     remedy: &str,
 ) -> Result<Metric> {
-    let function = arguments.function;
-    let mut pairs = features.iter().filter_map(|names| <[&str; 2]>::try_from(&names[..]).ok());
+    let (function, features) = (arguments.function, sides.iter().map(|side| side.feature_names()));
+    let mut pairs = features.filter_map(|names| <[&str; 2]>::try_from(names).ok());
     let metric = arguments.choice("metric", &METRICS, &Metric::ALL);
-    if metric == Some(Metric::Haversine) {
+    if sides[0].layout.features.is_sparse() {
+        if let Some(metric) =
+            metric.filter(|metric| !matches!(metric, Metric::Euclidean | Metric::Cosine))
+        {
+            return plan_err!(
+                "{function}: sparse vectors take metric => 'euclidean' or 'cosine', not '{}'.",
+                metric_name(metric)
+            );
+        }
+        if arguments.get("standardize")? {
+            return plan_err!(
+                "{function}: standardize would make sparse vectors dense. Leave it out."
+            );
+        }
+    } else if metric == Some(Metric::Haversine) {
         if arguments.get("standardize")? {
             return plan_err!(
                 "{function}: haversine needs degrees, so it cannot go with standardize."

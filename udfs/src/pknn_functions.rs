@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::common::Result;
 
 use crate::signature::Omitted;
-use crate::{Argument, Arguments, FUNCTIONS, Job, Signature};
+use crate::{Argument, Arguments, FUNCTIONS, Job, Kind, Signature};
 
 pub(crate) static SIGNATURE: Signature =
     Signature { name: "pknn_functions", positional: 0, arguments: &[], plan };
@@ -31,7 +31,11 @@ fn default_value(argument: &Argument) -> Option<String> {
     match argument.omitted {
         Omitted::Error | Omitted::Inferred => None,
         Omitted::Integer(integer) => Some(integer.to_string()),
+        Omitted::Number(share) if matches!(argument.kind, Kind::Frequency) => {
+            Some(format!("{share:?}"))
+        }
         Omitted::Number(number) => Some(number.to_string()),
+        Omitted::Range(first, last) => Some(format!("[{first}, {last}]")),
         Omitted::Boolean(flag) => Some(flag.to_string()),
         Omitted::Choice(choice) => Some(choice.into()),
     }

@@ -41,6 +41,12 @@ impl Side {
         Ok(side)
     }
 
+    /// The only input of a call that reads documents.
+    pub(crate) fn of_text(arguments: &Arguments) -> Result<Self> {
+        let name: Option<String> = arguments.optional("text");
+        Self::with_features(arguments, INPUT, |columns, id, _| columns.text(name.as_deref(), id))
+    }
+
     /// The queries and the base.
     pub(crate) fn pair(
         arguments: &Arguments,
@@ -74,6 +80,13 @@ impl Side {
             base.announce(arguments, holding);
         }
 
+        if queries.layout.features.is_sparse() != base.layout.features.is_sparse() {
+            let [sparse, dense] =
+                if base.layout.features.is_sparse() { [second, first] } else { [first, second] };
+            return plan_err!(
+                "{function}: {sparse} has sparse vectors, but {dense} has not. Give both in one form."
+            );
+        }
         if let (Some(asked), Some(held)) = (queries.dims(), base.dims())
             && asked != held
         {
@@ -105,20 +118,28 @@ impl Side {
     }
 
     fn new(arguments: &Arguments, naming: Naming) -> Result<Self> {
+        Self::with_features(arguments, naming, |columns, id, others| {
+            match feature_names(arguments, naming) {
+                Some(names) => columns.named_features(&names),
+                None => columns.inferred_features(&[id.as_slice(), others].concat()),
+            }
+        })
+    }
+
+    /// `choose` is given the id, and the other columns that have a job already.
+    fn with_features(
+        arguments: &Arguments,
+        naming: Naming,
+        choose: impl FnOnce(&Columns, Option<usize>, &[usize]) -> Result<Features>,
+    ) -> Result<Self> {
         let (function, input) = (arguments.function, arguments.get::<Input>(naming.argument)?);
         let columns = Columns { function, naming, fields: input.plan.schema().fields() };
         let id: Option<String> = arguments.optional(naming.id).or(arguments.optional("id"));
         let id = columns.id(id.as_deref())?;
         let groups = arguments.optional::<Vec<String>>("partition_by").unwrap_or_default();
         let groups = groups.iter().map(|name| columns.group(name)).collect::<Result<Vec<_>>>()?;
-        let features = match feature_names(arguments, naming) {
-            Some(names) => columns.named_features(&names)?,
-            None => {
-                let folders =
-                    columns.positions(|field| input.folder_columns.contains(field.name()));
-                columns.inferred_features(&[id.as_slice(), &groups, &folders].concat())?
-            }
-        };
+        let folders = columns.positions(|field| input.folder_columns.contains(field.name()));
+        let features = choose(&columns, id, &[&groups[..], &folders].concat())?;
         let group_types =
             groups.iter().map(|&at| value_type(&columns.fields[at]).clone()).collect();
         let path = input.path.clone();
@@ -137,7 +158,10 @@ impl Side {
     /// Inferred columns are paired by name, since the tables may list them in different orders.
     fn features_like(&self, queries: &Self, columns: Columns) -> Option<Features> {
         match (&queries.layout.features, &self.layout.features) {
-            (Features::Vector(_), Features::Vector(at)) => Some(Features::Vector(*at)),
+            (
+                Features::Vector(_) | Features::Sparse(_),
+                held @ (Features::Vector(_) | Features::Sparse(_)),
+            ) => Some(held.clone()),
             (Features::Scalars(asked), Features::Scalars(held)) if asked.len() == held.len() => {
                 let names: Vec<_> = queries.feature_names().into_iter().map(String::from).collect();
                 let features = columns.named_features(&names).ok()?;
@@ -202,10 +226,7 @@ impl Side {
                     .push(cast(column(at), data_type.clone()).alias(format!("pknn.group_{at}")));
             }
         }
-        let features = match &layout.features {
-            Features::Scalars(columns) => Features::Scalars(columns.iter().map(position).collect()),
-            Features::Vector(at) => Features::Vector(position(at)),
-        };
+        let features = layout.features.moved(position);
         let (id, kept) = (layout.id.as_ref().map(position), kept.iter().map(position).collect());
         let plan = LogicalPlanBuilder::from(self.input.plan.clone()).project(selected)?.build()?;
         Ok((

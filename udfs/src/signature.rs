@@ -43,6 +43,12 @@ pub enum Kind {
     Text,
     Column,
     Columns,
+    /// Two integers in order.
+    Range(i64, i64),
+    /// An integer counts documents, and a fraction is a share of them.
+    Frequency,
+    /// A list of texts, or the name of this one.
+    Words(&'static str),
 }
 
 /// What happens when an argument is left out.
@@ -55,6 +61,7 @@ pub enum Omitted {
     Number(f64),
     Choice(&'static str),
     Boolean(bool),
+    Range(i64, i64),
 }
 
 impl Signature {
@@ -128,6 +135,13 @@ impl Kind {
             Self::Text => "a text in single quotes".into(),
             Self::Column => "a column name in single quotes".into(),
             Self::Columns => "a column name in single quotes, or a list such as ['x', 'y']".into(),
+            Self::Range(least, most) => {
+                format!("two integers from {least} to {most}, in order, such as [1, 2]")
+            }
+            Self::Frequency => {
+                "an integer, which counts documents, or a share of them from 0.0 to 1.0".into()
+            }
+            Self::Words(name) => format!("'{name}', or a list such as ['a', 'the']"),
         }
     }
 }

@@ -5,15 +5,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::dirichlet::{self, Dirichlet};
+use super::dirichlet::{self, Ball, Cluster, Dirichlet};
 use super::fuzzy::Fuzzy;
+use super::lda::Lda;
 use super::lloyd::Lloyd;
-use super::model::embed;
+use super::model::embedded;
 use super::pass::Work;
 use super::seeding::Seeding;
 use super::{Chunk, Fitted, Method, Model, Pass, Sums};
 use crate::random::hash;
-use crate::{InstructionSet, Metric, Points, ZScores};
+use crate::{InstructionSet, Matrix, Metric, Vectors, ZScores};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Settings {
@@ -32,16 +33,22 @@ pub struct Settings {
 pub struct Task {
     pub settings: Settings,
     pub dims: usize,
+    /// Sparse rows have no scaling, and their mixtures are spherical.
+    pub is_sparse: bool,
     /// At least one.
     pub rows: u64,
     /// What has been done to the rows.
     pub scaling: Option<ZScores>,
-    /// Centres to start from, in the features' own units.
-    pub init: Option<Vec<f64>>,
+    /// What to start from, as a [`Model`] holds its centres.
+    pub init: Option<Matrix>,
     pub instructions: InstructionSet,
 }
 
 impl Task {
+    pub(super) fn no_rows(&self) -> Matrix {
+        Matrix::new(Vec::new(), self.dims, self.is_sparse)
+    }
+
     /// Compares the centres' longest squared move with the rows' sum of squares to them.
     pub(super) fn judge_move(&self, moved: f64, squares: f64) -> Progress {
         let spread = (squares / self.rows as f64).min(f64::MAX).sqrt();
@@ -86,14 +93,20 @@ enum Stage {
     Counting(Fitted),
     KMeans(Lloyd),
     Fuzzy(Fuzzy),
-    Dirichlet(Dirichlet),
+    Dirichlet(Dirichlet<Cluster>),
+    SparseDirichlet(Dirichlet<Ball>),
+    Lda(Lda),
 }
 
 impl Stage {
-    fn starting_from(centers: Vec<f64>, task: &Task) -> Self {
+    fn starting_from(centers: Matrix, task: &Task) -> Self {
         match task.settings.method {
             Method::KMeans => Self::KMeans(Lloyd::new(centers)),
             Method::Fuzzy { fuzziness } => Self::Fuzzy(Fuzzy::new(centers, fuzziness)),
+            Method::Lda { alpha, eta } => Self::Lda(Lda::new(centers, alpha, eta)),
+            Method::Dirichlet { alpha, covariance } if task.is_sparse => {
+                Self::SparseDirichlet(Dirichlet::new(centers, alpha, covariance))
+            }
             Method::Dirichlet { alpha, covariance } => {
                 Self::Dirichlet(Dirichlet::new(centers, alpha, covariance))
             }
@@ -115,15 +128,15 @@ impl Fit {
     /// The whole fit of a group that is one chunk, unless `go_on` fails before some pass.
     pub fn of_chunk<E>(
         task: &Task,
-        points: Points,
+        rows: Vectors,
         keys: &[u64],
         go_on: impl Fn() -> Result<(), E>,
     ) -> Result<Option<Fitted>, E> {
         let (mut fit, mut hints) = (Self::new(task), Vec::new());
         while let Some(pass) = fit.pass(task) {
             go_on()?;
-            let chunk = Chunk { points, keys, hints: &mut hints };
-            fit.absorb(task, pass.ready(points.len(), task.instructions)(chunk));
+            let chunk = Chunk { rows, keys, hints: &mut hints };
+            fit.absorb(task, pass.ready(rows.len(), task.instructions)(chunk));
         }
         Ok(fit.into_best())
     }
@@ -131,15 +144,13 @@ impl Fit {
     fn start(&mut self, task: &Task) {
         self.iterations = 0;
         self.stage = match task.init.clone() {
-            Some(mut centers) => {
-                for center in centers.chunks_exact_mut(task.dims) {
-                    embed(task.scaling.as_ref(), task.settings.metric, center);
-                }
-                Stage::starting_from(centers, task)
-            }
+            Some(centers) => Stage::starting_from(
+                embedded(task.scaling.as_ref(), task.settings.metric, centers),
+                task,
+            ),
             None => {
                 let seed = hash(task.settings.seed, self.restart.into());
-                Stage::Seeding(Seeding::new(self.width, seed))
+                Stage::Seeding(Seeding::new(task, self.width, seed))
             }
         };
     }
@@ -153,8 +164,10 @@ impl Fit {
             Stage::KMeans(state) => state.work(task),
             Stage::Fuzzy(state) => state.work(task),
             Stage::Dirichlet(state) => state.work(task),
+            Stage::SparseDirichlet(state) => state.work(task),
+            Stage::Lda(state) => state.work(task),
         };
-        Some(Pass { dims: task.dims, metric: task.settings.metric, work })
+        Some(Pass { settings: task.settings, work })
     }
 
     /// Takes the sums of the last [`pass`](Self::pass) over all the rows.
@@ -174,6 +187,8 @@ impl Fit {
             Stage::KMeans(state) => state,
             Stage::Fuzzy(state) => state,
             Stage::Dirichlet(state) => state,
+            Stage::SparseDirichlet(state) => state,
+            Stage::Lda(state) => state,
         };
         let progress = state.absorb(task, sums);
         self.iterations += u32::from(progress != Progress::Unfinished);
@@ -191,7 +206,7 @@ impl Fit {
             return;
         };
         if task.init.is_none()
-            && let Some(width) = dirichlet::wider_start(&fitted, self.width, task.rows)
+            && let Some(width) = dirichlet::wider_start(&fitted, self.width, task)
         {
             self.width = width;
             return self.start(task);

@@ -1,6 +1,8 @@
 //! Fuzzy k-means (Bezdek, 1981). With fuzziness m, a row's membership u of a cluster goes with its
 //! squared distance to the power -1/(m - 1), and a centre is the mean of all rows, weighted by uᵐ.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::fit::{Iteration, Progress};
@@ -8,21 +10,40 @@ use super::lloyd::move_centers;
 use super::math::{exp, ln};
 use super::nearest::least;
 use super::pass::Work;
-use super::tile::{Group, Tile, add_products, total, value};
+use super::sparse::ByAxis;
+use super::tile::{Group, Tile, add_products, add_row, total, value};
 use super::{Labelled, Model, Sums, Task};
-use crate::simd::{F64s, Simd, Vector, dispatch};
-use crate::{InstructionSet, Metric, Points};
+use crate::simd::{F64s, GROUP, Simd, Vector, dispatch};
+use crate::{InstructionSet, Matrix, Metric, Vectors};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Centers {
+    Dense(Matrix),
+    /// Shared, since they are large.
+    Sparse(Arc<ByAxis>),
+}
+
+impl Centers {
+    pub fn of(centers: Vectors) -> Self {
+        match centers {
+            Vectors::Dense(points) => {
+                Self::Dense(Matrix::Dense { values: points.values().to_vec(), dims: points.dims() })
+            }
+            Vectors::Sparse(rows) => Self::Sparse(Arc::new(ByAxis::of(rows))),
+        }
+    }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Fuzzy {
-    centers: Vec<f64>,
+    centers: Centers,
     fuzziness: f64,
     objective: f64,
 }
 
 impl Fuzzy {
-    pub fn new(centers: Vec<f64>, fuzziness: f64) -> Self {
-        Self { centers, fuzziness, objective: 0.0 }
+    pub fn new(centers: Matrix, fuzziness: f64) -> Self {
+        Self { centers: Centers::of(centers.view()), fuzziness, objective: 0.0 }
     }
 }
 
@@ -32,26 +53,40 @@ impl Iteration for Fuzzy {
     }
 
     fn absorb(&mut self, task: &Task, sums: Sums) -> Progress {
-        let totals = sums.into_totals();
-        let (totals, rest) = totals.split_at(self.centers.len());
-        let (weights, costs) = rest.split_at(rest.len() - 2);
-        self.objective = costs[0];
-        task.judge_move(
-            move_centers(&mut self.centers, totals, weights, task.settings.metric),
-            costs[1],
-        )
+        let metric = task.settings.metric;
+        let (moved, rest) = match &mut self.centers {
+            Centers::Dense(centers) => {
+                let (totals, rest) = sums.into_weighted();
+                (move_centers(centers, totals, &rest[..rest.len() - 2], metric), rest)
+            }
+            Centers::Sparse(centers) => {
+                let (mut totals, rest) = sums.into_shared();
+                let moved = totals.replace(centers, &rest[..rest.len() - 2], metric);
+                *centers = Arc::new(totals);
+                (moved, rest)
+            }
+        };
+        self.objective = rest[rest.len() - 2];
+        task.judge_move(moved, rest[rest.len() - 1])
     }
 
     fn model(&self, task: &Task) -> (Model, f64) {
-        (Model::new(task, self.centers.clone()), self.objective)
+        let centers = match &self.centers {
+            Centers::Dense(centers) => centers.clone(),
+            Centers::Sparse(centers) => Matrix::Sparse(centers.to_matrix()),
+        };
+        (Model::new(task, centers), self.objective)
     }
 }
 
 #[derive(Debug)]
 pub(super) struct Memberships {
-    centers: Vec<f64>,
+    centers: Centers,
+    /// If they are sparse.
+    squared_lengths: Vec<f64>,
     k: usize,
     fuzziness: f64,
+    instructions: InstructionSet,
 }
 
 /// A tile, and one column for each cluster.
@@ -61,53 +96,84 @@ struct Scratch {
     squares: Vec<Group>,
     /// Memberships, before they are scaled to sum to 1. The nearest cluster's is 1.
     shares: Vec<Group>,
+    of_sparse_row: Vec<f64>,
 }
 
 impl Memberships {
-    pub fn new(centers: Points, fuzziness: f64) -> Self {
-        Self { centers: centers.values().to_vec(), k: centers.len(), fuzziness }
+    pub fn new(centers: Centers, fuzziness: f64, instructions: InstructionSet) -> Self {
+        let (k, squared_lengths) = match &centers {
+            Centers::Dense(centers) => (centers.len(), Vec::new()),
+            Centers::Sparse(centers) => (centers.clusters(), centers.squared_lengths()),
+        };
+        Self { centers, squared_lengths, k, fuzziness, instructions }
     }
 
-    /// Each cluster's sum of uᵐ x, then each one's sum of uᵐ, then the objective, and then the sum
-    /// of squares to the nearest centres.
-    pub fn sum(&self, points: Points, instructions: InstructionSet) -> Vec<f64> {
-        let (mut sums, mut scratch) =
-            (vec![0.0; self.centers.len() + self.k + 2], Scratch::default());
-        let (totals, rest) = sums.split_at_mut(self.centers.len());
-        let (weights, costs) = rest.split_at_mut(self.k);
-        dispatch!(instructions, simd => for points in Tile::cut(points, self.k) {
-            self.measure(simd, points, &mut scratch);
-            for group in 0..scratch.tile.groups {
-                let [objective, nearest] = self.weigh(simd, &mut scratch, group);
-                costs[0] += objective.total();
-                costs[1] += nearest.total();
+    /// Each cluster's sum of uᵐ x; then each one's sum of uᵐ, the objective, and the sum of squares
+    /// to the nearest centres.
+    pub fn sum(&self, rows: Vectors) -> Sums {
+        let (mut rest, mut scratch) = (vec![0.0; self.k + 2], Scratch::default());
+        match rows {
+            Vectors::Dense(points) => {
+                let (mut values, dims) = (vec![0.0; self.k * points.dims()], points.dims());
+                dispatch!(self.instructions, simd => for tile in self.tiles(rows) {
+                    self.weigh_tile(simd, tile, &mut scratch, &mut rest);
+                    let columns = scratch.shares.chunks_exact(scratch.tile.groups);
+                    for (column, totals) in columns.zip(values.chunks_exact_mut(dims)) {
+                        add_products(simd, column, &scratch.tile.axes, totals);
+                    }
+                });
+                Sums::Weighted(Matrix::Dense { values, dims }, rest)
             }
-            let clusters = scratch.shares.chunks_exact(scratch.tile.groups).zip(&mut *weights);
-            for ((column, weight), totals) in clusters.zip(totals.chunks_exact_mut(points.dims())) {
-                *weight += total(simd, column);
-                add_products(simd, column, &scratch.tile.axes, totals);
+            Vectors::Sparse(all) => {
+                let (mut totals, mut weights) = (ByAxis::for_rows(all, self.k), Vec::new());
+                dispatch!(self.instructions, simd => for tile in self.tiles(rows) {
+                    self.weigh_tile(simd, tile, &mut scratch, &mut rest);
+                    for (at, row) in tile.sparse().rows().enumerate() {
+                        weights.clear();
+                        weights.extend(scratch.shares.chunks_exact(scratch.tile.groups).map(|column| value(column, at)));
+                        totals.update(row, #[inline(always)] |entry, totals| add_row(simd, totals, &weights, row.values[entry]));
+                    }
+                });
+                Sums::Shared(totals, rest)
             }
-        });
-        sums
+        }
+    }
+
+    fn tiles<'a>(&self, rows: Vectors<'a>) -> impl Iterator<Item = Vectors<'a>> {
+        Tile::cut(rows.len(), rows.dims() + self.k).map(move |tile| rows.slice(tile))
+    }
+
+    /// Leaves the rows' uᵐ in the scratch's shares, and adds to the totals of [`sum`](Self::sum).
+    #[inline(always)]
+    fn weigh_tile<S: Simd>(
+        &self,
+        simd: S,
+        rows: Vectors,
+        scratch: &mut Scratch,
+        totals: &mut [f64],
+    ) {
+        self.measure(simd, rows, scratch);
+        for group in 0..scratch.tile.groups {
+            let [objective, nearest] = self.weigh(simd, scratch, group);
+            totals[self.k] += objective.total();
+            totals[self.k + 1] += nearest.total();
+        }
+        for (column, weight) in scratch.shares.chunks_exact(scratch.tile.groups).zip(totals) {
+            *weight += total(simd, column);
+        }
     }
 
     /// Adds each row's nearest cluster, and all its memberships.
-    pub fn label(
-        &self,
-        points: Points,
-        metric: Metric,
-        instructions: InstructionSet,
-        labelled: &mut Labelled,
-    ) {
+    pub fn label(&self, rows: Vectors, metric: Metric, labelled: &mut Labelled) {
         let mut scratch = Scratch::default();
-        dispatch!(instructions, simd => for points in Tile::cut(points, self.k) {
-            self.measure(simd, points, &mut scratch);
+        dispatch!(self.instructions, simd => for tile in self.tiles(rows) {
+            self.measure(simd, tile, &mut scratch);
             let groups = scratch.tile.groups;
             let mut sums = vec![Group::default(); groups];
             for (group, sum) in sums.iter_mut().enumerate() {
                 sum.0 = *self.share(simd, &mut scratch, group).1.lanes();
             }
-            for row in 0..points.len() {
+            for row in 0..tile.len() {
                 let of_row = |column| value(column, row);
                 labelled.clusters.push(least(metric, scratch.squares.chunks_exact(groups).map(of_row)));
                 let shares = scratch.shares.chunks_exact(groups).map(of_row);
@@ -117,14 +183,28 @@ impl Memberships {
     }
 
     #[inline(always)]
-    fn measure<S: Simd>(&self, simd: S, points: Points, scratch: &mut Scratch) {
-        let Scratch { tile, squares, shares } = scratch;
-        tile.fill(points);
+    fn measure<S: Simd>(&self, simd: S, rows: Vectors, scratch: &mut Scratch) {
+        let Scratch { tile, squares, shares, of_sparse_row } = scratch;
+        tile.clear(rows.len());
         squares.resize(self.k * tile.groups, Group::default());
         shares.resize(self.k * tile.groups, Group::default());
-        let centers = self.centers.chunks_exact(points.dims());
-        for (center, squares) in centers.zip(squares.chunks_exact_mut(tile.groups)) {
-            tile.squares(simd, center, squares);
+        match &self.centers {
+            Centers::Dense(centers) => {
+                tile.fill(rows.dense());
+                let centers = centers.view().dense().rows();
+                for (center, squares) in centers.zip(squares.chunks_exact_mut(tile.groups)) {
+                    tile.squares(simd, center, squares);
+                }
+            }
+            Centers::Sparse(centers) => {
+                for (at, row) in rows.sparse().rows().enumerate() {
+                    centers.squares(simd, row, &self.squared_lengths, of_sparse_row);
+                    let columns = squares.chunks_exact_mut(tile.groups);
+                    for (column, &square) in columns.zip(&*of_sparse_row) {
+                        column[at / GROUP].0[at % GROUP] = square;
+                    }
+                }
+            }
         }
     }
 

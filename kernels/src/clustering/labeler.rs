@@ -1,10 +1,12 @@
 //! Labels rows from a model alone, so that a fit and its stored model agree in every bit.
 
-use super::dirichlet::Gaussians;
-use super::fuzzy::Memberships;
-use super::nearest::Nearest;
+use super::dirichlet::{Balls, Gaussians};
+use super::fuzzy::{Centers, Memberships};
+use super::lda::Inference;
+use super::model::embedded;
+use super::nearest::Finder;
 use super::{Chunk, Method, Model};
-use crate::{InstructionSet, Metric, Points};
+use crate::{InstructionSet, Metric, Vectors};
 
 #[derive(Debug)]
 pub struct Labeler {
@@ -16,15 +18,17 @@ pub struct Labeler {
 
 #[derive(Debug)]
 enum Rule {
-    Nearest(Box<Nearest>),
+    Nearest(Finder),
     Fuzzy(Memberships),
     Likeliest(Gaussians),
+    LikeliestBall(Balls),
+    Topics(Inference),
 }
 
 #[derive(Debug, Default)]
 pub struct Labelled {
     pub clusters: Vec<u32>,
-    /// Each row's distance, probability, or memberships.
+    /// Each row's distance, probability, memberships, or topic weights.
     pub measures: Vec<f64>,
 }
 
@@ -35,50 +39,57 @@ impl Labeler {
     }
 
     pub fn with_instructions(model: &Model, rows: usize, instructions: InstructionSet) -> Self {
-        let (mut centers, metric) = (model.centers.clone(), model.metric);
-        for center in centers.chunks_exact_mut(model.dims) {
-            model.embed(center);
-        }
-        let centers = Points::new(&centers, model.dims);
-        let rule = match model.method {
-            Method::KMeans => {
-                Rule::Nearest(Box::new(Nearest::new(centers, metric, rows, instructions)))
+        let Model { metric, ref weights, ref covariances, .. } = *model;
+        let centers = embedded(model.scaling.as_ref(), metric, model.centers.clone());
+        let rule = match (model.method, centers.view()) {
+            (Method::KMeans, centers) => {
+                Rule::Nearest(Finder::new(centers, metric, rows, instructions))
             }
-            Method::Fuzzy { fuzziness } => Rule::Fuzzy(Memberships::new(centers, fuzziness)),
-            Method::Dirichlet { covariance, .. } => Rule::Likeliest(Gaussians::of_model(
-                centers,
-                covariance,
-                &model.weights,
-                &model.covariances,
-            )),
+            (Method::Fuzzy { fuzziness }, centers) => {
+                Rule::Fuzzy(Memberships::new(Centers::of(centers), fuzziness, instructions))
+            }
+            (Method::Dirichlet { covariance, .. }, Vectors::Dense(centers)) => {
+                Rule::Likeliest(Gaussians::of_model(centers, covariance, weights, covariances))
+            }
+            (Method::Dirichlet { .. }, Vectors::Sparse(centers)) => {
+                Rule::LikeliestBall(Balls::of_model(centers, weights, covariances, instructions))
+            }
+            (Method::Lda { alpha, .. }, _) => {
+                Rule::Topics(Inference::new(model.centers.view().dense(), alpha))
+            }
         };
         Self { rule, clusters: centers.len(), metric, instructions }
     }
 
     pub fn measures_per_row(&self) -> usize {
-        if matches!(self.rule, Rule::Fuzzy(_)) { self.clusters } else { 1 }
+        if matches!(self.rule, Rule::Fuzzy(_) | Rule::Topics(_)) { self.clusters } else { 1 }
     }
 
     /// Adds embedded rows to `labelled`. `hints` are theirs from a [`Chunk`], or none.
-    pub fn label(&self, points: Points, hints: &[u32], labelled: &mut Labelled) {
+    pub fn label(&self, rows: Vectors, hints: &[u32], labelled: &mut Labelled) {
         match &self.rule {
-            Rule::Nearest(nearest) => {
-                let (mut labels, centers) = (hints.to_vec(), nearest.centers());
-                nearest.assign(points, &mut labels);
-                labelled.measures.extend((points.rows().zip(&labels)).map(|(point, &label)| {
-                    self.metric.distance(point, centers.row(label as usize))
-                }));
+            Rule::Nearest(finder) => {
+                let mut labels = hints.to_vec();
+                let nearest = finder.assign(rows, &mut labels).into_iter().zip(&labels).enumerate();
+                labelled.measures.extend(
+                    nearest
+                        .map(|(row, (square, &label))| finder.distance(rows, row, label, square)),
+                );
                 labelled.clusters.extend(labels);
             }
-            Rule::Fuzzy(fuzzy) => fuzzy.label(points, self.metric, self.instructions, labelled),
-            Rule::Likeliest(gaussians) => gaussians.label(points, self.instructions, labelled),
+            Rule::Fuzzy(fuzzy) => fuzzy.label(rows, self.metric, labelled),
+            Rule::Likeliest(gaussians) => {
+                gaussians.label(rows.dense(), self.instructions, labelled)
+            }
+            Rule::LikeliestBall(balls) => balls.label(rows.sparse(), labelled),
+            Rule::Topics(inference) => inference.label(rows.sparse(), self.instructions, labelled),
         }
     }
 
     /// Each cluster's size, and then each one's [score](super::Fitted::scores).
     pub(super) fn count(&self, chunk: Chunk) -> Vec<f64> {
         const MEASURES_AT_ONCE: usize = 1 << 15;
-        let (points, width) = (chunk.points, self.measures_per_row());
+        let (rows, width) = (chunk.rows, self.measures_per_row());
         let mut counts = vec![0.0; 2 * self.clusters];
         let mut add = |cluster: u32, score: f64| {
             counts[cluster as usize] += 1.0;
@@ -86,7 +97,7 @@ impl Labeler {
         };
         if let Rule::Nearest(nearest) = &self.rule {
             let share = if self.metric == Metric::Cosine { 0.5 } else { 1.0 };
-            let squares = nearest.assign(points, chunk.hints);
+            let squares = nearest.assign(rows, chunk.hints);
             chunk
                 .hints
                 .iter()
@@ -95,9 +106,9 @@ impl Labeler {
             return counts;
         }
         let step = (MEASURES_AT_ONCE / width).max(32);
-        for first in (0..points.len()).step_by(step) {
+        for first in (0..rows.len()).step_by(step) {
             let mut labelled = Labelled::default();
-            self.label(points.slice(first..points.len().min(first + step)), &[], &mut labelled);
+            self.label(rows.slice(first..rows.len().min(first + step)), &[], &mut labelled);
             for (&cluster, measures) in
                 labelled.clusters.iter().zip(labelled.measures.chunks(width))
             {

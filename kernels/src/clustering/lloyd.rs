@@ -4,18 +4,17 @@
 use serde::{Deserialize, Serialize};
 
 use super::fit::{Iteration, Progress};
-use super::nearest::Nearest;
 use super::pass::Work;
 use super::seeding::{Candidates, Draw, distinct};
+use super::sparse::weighted_totals;
 use super::tile::add_row;
-use super::{Chunk, Model, Sums, Task};
-use crate::points::squared_distance;
+use super::{Model, Sums, Task};
 use crate::simd::dispatch;
-use crate::{InstructionSet, Metric, normalize};
+use crate::{InstructionSet, Matrix, Metric, Vectors, normalize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Lloyd {
-    pub centers: Vec<f64>,
+    pub centers: Matrix,
     /// These two are from the last assignment.
     pub sizes: Vec<f64>,
     pub cost: f64,
@@ -23,50 +22,48 @@ pub(super) struct Lloyd {
 }
 
 impl Lloyd {
-    pub fn new(centers: Vec<f64>) -> Self {
+    pub fn new(centers: Matrix) -> Self {
         Self { centers, sizes: Vec::new(), cost: 0.0, is_refilling: false }
     }
 
-    /// Takes the sums of [`assign`]. Returns the longest move, squared.
+    /// Takes the sums of [`add_up`]. Returns the longest move, squared.
     pub fn update(&mut self, task: &Task, sums: Sums) -> f64 {
-        let totals = sums.into_totals();
-        let (totals, rest) = totals.split_at(self.centers.len());
+        let (totals, rest) = sums.into_weighted();
         let (sizes, cost) = rest.split_at(rest.len() - 1);
         (self.sizes, self.cost) = (sizes.to_vec(), cost[0]);
         move_centers(&mut self.centers, totals, sizes, task.settings.metric)
     }
 
-    fn occupied_centers(&self, dims: usize) -> Vec<f64> {
-        let centers = self.centers.chunks_exact(dims).zip(&self.sizes);
-        centers.filter(|(_, size)| **size > 0.0).flat_map(|(center, _)| center).copied().collect()
+    pub fn occupied_centers(&self) -> Matrix {
+        let occupied = (0..).zip(&self.sizes).filter(|(_, size)| **size > 0.0);
+        self.centers.view().take(&occupied.map(|(at, _)| at).collect::<Vec<_>>())
     }
 
     /// Empty clusters move to the farthest rows, or go if every row is on a centre.
-    fn refill(&mut self, dims: usize, farthest: Vec<Vec<f64>>) {
+    fn refill(&mut self, farthest: Vectors) {
         if farthest.is_empty() {
-            self.centers = self.occupied_centers(dims);
+            self.centers = self.occupied_centers();
             self.sizes.retain(|&size| size > 0.0);
         }
-        let centers = self.centers.chunks_exact_mut(dims).zip(&self.sizes);
-        for ((center, _), row) in centers.filter(|(_, size)| **size == 0.0).zip(farthest) {
-            center.copy_from_slice(&row);
-        }
+        let mut rows = 0..farthest.len();
+        self.centers =
+            self.centers.spliced(farthest, |at| (self.sizes[at] == 0.0).then(|| rows.next())?);
     }
 }
 
 impl Iteration for Lloyd {
-    fn work(&self, task: &Task) -> Work {
+    fn work(&self, _: &Task) -> Work {
         if !self.is_refilling {
             return Work::Assign(self.centers.clone());
         }
         let count = self.sizes.iter().filter(|&&size| size == 0.0).count();
-        let occupied = Candidates { values: self.occupied_centers(task.dims), known: 0 };
+        let occupied = Candidates { rows: self.occupied_centers(), known: 0 };
         Work::Draw(occupied, Draw::Farthest { count })
     }
 
     fn absorb(&mut self, task: &Task, sums: Sums) -> Progress {
         if std::mem::take(&mut self.is_refilling) {
-            self.refill(task.dims, distinct(sums.into_picks()));
+            self.refill(distinct(task, &sums.into_picks()).view());
             return Progress::Moving;
         }
         let moved = self.update(task, sums);
@@ -79,39 +76,61 @@ impl Iteration for Lloyd {
     }
 }
 
-/// Each cluster's sum of rows, then each one's size, and then the sum of squares.
-pub(super) fn assign(nearest: &Nearest, chunk: Chunk, instructions: InstructionSet) -> Vec<f64> {
-    let (centers, squares) = (nearest.centers(), nearest.assign(chunk.points, chunk.hints));
-    let mut sums = vec![0.0; centers.values().len() + centers.len()];
-    let (totals, sizes) = sums.split_at_mut(centers.values().len());
+/// Each of k clusters' sum of rows; then each one's size, and the sum of squares. Without
+/// `weights`, each row counts once.
+pub(super) fn add_up(
+    rows: Vectors,
+    labels: &[u32],
+    squares: &[f64],
+    weights: Option<&[f64]>,
+    k: usize,
+    instructions: InstructionSet,
+) -> Sums {
+    let (weight, mut rest) =
+        (|row: usize| weights.map_or(1.0, |weights| weights[row]), vec![0.0; k]);
     let mut cost = 0.0;
-    dispatch!(instructions, simd => {
-        for ((point, &label), square) in chunk.points.rows().zip(chunk.hints.iter()).zip(&squares) {
-            add_row(simd, &mut totals[label as usize * point.len()..][..point.len()], point);
-            sizes[label as usize] += 1.0;
-            cost += square;
+    for (row, (&label, square)) in labels.iter().zip(squares).enumerate() {
+        rest[label as usize] += weight(row);
+        cost += square * weight(row);
+    }
+    rest.push(cost);
+    let totals = match rows {
+        Vectors::Dense(points) => {
+            let (mut values, dims) = (vec![0.0; k * points.dims()], points.dims());
+            dispatch!(instructions, simd => for (row, (point, &label)) in points.rows().zip(labels).enumerate() {
+                add_row(simd, &mut values[label as usize * dims..][..dims], point, weight(row));
+            });
+            Matrix::Dense { values, dims }
         }
-    });
-    sums.push(cost);
-    sums
+        Vectors::Sparse(rows) => {
+            let mut members = vec![Vec::new(); k];
+            (0..).zip(labels).for_each(|(row, &label)| {
+                members[label as usize].push((row, weight(row as usize)))
+            });
+            Matrix::Sparse(weighted_totals(rows, &members))
+        }
+    };
+    Sums::Weighted(totals, rest)
 }
 
 /// Moves each centre to its weighted mean, if it has one. Returns the longest move, squared.
 pub(super) fn move_centers(
-    centers: &mut [f64],
-    totals: &[f64],
+    centers: &mut Matrix,
+    mut totals: Matrix,
     weights: &[f64],
     metric: Metric,
 ) -> f64 {
-    let dims = centers.len() / weights.len();
-    let (mut mean, mut longest) = (vec![0.0; dims], 0.0);
-    let clusters = centers.chunks_exact_mut(dims).zip(totals.chunks_exact(dims)).zip(weights);
-    for ((center, totals), weight) in clusters.filter(|(_, weight)| **weight > 0.0) {
-        mean.iter_mut().zip(totals).for_each(|(mean, total)| *mean = total / weight);
-        if metric != Metric::Cosine || normalize(&mut mean) {
-            longest = squared_distance(center, &mean).max(longest);
-            center.copy_from_slice(&mean);
-        }
+    let has_mean = |(at, &weight): (usize, &f64)| {
+        let mean = totals.values_mut(at);
+        mean.iter_mut().for_each(|total| *total /= weight);
+        weight > 0.0 && (metric != Metric::Cosine || normalize(mean))
+    };
+    let has_mean: Vec<_> = weights.iter().enumerate().map(has_mean).collect();
+    if has_mean.contains(&false) {
+        totals = totals.spliced(centers.view(), |at| (!has_mean[at]).then_some(at));
     }
+    let moves = (0..weights.len()).map(|at| centers.view().squared_distance(totals.view(), at));
+    let longest = moves.fold(0.0, f64::max);
+    *centers = totals;
     longest
 }

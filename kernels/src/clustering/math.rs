@@ -62,6 +62,18 @@ pub(super) fn digamma(mut x: f64) -> f64 {
     libm::log(x) - 0.5 / x - series - skipped
 }
 
+/// [`digamma`] to within 1e-7, for `x` from 1e-50 to 1e50.
+#[inline(always)]
+pub(super) fn digammas<S: Simd>(simd: S, x: F64s<S>) -> F64s<S> {
+    // ψ(x) = ψ(x + 4) - 1/x - 1/(x + 1) - 1/(x + 2) - 1/(x + 3), over one denominator.
+    let outer = x * (x + 3.0);
+    let skipped = (x * 2.0 + 3.0) * (outer * 2.0 + 2.0) / (outer * (outer + 2.0));
+    let inverse = simd.splat(1.0) / (x + 4.0);
+    let square = inverse * inverse;
+    let series = ((square * (1.0 / 252.0) - 1.0 / 120.0) * square + 1.0 / 12.0) * square;
+    ln(simd, x + 4.0) - inverse * 0.5 - series - skipped
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -77,6 +89,9 @@ mod tests {
             let [ours, log] = dispatch!(set, simd => {
                 [exp(simd, simd.splat(x)).lanes()[0], ln(simd, simd.splat(power)).lanes()[0]]
             });
+            let positive = f64::from(step + 1) * 0.01;
+            let psi = dispatch!(set, simd => digammas(simd, simd.splat(positive)).lanes()[0]);
+            assert!((psi - digamma(positive)).abs() < 1e-7, "digamma({positive}) = {psi}");
             assert!((ours / power - 1.0).abs() < 1e-15, "exp({x}) = {ours}");
             assert!((log - libm::log(power)).abs() <= 1e-15 * x.abs(), "ln({power}) = {log}");
         }

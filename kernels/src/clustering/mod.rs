@@ -8,12 +8,14 @@ mod dirichlet;
 mod fit;
 mod fuzzy;
 mod labeler;
+mod lda;
 mod lloyd;
 mod math;
 mod model;
 mod nearest;
 mod pass;
 mod seeding;
+mod sparse;
 mod sums;
 mod tile;
 

@@ -3,23 +3,32 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Covariance, Task};
-use crate::{Metric, ZScores, normalize};
+use crate::{Matrix, Metric, ZScores, normalize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Method {
     KMeans,
-    Fuzzy { fuzziness: f64 },
-    Dirichlet { alpha: f64, covariance: Covariance },
+    Fuzzy {
+        fuzziness: f64,
+    },
+    Dirichlet {
+        alpha: f64,
+        covariance: Covariance,
+    },
+    /// Its rows are sparse counts of terms.
+    Lda {
+        alpha: f64,
+        eta: f64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Model {
     pub method: Method,
     pub metric: Metric,
-    pub dims: usize,
     pub scaling: Option<ZScores>,
-    /// In the features' own units, even with a scaling.
-    pub centers: Vec<f64>,
+    /// In the features' own units, even with a scaling. Topics are dense, and each sums to 1.
+    pub centers: Matrix,
     /// Only a mixture has these two.
     pub weights: Vec<f64>,
     pub covariances: Vec<f64>,
@@ -27,14 +36,13 @@ pub struct Model {
 
 impl Model {
     /// `centers` are embedded.
-    pub(super) fn new(task: &Task, mut centers: Vec<f64>) -> Self {
+    pub(super) fn new(task: &Task, mut centers: Matrix) -> Self {
         if let Some(scaling) = &task.scaling {
-            centers.chunks_exact_mut(task.dims).for_each(|center| scaling.undo(center));
+            (0..centers.len()).for_each(|at| scaling.undo(centers.values_mut(at)));
         }
         Self {
             method: task.settings.method,
             metric: task.settings.metric,
-            dims: task.dims,
             scaling: task.scaling.clone(),
             centers,
             weights: Vec::new(),
@@ -43,7 +51,7 @@ impl Model {
     }
 
     pub fn clusters(&self) -> usize {
-        self.centers.len() / self.dims
+        self.centers.len()
     }
 
     /// Does to finite features what was done to the fitted rows. False for a row without the
@@ -53,7 +61,15 @@ impl Model {
     }
 }
 
-pub(super) fn embed(scaling: Option<&ZScores>, metric: Metric, row: &mut [f64]) -> bool {
+/// Embeds each of `centers`.
+pub(super) fn embedded(scaling: Option<&ZScores>, metric: Metric, mut centers: Matrix) -> Matrix {
+    for at in 0..centers.len() {
+        embed(scaling, metric, centers.values_mut(at));
+    }
+    centers
+}
+
+fn embed(scaling: Option<&ZScores>, metric: Metric, row: &mut [f64]) -> bool {
     scaling.inspect(|scaling| scaling.apply(row));
     metric != Metric::Cosine || normalize(row)
 }
@@ -79,7 +95,7 @@ impl Fitted {
         self.sizes = counts;
         match self.model.method {
             Method::KMeans => self.cost = self.scores.iter().sum(),
-            Method::Fuzzy { .. } => {}
+            Method::Fuzzy { .. } | Method::Lda { .. } => {}
             Method::Dirichlet { .. } => self.drop_empty_clusters(),
         }
     }
@@ -88,7 +104,9 @@ impl Fitted {
     fn drop_empty_clusters(&mut self) {
         let (sizes, model) = (self.sizes.clone(), &mut self.model);
         let Model { centers, weights, covariances, .. } = model;
-        for values in [centers, weights, covariances, &mut self.sizes, &mut self.scores] {
+        let occupied = (0..).zip(&sizes).filter(|(_, size)| **size > 0.0).map(|(at, _)| at);
+        *centers = centers.view().take(&occupied.collect::<Vec<_>>());
+        for values in [weights, covariances, &mut self.sizes, &mut self.scores] {
             let clusters = values.chunks_exact(values.len() / sizes.len()).zip(&sizes);
             *values =
                 clusters.filter(|(_, size)| **size > 0.0).flat_map(|it| it.0).copied().collect();

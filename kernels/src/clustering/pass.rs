@@ -2,18 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::dirichlet::Expectation;
-use super::fuzzy::Memberships;
+use super::dirichlet::{BallExpectation, Expectation};
+use super::fuzzy::{Centers, Memberships};
+use super::lda::{self, Inference};
 use super::lloyd;
-use super::nearest::Nearest;
+use super::nearest::Finder;
 use super::seeding::{Candidates, Draw};
-use super::{Labeler, Model, Sums};
-use crate::{InstructionSet, Metric, Points};
+use super::{Labeler, Method, Model, Settings, Sums};
+use crate::{InstructionSet, Matrix, Vectors};
 
 /// Rows that are always summed together, in the order of their keys.
 pub struct Chunk<'a> {
     /// Embedded.
-    pub points: Points<'a>,
+    pub rows: Vectors<'a>,
     /// A hash of each row, from which its random draws come.
     pub keys: &'a [u64],
     /// What the fit's previous pass left here, or nothing. They change only the speed.
@@ -22,8 +23,7 @@ pub struct Chunk<'a> {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Pass {
-    pub(super) dims: usize,
-    pub(super) metric: Metric,
+    pub(super) settings: Settings,
     pub(super) work: Work,
 }
 
@@ -31,9 +31,11 @@ pub struct Pass {
 pub(super) enum Work {
     Draw(Candidates, Draw),
     Weigh(Candidates),
-    Assign(Vec<f64>),
-    Share { centers: Vec<f64>, fuzziness: f64 },
+    Assign(Matrix),
+    Share { centers: Centers, fuzziness: f64 },
     Expect(Expectation),
+    ExpectBalls(BallExpectation),
+    Infer(Inference),
     Count(Model),
 }
 
@@ -44,26 +46,52 @@ impl Pass {
         rows: usize,
         instructions: InstructionSet,
     ) -> Box<dyn Fn(Chunk) -> Sums + '_> {
-        let (dims, metric) = (self.dims, self.metric);
+        let sum = self.ready_work(rows, instructions);
+        let is_start = matches!(self.work, Work::Draw(..) | Work::Weigh(_) | Work::Assign(_));
+        if is_start && matches!(self.settings.method, Method::Lda { .. }) {
+            return Box::new(move |chunk| {
+                sum(Chunk { rows: lda::directions(chunk.rows).view(), ..chunk })
+            });
+        }
+        sum
+    }
+
+    fn ready_work(
+        &self,
+        rows: usize,
+        instructions: InstructionSet,
+    ) -> Box<dyn Fn(Chunk) -> Sums + '_> {
+        let metric = self.settings.metric;
         match &self.work {
             Work::Draw(candidates, draw) => {
-                let search = candidates.search(dims, metric, rows, instructions);
+                let search = candidates.search(metric, rows, instructions);
                 Box::new(move |mut chunk| draw.pick(&search.squares(&mut chunk), &chunk))
             }
             Work::Weigh(candidates) => {
-                let search = candidates.search(dims, metric, rows, instructions);
+                let search = candidates.search(metric, rows, instructions);
                 Box::new(move |chunk| Sums::Totals(search.weigh(chunk)))
             }
             Work::Assign(centers) => {
-                let nearest = Nearest::new(Points::new(centers, dims), metric, rows, instructions);
-                Box::new(move |chunk| Sums::Totals(lloyd::assign(&nearest, chunk, instructions)))
+                let (finder, k) =
+                    (Finder::new(centers.view(), metric, rows, instructions), centers.len());
+                Box::new(move |chunk| {
+                    let squares = finder.assign(chunk.rows, chunk.hints);
+                    lloyd::add_up(chunk.rows, chunk.hints, &squares, None, k, instructions)
+                })
             }
             Work::Share { centers, fuzziness } => {
-                let memberships = Memberships::new(Points::new(centers, dims), *fuzziness);
-                Box::new(move |chunk| Sums::Totals(memberships.sum(chunk.points, instructions)))
+                let memberships = Memberships::new(centers.clone(), *fuzziness, instructions);
+                Box::new(move |chunk| memberships.sum(chunk.rows))
             }
-            Work::Expect(expectation) => {
-                Box::new(move |chunk| Sums::Totals(expectation.sum(chunk.points, instructions)))
+            Work::Expect(expectation) => Box::new(move |chunk| {
+                Sums::Totals(expectation.sum(chunk.rows.dense(), instructions))
+            }),
+            Work::ExpectBalls(expectation) => {
+                let balls = expectation.balls(instructions);
+                Box::new(move |chunk| expectation.sum(&balls, chunk.rows.sparse()))
+            }
+            Work::Infer(inference) => {
+                Box::new(move |chunk| inference.sum(chunk.rows.sparse(), instructions))
             }
             Work::Count(model) => {
                 let labeler = Labeler::with_instructions(model, rows, instructions);

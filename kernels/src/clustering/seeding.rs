@@ -5,16 +5,16 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::lloyd::move_centers;
-use super::nearest::{Nearest, square};
+use super::lloyd::{add_up, move_centers};
+use super::nearest::Finder;
 use super::pass::Work;
+use super::sparse::{SparseCenters, Squares};
 use super::sums::{Pick, Rank};
 use super::tile::{Group, Tile, value};
 use super::{Chunk, Sums, Task};
-use crate::points::squared_distance;
-use crate::random::{Draws, hash, hash_row};
+use crate::random::{Draws, hash};
 use crate::simd::{GROUP, Simd, Vector, dispatch};
-use crate::{InstructionSet, Metric, Points};
+use crate::{InstructionSet, Matrix, Metric, Vectors};
 
 const ROUNDS: usize = 5;
 /// Rows drawn in a round, for each centre.
@@ -35,9 +35,9 @@ pub(super) struct Seeding {
     candidates: Candidates,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Candidates {
-    pub values: Vec<f64>,
+    pub rows: Matrix,
     /// Hints name the nearest of this many, so only the others need a search.
     pub known: usize,
 }
@@ -55,8 +55,9 @@ pub(super) enum Draw {
 }
 
 impl Seeding {
-    pub fn new(k: usize, seed: u64) -> Self {
-        Self { k, seed, rounds: 0, is_drawing: true, candidates: Candidates::default() }
+    pub fn new(task: &Task, k: usize, seed: u64) -> Self {
+        let candidates = Candidates { rows: task.no_rows(), known: 0 };
+        Self { k, seed, rounds: 0, is_drawing: true, candidates }
     }
 
     fn takes_every_row(&self, task: &Task) -> bool {
@@ -75,59 +76,87 @@ impl Seeding {
     }
 
     /// In the end, returns k centres, or one for each distinct row.
-    pub fn absorb(&mut self, task: &Task, sums: Sums) -> Option<Vec<f64>> {
+    pub fn absorb(&mut self, task: &Task, sums: Sums) -> Option<Matrix> {
         if !self.is_drawing {
             return Some(self.choose(task, &sums.into_totals()));
         }
-        let (picks, candidates) = (sums.into_picks(), self.candidates.values.len() / task.dims);
+        let (picks, candidates) = (sums.into_picks(), self.candidates.rows.len());
         if self.takes_every_row(task) {
-            self.candidates.values = picks.iter().flat_map(|pick| &pick.row).copied().collect();
+            picks.iter().for_each(|pick| self.candidates.rows.extend(pick.row.view()));
             return Some(self.choose(task, &vec![1.0; picks.len()]));
         }
-        let drawn = distinct(picks);
+        let drawn = distinct(task, &picks);
         self.candidates.known = candidates;
-        self.candidates.values.extend(drawn.iter().flatten());
+        self.candidates.rows.extend(drawn.view());
         self.rounds += 1;
         let has_enough = self.rounds > ROUNDS && candidates + drawn.len() >= self.k;
         self.is_drawing = !has_enough && !drawn.is_empty();
         None
     }
 
-    fn choose(&self, task: &Task, weights: &[f64]) -> Vec<f64> {
-        let points = Points::new(&self.candidates.values, task.dims);
-        let tile = Tile::of(points);
-        let mut padded = vec![Group::default(); tile.groups];
+    fn choose(&self, task: &Task, weights: &[f64]) -> Matrix {
+        let rows = self.candidates.rows.view();
+        let (mut measure, groups) = measurer(rows, task.instructions);
+        let mut padded = vec![Group::default(); groups];
         (0..).zip(weights).for_each(|(at, &weight)| padded[at / GROUP].0[at % GROUP] = weight);
         let tries = (0..if self.k > MAX_K_FOR_TRIES { 1 } else { TRIES }).map(|attempt| {
             let mut draws = Draws::new(self.seed, u64::MAX, attempt);
-            let mut centers = dispatch!(task.instructions, simd => {
-                spread_out(simd, points, &tile, &padded, self.k, &mut draws)
-            });
-            (polish(task, points, weights, &mut centers), centers)
+            let mut centers = rows.take(&dispatch!(task.instructions, simd => {
+                spread_out(simd, rows.len(), &mut measure, &padded, self.k, &mut draws)
+            }));
+            (polish(task, rows, weights, &mut centers), centers)
         });
-        tries.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, centers)| centers).unwrap_or_default()
+        tries
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .map_or_else(|| task.no_rows(), |(_, centers)| centers)
     }
 }
 
-pub(super) fn distinct(picks: Vec<Pick>) -> Vec<Vec<f64>> {
-    let mut seen = HashSet::new();
-    picks.into_iter().map(|pick| pick.row).filter(|row| seen.insert(hash_row(row))).collect()
+pub(super) fn distinct(task: &Task, picks: &[Pick]) -> Matrix {
+    let (mut seen, mut rows) = (HashSet::new(), task.no_rows());
+    let picked = picks.iter().map(|pick| pick.row.view());
+    picked.filter(|row| seen.insert(row.hash(0))).for_each(|row| rows.extend(row));
+    rows
+}
+
+/// Writes the squares from one of some rows to them all.
+type Measure<'a> = Box<dyn FnMut(usize, &mut [Group]) + 'a>;
+
+/// Also returns how many groups it writes.
+fn measurer(rows: Vectors<'_>, instructions: InstructionSet) -> (Measure<'_>, usize) {
+    match rows {
+        Vectors::Dense(points) => {
+            let tile = Tile::of(points);
+            let groups = tile.groups;
+            let measure = move |row: usize, squares: &mut [Group]| dispatch!(instructions, simd => tile.squares(simd, points.row(row), squares));
+            (Box::new(measure), groups)
+        }
+        Vectors::Sparse(rows) => {
+            let (all, mut scratch) = (SparseCenters::new(rows, instructions), Squares::default());
+            let measure = move |row: usize, squares: &mut [Group]| {
+                for (at, &square) in all.squares(rows.row(row), &mut scratch).iter().enumerate() {
+                    squares[at / GROUP].0[at % GROUP] = square;
+                }
+            };
+            (Box::new(measure), rows.len().div_ceil(GROUP))
+        }
+    }
 }
 
 /// Greedy k-means++: each centre is the best of a few that are drawn by weight and square.
 #[inline(always)]
 fn spread_out<S: Simd>(
     simd: S,
-    points: Points,
-    tile: &Tile,
+    candidates: usize,
+    measure: &mut Measure,
     weights: &[Group],
     k: usize,
     draws: &mut Draws,
-) -> Vec<f64> {
+) -> Vec<u32> {
     // Each candidate's weight times its square to the nearest centre so far.
     let mut costs = weights.to_vec();
     let (mut tried, mut best) = (costs.clone(), costs.clone());
-    let (mut centers, mut running) = (Vec::new(), vec![0.0; points.len()]);
+    let (mut centers, mut running) = (Vec::new(), vec![0.0; candidates]);
     for found in 0..k {
         let mut total = 0.0;
         for (at, running) in running.iter_mut().enumerate() {
@@ -140,8 +169,8 @@ fn spread_out<S: Simd>(
         let mut winner = None;
         for _ in 0..if found == 0 { 1 } else { 2 + libm::log(k as f64) as usize } {
             let target = draws.uniform() * total;
-            let trial = running.partition_point(|&sum| sum <= target).min(points.len() - 1);
-            tile.squares(simd, points.row(trial), &mut tried);
+            let trial = running.partition_point(|&sum| sum <= target).min(candidates - 1);
+            measure(trial, &mut tried);
             let mut sum = simd.splat(0.0);
             for ((tried, weight), cost) in tried.iter_mut().zip(weights).zip(&costs) {
                 let own = tried.load(simd) * weight.load(simd);
@@ -154,28 +183,22 @@ fn spread_out<S: Simd>(
                 std::mem::swap(&mut tried, &mut best);
             }
         }
-        centers.extend(winner.iter().flat_map(|&(row, _)| points.row(row)));
+        centers.extend(winner.map(|(row, _)| row as u32));
         std::mem::swap(&mut costs, &mut best);
     }
     centers
 }
 
 /// Lloyd's passes over the weighted candidates. Returns their cost.
-fn polish(task: &Task, points: Points, weights: &[f64], centers: &mut [f64]) -> f64 {
-    let (dims, metric, mut cost) = (task.dims, task.settings.metric, 0.0);
-    let (mut labels, mut sums) = (Vec::new(), vec![0.0; centers.len() / dims * (dims + 1)]);
+fn polish(task: &Task, rows: Vectors, weights: &[f64], centers: &mut Matrix) -> f64 {
+    let (k, metric, mut labels, mut cost) = (centers.len(), task.settings.metric, Vec::new(), 0.0);
     for _ in 0..POLISHING_PASSES {
-        let nearest = Nearest::new(Points::new(centers, dims), metric, 0, task.instructions);
-        let squares = nearest.assign(points, &mut labels);
-        cost = squares.iter().zip(weights).map(|(square, weight)| square * weight).sum();
-        sums.fill(0.0);
-        let (totals, sizes) = sums.split_at_mut(centers.len());
-        for ((point, &label), weight) in points.rows().zip(&labels).zip(weights) {
-            sizes[label as usize] += weight;
-            let totals = &mut totals[label as usize * dims..];
-            totals.iter_mut().zip(point).for_each(|(total, x)| *total += weight * x);
-        }
-        if move_centers(centers, totals, sizes, metric) == 0.0 {
+        let squares =
+            Finder::new(centers.view(), metric, 0, task.instructions).assign(rows, &mut labels);
+        let (totals, rest) =
+            add_up(rows, &labels, &squares, Some(weights), k, task.instructions).into_weighted();
+        cost = rest[k];
+        if move_centers(centers, totals, &rest[..k], metric) == 0.0 {
             break;
         }
     }
@@ -183,66 +206,57 @@ fn polish(task: &Task, points: Points, weights: &[f64], centers: &mut [f64]) -> 
 }
 
 /// Finds rows' nearest candidates.
-pub(super) struct Search<'a> {
-    candidates: Points<'a>,
+pub(super) struct Search {
+    candidates: usize,
     known: usize,
-    metric: Metric,
-    instructions: InstructionSet,
-    among_all: Option<Nearest>,
-    among_new: Option<Nearest>,
+    among_all: Option<Finder>,
+    among_new: Option<Finder>,
 }
 
 impl Candidates {
-    pub fn search(
-        &self,
-        dims: usize,
-        metric: Metric,
-        rows: usize,
-        instructions: InstructionSet,
-    ) -> Search<'_> {
-        let (candidates, known) = (Points::new(&self.values, dims), self.known);
+    pub fn search(&self, metric: Metric, rows: usize, instructions: InstructionSet) -> Search {
+        let (candidates, known) = (self.rows.len(), self.known);
         let from = |first: usize| {
-            let centers = candidates.slice(first..candidates.len());
-            (!centers.is_empty()).then(|| Nearest::new(centers, metric, rows, instructions))
+            let centers = self.rows.view().slice(first..candidates);
+            (!centers.is_empty()).then(|| Finder::new(centers, metric, rows, instructions))
         };
         let among_new = if known > 0 { from(known) } else { None };
-        Search { candidates, known, metric, instructions, among_all: from(0), among_new }
+        Search { candidates, known, among_all: from(0), among_new }
     }
 }
 
-impl Search<'_> {
+impl Search {
     /// Leaves each row's candidate in its hint. Without candidates, all rows are equally far.
     pub fn squares(&self, chunk: &mut Chunk) -> Vec<f64> {
-        let (points, hints) = (chunk.points, &mut *chunk.hints);
-        if self.known == 0 || hints.len() != points.len() {
+        let (rows, hints) = (chunk.rows, &mut *chunk.hints);
+        if self.known == 0 || hints.len() != rows.len() {
             hints.clear();
-            let among_all = self.among_all.as_ref();
-            return among_all
-                .map_or_else(|| vec![1.0; points.len()], |all| all.assign(points, hints));
         }
+        let Some(all) = &self.among_all else { return vec![1.0; rows.len()] };
+        if hints.is_empty() {
+            return all.assign(rows, hints);
+        }
+        let mut squares = all.squares(rows, hints);
         if let Some(among_new) = &self.among_new {
             let mut rivals = Vec::new();
-            among_new.assign(points, &mut rivals);
-            for ((point, hint), rival) in points.rows().zip(hints.iter_mut()).zip(rivals) {
-                let distance =
-                    |at: u32| self.metric.distance(point, self.candidates.row(at as usize));
+            let theirs = among_new.assign(rows, &mut rivals).into_iter().zip(rivals);
+            for (row, ((hint, square), (theirs, rival))) in
+                hints.iter_mut().zip(&mut squares).zip(theirs).enumerate()
+            {
                 let rival = rival + self.known as u32;
-                if distance(rival) < distance(*hint) {
-                    *hint = rival;
+                if all.distance(rows, row, rival, theirs) < all.distance(rows, row, *hint, *square)
+                {
+                    (*hint, *square) = (rival, theirs);
                 }
             }
         }
-        let mut squares = Vec::with_capacity(points.len());
-        dispatch!(self.instructions, simd => for (point, &hint) in points.rows().zip(hints.iter()) {
-            squares.push(square(simd, point, self.candidates.row(hint as usize)));
-        });
         squares
     }
 
     /// How many rows are nearest to each candidate.
     pub fn weigh(&self, mut chunk: Chunk) -> Vec<f64> {
         self.squares(&mut chunk);
-        let mut weights = vec![0.0; self.candidates.len()];
+        let mut weights = vec![0.0; self.candidates];
         chunk.hints.drain(..).for_each(|candidate| weights[candidate as usize] += 1.0);
         weights
     }
@@ -251,12 +265,12 @@ impl Search<'_> {
 impl Draw {
     pub fn pick(&self, squares: &[f64], chunk: &Chunk) -> Sums {
         let (Self::Random { count, .. } | Self::Farthest { count }) = *self;
-        let origin = vec![0.0; chunk.points.dims()];
         let ranks = squares.iter().zip(chunk.keys).enumerate().map(|(row, (&square, &key))| {
             let priority = match *self {
                 Self::Random { seed, .. } => square / ((hash(seed, key) >> 11) + 1) as f64,
                 Self::Farthest { .. } => {
-                    square - MEAN_ROUNDING * squared_distance(chunk.points.row(row), &origin)
+                    square
+                        - MEAN_ROUNDING * chunk.rows.values(row).iter().map(|x| x * x).sum::<f64>()
                 }
             };
             (Rank { priority, key }, row)
@@ -267,7 +281,7 @@ impl Draw {
             ranks.truncate(count);
         }
         ranks.sort_unstable_by(|a, b| a.0.order(&b.0));
-        let pick = |(rank, row)| Pick { rank, row: chunk.points.row(row).to_vec() };
+        let pick = |(rank, row)| Pick { rank, row: chunk.rows.take(&[row as u32]) };
         Sums::Picks { count, picks: ranks.into_iter().map(pick).collect() }
     }
 }

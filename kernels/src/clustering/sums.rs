@@ -4,9 +4,16 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
+use super::sparse::ByAxis;
+use crate::Matrix;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Sums {
     Totals(Vec<f64>),
+    /// Each cluster's weighted sum of rows, and further totals.
+    Weighted(Matrix, Vec<f64>),
+    /// The same, for sparse rows that every cluster has a share of.
+    Shared(ByAxis, Vec<f64>),
     /// The `count` rows of highest priority, in that order.
     Picks {
         count: usize,
@@ -17,7 +24,7 @@ pub enum Sums {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pick {
     pub(super) rank: Rank,
-    pub(super) row: Vec<f64>,
+    pub(super) row: Matrix,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -34,9 +41,20 @@ impl Rank {
 
 impl Sums {
     fn merge(&mut self, later: Self) {
+        let add = |totals: &mut Vec<f64>, later: Vec<f64>| {
+            totals.iter_mut().zip(later).for_each(|(total, more)| *total += more);
+        };
         match self {
-            Self::Totals(totals) => {
-                totals.iter_mut().zip(later.into_totals()).for_each(|(total, more)| *total += more);
+            Self::Totals(totals) => add(totals, later.into_totals()),
+            Self::Weighted(rows, totals) => {
+                let later = later.into_weighted();
+                rows.add(later.0.view());
+                add(totals, later.1);
+            }
+            Self::Shared(rows, totals) => {
+                let later = later.into_shared();
+                rows.add(&later.0);
+                add(totals, later.1);
             }
             Self::Picks { count, picks } => {
                 picks.extend(later.into_picks());
@@ -48,6 +66,16 @@ impl Sums {
 
     pub(super) fn into_totals(self) -> Vec<f64> {
         if let Self::Totals(totals) = self { totals } else { Vec::new() }
+    }
+
+    pub(super) fn into_weighted(self) -> (Matrix, Vec<f64>) {
+        let Self::Weighted(rows, totals) = self else { unreachable!("a pass gave other sums") };
+        (rows, totals)
+    }
+
+    pub(super) fn into_shared(self) -> (ByAxis, Vec<f64>) {
+        let Self::Shared(rows, totals) = self else { unreachable!("a pass gave other sums") };
+        (rows, totals)
     }
 
     pub(super) fn into_picks(self) -> Vec<Pick> {

@@ -1,5 +1,7 @@
 //! Rows laid out axis by axis, one row in each SIMD lane.
 
+use std::ops::Range;
+
 use crate::Points;
 use crate::simd::{F64s, GROUP, Simd, Vector};
 
@@ -50,19 +52,22 @@ impl Tile {
         tile
     }
 
-    /// Cuts rows into tiles that fit the fastest cache beside `columns` more values for each row.
-    pub fn cut(points: Points, columns: usize) -> impl Iterator<Item = Points> {
+    /// Cuts so many `rows` into tiles that fit the fastest cache with `values` for each row.
+    pub fn cut(rows: usize, values: usize) -> impl Iterator<Item = Range<usize>> {
         const CACHED_VALUES: usize = 4096;
         const LEAST: usize = ABREAST * GROUP;
-        let rows = (CACHED_VALUES / (points.dims() + columns) / LEAST).clamp(2, 8) * LEAST;
-        (0..points.len())
-            .step_by(rows)
-            .map(move |row| points.slice(row..points.len().min(row + rows)))
+        let step = (CACHED_VALUES / values / LEAST).clamp(2, 8) * LEAST;
+        (0..rows).step_by(step).map(move |row| row..rows.min(row + step))
+    }
+
+    /// Has lanes for so many `rows`, and no axes.
+    pub fn clear(&mut self, rows: usize) {
+        (self.len, self.groups) = (rows, rows.div_ceil(ABREAST * GROUP) * ABREAST);
+        self.axes.clear();
     }
 
     pub fn fill(&mut self, points: Points) {
-        (self.len, self.groups) = (points.len(), points.len().div_ceil(ABREAST * GROUP) * ABREAST);
-        self.axes.clear();
+        self.clear(points.len());
         self.axes.resize(points.dims() * self.groups, Group::default());
         for (row, point) in points.rows().enumerate() {
             for (column, &x) in self.axes.chunks_exact_mut(self.groups).zip(point) {
@@ -144,10 +149,10 @@ pub(super) fn total<S: Simd>(simd: S, column: &[Group]) -> f64 {
 }
 
 #[inline(always)]
-pub(super) fn add_row<S: Simd>(simd: S, totals: &mut [f64], row: &[f64]) {
+pub(super) fn add_row<S: Simd>(simd: S, totals: &mut [f64], row: &[f64], weight: f64) {
     let ((totals, last_totals), (row, rest)) = (totals.as_chunks_mut(), row.as_chunks());
     for (totals, &values) in totals.iter_mut().zip(row) {
-        *totals = *(simd.load(*totals) + simd.load(values)).lanes();
+        *totals = *(simd.load(*totals) + simd.load(values) * weight).lanes();
     }
-    last_totals.iter_mut().zip(rest).for_each(|(total, x)| *total += x);
+    last_totals.iter_mut().zip(rest).for_each(|(total, x)| *total += x * weight);
 }

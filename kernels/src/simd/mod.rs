@@ -3,9 +3,11 @@
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod library;
+mod prefetch;
 
 use std::ops::{Add, Div, Mul, Sub};
 
+pub(crate) use self::prefetch::prefetch;
 use crate::Points;
 
 /// Queries that search together, one in each SIMD lane.

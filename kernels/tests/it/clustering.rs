@@ -4,7 +4,7 @@ use pknn_kernels::clustering::{
     Chunk, Covariance, Fit, Fitted, Labeler, Labelled, Method, Model, Settings, SumTree, Task,
 };
 use pknn_kernels::random::{Draws, hash};
-use pknn_kernels::{InstructionSet, Metric, Points};
+use pknn_kernels::{InstructionSet, Matrix, Metric, Points, Vectors};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -20,11 +20,12 @@ const METHODS: [Method; 6] = [
     Method::Dirichlet { alpha: 1.0, covariance: Covariance::Full },
 ];
 
-fn task(method: Method, k: usize, points: Points) -> Task {
+pub fn task(method: Method, k: usize, points: Vectors) -> Task {
     let metric = Metric::Euclidean;
     Task {
         settings: Settings { method, metric, k, max_iter: 100, tol: 1e-6, seed: 0, restarts: 1 },
         dims: points.dims(),
+        is_sparse: matches!(points, Vectors::Sparse(_)),
         rows: points.len() as u64,
         scaling: None,
         init: None,
@@ -33,7 +34,7 @@ fn task(method: Method, k: usize, points: Points) -> Task {
 }
 
 /// Chunks of 100 rows, in `shares` that keep their hints or do not.
-fn fit(task: &Task, points: Points, shares: usize, keeps_hints: bool) -> Fitted {
+pub fn fit(task: &Task, points: Vectors, shares: usize, keeps_hints: bool) -> Fitted {
     let keys: Vec<_> = (0..points.len() as u64).map(|row| hash(1, row)).collect();
     let (mut fit, mut hints) = (Fit::new(task), vec![Vec::new(); points.len().div_ceil(100)]);
     while let Some(pass) = fit.pass(task) {
@@ -47,7 +48,7 @@ fn fit(task: &Task, points: Points, shares: usize, keeps_hints: bool) -> Fitted 
                 hints.retain(|_| keeps_hints);
                 tree.add(
                     number as u64,
-                    sum(Chunk { points: points.slice(rows.clone()), keys: &keys[rows], hints }),
+                    sum(Chunk { rows: points.slice(rows.clone()), keys: &keys[rows], hints }),
                 );
             }
             whole.append(tree);
@@ -55,6 +56,16 @@ fn fit(task: &Task, points: Points, shares: usize, keeps_hints: bool) -> Fitted 
         fit.absorb(task, whole.total().unwrap());
     }
     fit.into_best().unwrap()
+}
+
+pub fn dense(values: &[f64], dims: usize) -> Vectors<'_> {
+    Vectors::Dense(Points::new(values, dims))
+}
+
+/// Every coordinate.
+pub fn centers_of(fitted: &Fitted) -> Vec<f64> {
+    let centers = fitted.model.centers.view();
+    (0..centers.len()).flat_map(|center| centers.dense_row(center).into_owned()).collect()
 }
 
 fn nearest(metric: Metric, point: &[f64], centers: &[Vec<f64>]) -> (f64, u32) {
@@ -92,14 +103,14 @@ proptest! {
         let rows = embedded(metric, &usable_rows(family, metric, [300, dims], false, !seed));
         prop_assume!(!centers.is_empty());
         let (weights, covariances) = (Vec::new(), Vec::new());
-        let model = Model { method: Method::KMeans, metric, dims, scaling: None, centers: centers.concat(), weights, covariances };
+        let model = Model { method: Method::KMeans, metric, scaling: None, centers: Matrix::new(centers.concat(), dims, false), weights, covariances };
         let centers = embedded(metric, &centers);
         let (distances, labels): (Vec<_>, Vec<_>) = rows.iter().map(|row| nearest(metric, row, &centers)).unzip();
         let wrong = (0..rows.len() as u64).map(|row| (hash(seed, row) % 100) as u32).collect();
         for set in InstructionSet::all() {
             for hints in [&Vec::new(), &labels, &wrong] {
                 let mut found = Labelled::default();
-                Labeler::with_instructions(&model, usize::MAX, set).label(Points::new(&rows.concat(), dims), hints, &mut found);
+                Labeler::with_instructions(&model, usize::MAX, set).label(dense(&rows.concat(), dims), hints, &mut found);
                 prop_assert_eq!((&found.clusters, &found.measures), (&labels, &distances));
             }
         }
@@ -115,10 +126,10 @@ proptest! {
         dims in select(&[1, 2, 9][..]), k in 1..12usize, shares in 2..9usize, seed: u64,
     ) {
         let values = family.generate(rows, dims, seed);
-        let (points, mut task) = (Points::new(&values, dims), task(method, k, Points::new(&values, dims)));
+        let (points, mut task) = (dense(&values, dims), task(method, k, dense(&values, dims)));
         task.settings.max_iter = 8;
         let expected = fit(&task, points, 1, true);
-        let Model { centers, weights, covariances, .. } = &expected.model;
+        let (Model { weights, covariances, .. }, centers) = (&expected.model, &centers_of(&expected));
         prop_assert!([centers, weights, covariances].into_iter().flatten().all(|x| x.is_finite()), "{expected:?}");
         prop_assert_eq!(expected.sizes.iter().sum::<f64>(), rows as f64);
         for (set, keeps_hints) in InstructionSet::all().into_iter().zip([false, true, true]) {
@@ -135,7 +146,7 @@ proptest! {
         let points = Points::new(&values, dims);
         let mut centers: Vec<_> = points.rows().take(k).map(<[f64]>::to_vec).collect();
         let method = if fuzziness == 1.0 { Method::KMeans } else { Method::Fuzzy { fuzziness } };
-        let mut task = Task { init: Some(centers.concat()), ..task(method, k, points) };
+        let mut task = Task { init: Some(Matrix::new(centers.concat(), dims, false)), ..task(method, k, Vectors::Dense(points)) };
         (task.settings.max_iter, task.settings.tol) = (4, 0.0);
         for _ in 0..4 {
             let weight = |row: &[f64], own: usize| {
@@ -151,24 +162,27 @@ proptest! {
             };
             centers = (0..k).map(|own| (0..dims).map(|axis| mean(own, axis)).collect()).collect();
         }
-        let found = fit(&task, points, 2, true);
+        let found = fit(&task, Vectors::Dense(points), 2, true);
         prop_assert_eq!(found.iterations, 4);
-        prop_assert!(found.model.centers.iter().zip(centers.concat()).all(|(a, b)| (a - b).abs() < 1e-11));
+        prop_assert!(centers_of(&found).iter().zip(centers.concat()).all(|(a, b)| (a - b).abs() < 1e-11));
     }
 }
 
 #[test]
 fn empty_clusters_move_to_the_farthest_rows_or_go() {
     let values = [[0.1; 500].as_slice(), &[5.0, 9.0]].concat();
-    let points = Points::new(&values, 1);
+    let points = dense(&values, 1);
     let found = fit(
-        &Task { init: Some(vec![100.0; 4]), ..task(Method::KMeans, 4, points) },
+        &Task {
+            init: Some(Matrix::new(vec![100.0; 4], 1, false)),
+            ..task(Method::KMeans, 4, points)
+        },
         points,
         1,
         true,
     );
     assert!(found.has_converged);
-    let mut clusters: Vec<_> = found.model.centers.into_iter().zip(found.sizes).collect();
+    let mut clusters: Vec<_> = centers_of(&found).into_iter().zip(found.sizes).collect();
     clusters.sort_by(|a, b| a.0.total_cmp(&b.0));
     assert_eq!(clusters[1..], [(5.0, 1.0), (9.0, 1.0)]);
 }
@@ -181,7 +195,7 @@ fn dirichlet_finds_the_blobs() {
     {
         for seed in 0..3 {
             let values = blobs(count, rows_each, dims, 1.0, seed);
-            let points = Points::new(&values, dims);
+            let points = dense(&values, dims);
             let found = fit(&task(method, 0, points), points, 1, true);
             assert_eq!(found.sizes.len(), count, "{method:?} {dims} {seed}: {:?}", found.sizes);
             assert!(
@@ -196,7 +210,7 @@ fn dirichlet_finds_the_blobs() {
 fn a_full_covariance_finds_turned_ellipses_and_their_shapes() {
     for seed in 0..5 {
         let values = blobs(15, 400, 2, 5.0, seed);
-        let points = Points::new(&values, 2);
+        let points = dense(&values, 2);
         let found = fit(&task(METHODS[5], 0, points), points, 1, true);
         assert_eq!(found.sizes, [400.0; 15]);
         for &[xx, xy, yx, yy] in found.model.covariances.as_chunks().0 {

@@ -7,6 +7,7 @@ mod index;
 mod pivots;
 mod plain;
 mod samples;
+mod sparse;
 
 use pknn_kernels::Metric;
 use proptest::test_runner::{Config, RngSeed};

@@ -6,13 +6,13 @@ use std::ops::Range;
 use arrow::array::UInt32Array;
 use arrow::buffer::ScalarBuffer;
 use datafusion::common::{Result, internal_datafusion_err};
-use pknn_kernels::Points;
+use pknn_kernels::Matrix;
 use pknn_kernels::clustering::Chunk;
 use pknn_kernels::pivots::rows_by_pivot;
 use serde::{Deserialize, Serialize};
 
 use super::{Buckets, LargeGroup, row_keys};
-use crate::input::{Labels, Numbering, Role, Rows, scanned};
+use crate::input::{Labels, Numbering, Places, Role, Rows, scanned};
 use crate::lanes::{Lane, Mailbox, Step, Topic, block};
 
 /// Each bucket is a part.
@@ -32,10 +32,10 @@ block!(Dealt { keys, chunks, rows });
 
 struct Values {
     keys: ScalarBuffer<u64>,
-    coordinates: ScalarBuffer<f64>,
+    places: Places,
 }
 
-block!(Values { keys, coordinates });
+block!(Values { keys, places });
 
 /// Numbers the chunks of all the large groups, and shares them evenly among buckets.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,20 +82,20 @@ pub(crate) struct DealReport {
 impl Deal {
     pub(super) fn new(
         groups: &[LargeGroup],
-        chunk_rows: u64,
+        chunks_for_rows: impl Fn(u64) -> usize,
         buckets: Buckets,
         numbering: Option<Numbering>,
     ) -> Self {
         let mut starts = vec![0];
         for group in groups {
-            starts.push(starts[starts.len() - 1] + group.rows.div_ceil(chunk_rows) as usize);
+            starts.push(starts[starts.len() - 1] + chunks_for_rows(group.rows));
         }
         let groups = groups.iter().map(|group| group.key.clone()).collect();
         Self { groups, shares: Shares { starts, buckets }, numbering }
     }
 
-    pub(super) fn arrange(&self, dims: usize, keeps_labels: bool) -> Arrange {
-        Arrange { shares: self.shares.clone(), dims, keeps_labels }
+    pub(super) fn arrange(&self, no_rows: Matrix, keeps_labels: bool) -> Arrange {
+        Arrange { shares: self.shares.clone(), no_rows, keeps_labels }
     }
 }
 
@@ -141,13 +141,14 @@ impl Step for Deal {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Arrange {
     shares: Shares,
-    dims: usize,
+    /// What an empty chunk holds.
+    no_rows: Matrix,
     keeps_labels: bool,
 }
 
 /// A lane's chunks, in order.
 struct Held {
-    dims: usize,
+    no_rows: Matrix,
     slots: Vec<Slot>,
 }
 
@@ -164,7 +165,7 @@ impl Arrange {
     fn keep(&self, lane: &Lane, chunk: usize, values: Values) -> Result<Slot> {
         let group = self.shares.starts.partition_point(|&start| start <= chunk) - 1;
         let rows = values.keys.len();
-        let bytes = size_of_val(&*values.coordinates) + rows * size_of::<(u64, u32)>();
+        let bytes = values.places.bytes() + rows * size_of::<(u64, u32)>();
         let pinned = if lane.pin(bytes)? {
             Some((values, Vec::new()))
         } else {
@@ -199,21 +200,17 @@ impl Step for Arrange {
                 (own, rest) = rest.split_at(rest.partition_point(|row| row.0 as usize == chunk));
                 let (keys, members): (Vec<_>, Vec<_>) =
                     own.iter().map(|&(_, key, row)| (key, row)).unzip();
-                let mut coordinates = Vec::new();
+                let mut places = Places::of(self.no_rows.clone());
                 if let Some(Dealt { rows, .. }) = dealt.as_ref().filter(|_| !members.is_empty()) {
-                    coordinates = rows.places.points().take(&members);
+                    places = rows.places.take_coordinates(&members);
                     if self.keeps_labels {
                         lane.keep(CHUNK_LABELS, &rows.labels.take(&UInt32Array::from(members))?)?;
                     }
                 }
-                slots.push(self.keep(
-                    lane,
-                    chunk,
-                    Values { keys: keys.into(), coordinates: coordinates.into() },
-                )?);
+                slots.push(self.keep(lane, chunk, Values { keys: keys.into(), places })?);
             }
         }
-        lane.hold(Held { dims: self.dims, slots });
+        lane.hold(Held { no_rows: self.no_rows.clone(), slots });
         Ok(())
     }
 }
@@ -231,8 +228,8 @@ pub(in crate::clustering) fn for_each_chunk(
     mut visit: impl FnMut(usize, u64, Chunk) -> Result<()>,
 ) -> Result<()> {
     let (mut held, mut unpinned) = (lane.held::<Held>()?, lane.read(UNPINNED));
-    let dims = held.dims;
-    for slot in &mut held.slots {
+    let Held { no_rows, slots } = &mut *held;
+    for slot in slots {
         lane.check_cancelled()?;
         let mut read;
         let (values, hints) = match &mut slot.pinned {
@@ -244,8 +241,8 @@ pub(in crate::clustering) fn for_each_chunk(
                 &mut read
             }
         };
-        let points = Points::new(&values.coordinates, dims);
-        visit(slot.group, slot.number, Chunk { points, keys: &values.keys, hints })?;
+        let rows = if slot.rows == 0 { no_rows.view() } else { values.places.vectors() };
+        visit(slot.group, slot.number, Chunk { rows, keys: &values.keys, hints })?;
     }
     Ok(())
 }

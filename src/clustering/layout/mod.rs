@@ -16,13 +16,13 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 use arrow::util::display::ArrayFormatter;
 use datafusion::error::Result;
-use pknn_kernels::ZScores;
 use pknn_kernels::random::{hash, hash_bytes, hash_row};
+use pknn_kernels::{Matrix, ZScores};
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::chunks::{Arrange, CHUNK_LABELS, Deal, for_each_chunk, rows_held};
 pub(super) use self::groups::{Census, Gather, SmallGroups};
-use crate::input::{Loaded, Rows};
+use crate::input::{Loaded, Rows, Totals};
 use crate::lanes::{Head, Lane, LaneId, Workspace};
 
 /// A group that is fitted by all the lanes together.
@@ -47,6 +47,8 @@ pub(super) struct Layout {
 /// What a fit asks of the layout.
 pub(super) struct Demand {
     pub dims: usize,
+    pub is_sparse: bool,
+    pub clusters: usize,
     pub is_grouped: bool,
     pub keeps_labels: bool,
     /// For the models and their sums.
@@ -61,12 +63,12 @@ pub(super) async fn lay_out(head: &Head, loaded: &Loaded, demand: &Demand) -> Re
         Workspace::ROOMY.max(Workspace::for_cell(2 * loaded.totals.weight as usize / FEW_BUCKETS));
     let workspace = head.claim(roomy, least, &demand.purpose).await?;
     let buckets = Buckets::new(loaded.totals.weight, workspace, head.lanes());
-    let (mut numbering, dims) = (loaded.numbering.clone(), demand.dims);
+    let (mut numbering, chunk_rows) = (loaded.numbering.clone(), chunk_rows(demand, loaded.totals));
 
     let (mut large, mut fingerprint, mut fullest) = (Vec::new(), 0u64, 0);
     if demand.is_grouped {
         head.run(Gather { buckets, numbering: numbering.take() }).await?;
-        for report in head.run(Census { buckets, most_rows: chunk_rows(dims) }).await? {
+        for report in head.run(Census { buckets, most_rows: chunk_rows }).await? {
             large.extend(report.large);
             fingerprint = fingerprint.wrapping_add(report.fingerprint);
             fullest = fullest.max(report.fullest_bucket);
@@ -77,8 +79,14 @@ pub(super) async fn lay_out(head: &Head, loaded: &Loaded, demand: &Demand) -> Re
         large.push(LargeGroup { key: Vec::new(), rows, scaling, fingerprint: 0 });
     }
 
-    let deal = Deal::new(&large, chunk_rows(dims), buckets, numbering);
-    let arrange = deal.arrange(dims, demand.keeps_labels);
+    let deal = Deal::new(
+        &large,
+        |rows| chunk_count(demand, rows.div_ceil(chunk_rows)),
+        buckets,
+        numbering,
+    );
+    let arrange =
+        deal.arrange(Matrix::new(Vec::new(), demand.dims, demand.is_sparse), demand.keeps_labels);
     let mut bucket_bytes = vec![0; buckets.count];
     for report in head.run(deal).await? {
         bucket_bytes.iter_mut().zip(report.bucket_bytes).for_each(|(sum, more)| *sum += more);
@@ -95,8 +103,21 @@ pub(super) async fn lay_out(head: &Head, loaded: &Loaded, demand: &Demand) -> Re
 }
 
 /// About how many rows a chunk holds. A change would alter the last bits of every model.
-fn chunk_rows(dims: usize) -> u64 {
-    ((256 << 10) / dims as u64).clamp(32, 4096)
+fn chunk_rows(demand: &Demand, totals: Totals) -> u64 {
+    let plain = |values_per_row: u64| ((256 << 10) / values_per_row).clamp(32, 4096);
+    if !demand.is_sparse {
+        return plain(demand.dims as u64);
+    }
+    // Rounded, so that other groups' rows seldom change a group's chunks.
+    let values_per_row = 1 << (totals.values / totals.rows).max(1).ilog2();
+    // The sums of a wide model would outweigh a plain chunk's rows many times.
+    let for_model = ((demand.clusters * demand.dims) as u64 / 4).min(1 << 20);
+    plain(values_per_row).max(for_model / values_per_row)
+}
+
+/// Sparse sums are large, and a power of two leaves each lane the fewest to send.
+fn chunk_count(demand: &Demand, least: u64) -> usize {
+    (if demand.is_sparse { least.next_power_of_two() } else { least }) as usize
 }
 
 /// With more, the blocks that lanes exchange get small.

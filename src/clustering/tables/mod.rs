@@ -2,9 +2,10 @@
 
 mod models;
 mod starts;
-mod table;
 mod write;
 
 pub(super) use models::Models;
-pub(super) use starts::Starts;
+pub(crate) use models::Stored;
+pub(crate) use starts::Starts;
+pub(super) use starts::fingerprint;
 pub(super) use write::{ModelOutput, ModelWriter};

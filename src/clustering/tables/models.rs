@@ -7,13 +7,13 @@ use arrow::datatypes::{Float64Type, Int64Type};
 use datafusion::catalog::Session;
 use datafusion::common::{Result, plan_err};
 use pknn_kernels::clustering::{Covariance, Method, Model};
-use pknn_kernels::{MAX_MAGNITUDE, Metric, ZScores};
+use pknn_kernels::{MAX_MAGNITUDE, Matrix, Metric, ZScores};
 use pknn_udfs::clustering::model_table::Column;
 use pknn_udfs::clustering::{Algorithm, ApplyJob, COVARIANCES, Description};
 use pknn_udfs::{Side, metric_name, sql_list};
 use serde::{Deserialize, Serialize};
 
-use super::table::Table;
+use crate::model_table::Table;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(in crate::clustering) struct Models {
@@ -23,7 +23,7 @@ pub(in crate::clustering) struct Models {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(in crate::clustering) struct Stored {
+pub(crate) struct Stored {
     pub model: Model,
     /// Rising, with gaps where a user has left clusters out.
     pub cluster_ids: Vec<i64>,
@@ -35,6 +35,10 @@ impl Models {
         let table = Table::read(session, &job.model, job.algorithm.name(), "the model").await?;
         let description = describe(&table, job.algorithm)?;
         let mut side = job.side(&description)?;
+        let is_round = !matches!(description.method, Method::Dirichlet { covariance, .. } if covariance != Covariance::Spherical);
+        if side.layout.features.is_sparse() && (description.standardizes || !is_round) {
+            return table.refuse("is standardized or not spherical, so it takes no sparse vectors");
+        }
         let dims = table.lists(Column::Center)?.len(0).unwrap_or(0);
         let by_group = read_groups(&table, &description, dims, &mut side)?;
         let most = by_group.values().map(|stored| stored.cluster_ids.len()).max().unwrap_or(0);
@@ -59,28 +63,16 @@ impl Models {
 }
 
 fn describe(table: &Table, algorithm: Algorithm) -> Result<Description> {
-    let function = algorithm.name();
-    if let Some(column) =
-        [Column::FormatVersion, Column::Algorithm].into_iter().find(|&it| !table.has(it))
-    {
+    if !table.has(Column::FormatVersion) && table.has(Column::Center) {
         return table.refuse(&format!(
-            "has no column '{}', so it is no model. Keep every column of {function}_fit; bare centres can be an init",
-            column.field().name()
+            "has no column 'format_version', so it is no model. Keep every column of {}_fit; bare centres can be an init",
+            table.function
         ));
     }
-    let fitted_by = table.text(Column::Algorithm)?;
-    if fitted_by != function {
-        return table.refuse(&format!("is a {fitted_by} model, not a {function} model"));
-    }
-    let choose = |column: Column, names: &[&str]| {
-        let name = table.text(column)?;
-        match names.iter().position(|&known| known == name) {
-            Some(at) => Ok(at),
-            None => table.refuse(&format!("has the unknown {} '{name}'", column.field().name())),
-        }
-    };
+    table.check_algorithm()?;
     let metrics = [Metric::Euclidean, Metric::Cosine];
-    let metric = || Result::<_>::Ok(metrics[choose(Column::Metric, &metrics.map(metric_name))?]);
+    let metric =
+        || Result::<_>::Ok(metrics[table.choice(Column::Metric, &metrics.map(metric_name))?]);
     let (method, metric) = match algorithm {
         Algorithm::KMeans => (Method::KMeans, metric()?),
         Algorithm::Fuzzy => match table.number(Column::Fuzziness)? {
@@ -93,7 +85,7 @@ fn describe(table: &Table, algorithm: Algorithm) -> Result<Description> {
             }
         },
         Algorithm::Dirichlet => {
-            let covariance = Covariance::ALL[choose(Column::CovarianceType, &COVARIANCES)?];
+            let covariance = Covariance::ALL[table.choice(Column::CovarianceType, &COVARIANCES)?];
             (
                 Method::Dirichlet { alpha: table.number(Column::Alpha)?, covariance },
                 Metric::Euclidean,
@@ -140,10 +132,10 @@ fn read_groups(
             })
         });
         let (scaling, centers) = (scaling.transpose()?, centers.join(&rows, dims)?);
+        let centers = Matrix::new(centers, dims, side.layout.features.is_sparse());
         let mut model = Model {
             method,
             metric,
-            dims,
             scaling,
             centers,
             weights: Vec::new(),
@@ -162,8 +154,8 @@ fn read_groups(
 
 /// Finds what no fit writes, but an edit could.
 fn check(model: &Model) -> Result<(), &'static str> {
-    for center in model.centers.chunks_exact(model.dims) {
-        let mut center = center.to_vec();
+    let (centers, dims) = (model.centers.view(), model.centers.view().dims());
+    for mut center in (0..centers.len()).map(|at| centers.values(at).to_vec()) {
         if !model.embed(&mut center) && model.scaling.is_none() {
             return Err("has a 'center' of zeros, which has no direction");
         }
@@ -175,8 +167,8 @@ fn check(model: &Model) -> Result<(), &'static str> {
         return Err("has a 'weight' that is not positive");
     }
     if let Method::Dirichlet { covariance, .. } = model.method {
-        let step = if covariance == Covariance::Full { model.dims + 1 } else { 1 };
-        let matrices = model.covariances.chunks_exact(covariance.values(model.dims));
+        let step = if covariance == Covariance::Full { dims + 1 } else { 1 };
+        let matrices = model.covariances.chunks_exact(covariance.values(dims));
         if matrices.flat_map(|matrix| matrix.iter().step_by(step)).any(|&variance| variance <= 0.0)
         {
             return Err("has a 'covariance' with a variance that is not positive");

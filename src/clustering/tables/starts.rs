@@ -4,24 +4,28 @@ use std::collections::HashMap;
 
 use datafusion::catalog::Session;
 use datafusion::common::{Result, plan_err};
-use pknn_kernels::Metric;
-use pknn_kernels::random::hash_row;
+use pknn_kernels::random::hash;
+use pknn_kernels::{Matrix, Metric};
 use pknn_udfs::clustering::FitJob;
 use pknn_udfs::clustering::model_table::Column;
 use pknn_udfs::{Features, Side, sql_list};
 use serde::{Deserialize, Serialize};
 
-use super::table::{Table, position_of};
+use crate::model_table::{Table, position_of};
 
 /// Centres to start from, in the order of the input's features.
 #[derive(Debug, Serialize, Deserialize)]
-pub(in crate::clustering) struct Starts {
+pub(crate) struct Starts {
     dims: usize,
     /// The empty key stands for every group.
-    by_group: HashMap<Vec<u8>, Vec<f64>>,
+    by_group: HashMap<Vec<u8>, Matrix>,
 }
 
 impl Starts {
+    pub fn for_every_group(centers: Matrix) -> Self {
+        Self { dims: centers.view().dims(), by_group: [(Vec::new(), centers)].into() }
+    }
+
     /// May widen the types in which the job's groups are compared.
     pub async fn read(session: &dyn Session, job: &mut FitJob) -> Result<Option<Self>> {
         let Some(init) = &job.init else { return Ok(None) };
@@ -44,7 +48,7 @@ impl Starts {
             {
                 return table.refuse("has a 'center' of zeros, which has no direction");
             }
-            by_group.insert(key, values);
+            by_group.insert(key, Matrix::new(values, dims, job.side.layout.features.is_sparse()));
         }
         let starts = Self { dims, by_group };
         job.side.dims().map(|dims| starts.check_dims(&table.function, dims)).transpose()?;
@@ -68,17 +72,21 @@ impl Starts {
         Ok(())
     }
 
-    pub fn of_group(&self, key: &[u8]) -> Option<&[f64]> {
-        self.by_group.get(key).or_else(|| self.by_group.get(&[][..])).map(Vec::as_slice)
+    pub fn of_group(&self, key: &[u8]) -> Option<&Matrix> {
+        self.by_group.get(key).or_else(|| self.by_group.get(&[][..]))
     }
 
     pub fn most_centers(&self) -> usize {
-        self.by_group.values().map(|centers| centers.len() / self.dims).max().unwrap_or(0)
+        self.by_group.values().map(Matrix::len).max().unwrap_or(0)
     }
 
     pub fn fingerprint(&self) -> u64 {
-        self.by_group.values().map(|centers| hash_row(centers)).fold(0, u64::wrapping_add)
+        self.by_group.values().map(fingerprint).fold(0, u64::wrapping_add)
     }
+}
+
+pub(in crate::clustering) fn fingerprint(centers: &Matrix) -> u64 {
+    (0..centers.len()).map(|center| centers.view().hash(center)).fold(0, hash)
 }
 
 /// The input's groups, if the table has centres for each.

@@ -1,5 +1,6 @@
 //! Streams fits as the rows of a model table.
 
+use std::borrow::Cow;
 use std::iter::repeat_n;
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ use crate::lanes::{Lane, Workspace, result_batch};
 /// The shape of a result that is a model.
 #[derive(Debug, Serialize, Deserialize)]
 pub(in crate::clustering) struct ModelOutput {
+    algorithm: Algorithm,
     description: Description,
     /// Those that the query uses.
     columns: Vec<Column>,
@@ -31,14 +33,16 @@ pub(in crate::clustering) struct ModelOutput {
 
 impl ModelOutput {
     pub fn new(
+        algorithm: Algorithm,
         description: Description,
         group_types: &[DataType],
         used: &[usize],
         workspace: Workspace,
     ) -> Self {
-        let all = Column::all(Algorithm::of(description.method), group_types.len());
+        let all = Column::all(algorithm, group_types.len());
         let group_types = group_types.iter().map(DataType::to_string).collect();
         Self {
+            algorithm,
             description,
             columns: used.iter().map(|&at| all[at]).collect(),
             group_types,
@@ -105,10 +109,10 @@ impl<'a> ModelWriter<'a> {
         let numbers =
             |of: fn(Cluster) -> f64| Arc::new(Float64Array::from_iter_values(each().map(of)));
         // Empty and not NULL, since JSON leaves a column of NULLs out.
-        let lists = |of: fn(Cluster) -> Option<&[f64]>| {
+        let lists = |of: fn(Cluster) -> Option<Cow<[f64]>>| {
             let mut lists = ListBuilder::new(Float64Builder::new());
             for values in each().map(of) {
-                lists.values().append_slice(values.unwrap_or_default());
+                lists.values().append_slice(&values.unwrap_or_default());
                 lists.append(true);
             }
             Arc::new(lists.finish())
@@ -121,11 +125,15 @@ impl<'a> ModelWriter<'a> {
         };
         Ok(match (column, *method) {
             (Column::ClusterId, _) => integers(|it| it.number as i64),
-            (Column::Center, _) => lists(|it| Some(it.share(&it.fitted.model.centers))),
+            (Column::Center, _) => {
+                lists(|it| Some(it.fitted.model.centers.view().dense_row(it.number)))
+            }
             (Column::Size, _) => integers(|it| it.fitted.sizes[it.number] as i64),
             (Column::Inertia, _) => numbers(|it| it.fitted.scores[it.number]),
             (Column::Weight, _) => numbers(|it| it.fitted.model.weights[it.number]),
-            (Column::Covariance, _) => lists(|it| Some(it.share(&it.fitted.model.covariances))),
+            (Column::Covariance, _) => {
+                lists(|it| Some(it.share(&it.fitted.model.covariances).into()))
+            }
             (Column::Group(group), _) => {
                 let like =
                     self.output.group_types.iter().map(|name| Ok(new_empty_array(&name.parse()?)));
@@ -136,7 +144,7 @@ impl<'a> ModelWriter<'a> {
             (Column::Converged, _) => {
                 Arc::new(each().map(|it| Some(it.fitted.has_converged)).collect::<BooleanArray>())
             }
-            (Column::Algorithm, _) => constant(Algorithm::of(*method).name().into())?,
+            (Column::Algorithm, _) => constant(self.output.algorithm.name().into())?,
             (Column::Features, _) => names(features),
             (Column::PartitionBy, _) => names(partition_by),
             (Column::Metric, _) => constant(metric_name(*metric).into())?,
@@ -148,9 +156,11 @@ impl<'a> ModelWriter<'a> {
             (Column::Fuzziness | Column::Alpha | Column::CovarianceType, _) => {
                 constant(ScalarValue::Null)?
             }
-            (Column::FeatureMeans, _) => lists(|it| Some(&it.fitted.model.scaling.as_ref()?.means)),
+            (Column::FeatureMeans, _) => {
+                lists(|it| Some((&it.fitted.model.scaling.as_ref()?.means).into()))
+            }
             (Column::FeatureDeviations, _) => {
-                lists(|it| Some(&it.fitted.model.scaling.as_ref()?.deviations))
+                lists(|it| Some((&it.fitted.model.scaling.as_ref()?.deviations).into()))
             }
             (Column::FormatVersion, _) => constant(FORMAT_VERSION.into())?,
         })
@@ -160,5 +170,6 @@ impl<'a> ModelWriter<'a> {
 /// At most: the centre, the scaling, the features' names, the covariance and the other columns.
 fn row_bytes(fitted: &Fitted) -> usize {
     let model = &fitted.model;
-    (5 * model.dims + model.covariances.len() / model.clusters() + 32) * size_of::<f64>()
+    (5 * model.centers.view().dims() + model.covariances.len() / model.clusters() + 32)
+        * size_of::<f64>()
 }

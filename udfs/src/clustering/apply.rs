@@ -37,6 +37,7 @@ impl Description {
                 ("alpha", alpha.to_string()),
                 ("covariance", format!("'{}'", COVARIANCES[covariance as usize])),
             ],
+            Method::Lda { .. } => Vec::new(),
         });
         arguments
     }
@@ -53,12 +54,7 @@ pub struct ApplyJob {
 
 impl ApplyJob {
     pub(super) fn new(algorithm: Algorithm, arguments: &Arguments, model: Input) -> Result<Self> {
-        if let Some(name) = ONLY_FOR_FITTING.iter().find(|name| arguments.given(name).is_some()) {
-            return plan_err!(
-                "{}: {name} is for fitting, so it cannot go with model. To fit further, pass the model as init.",
-                arguments.function
-            );
-        }
+        refuse_fitting_arguments(arguments)?;
         let input: Input = arguments.get("input")?;
         let schema = algorithm.labelled_schema(arguments, input.plan.schema().fields())?;
         Ok(Self {
@@ -81,21 +77,11 @@ impl ApplyJob {
                 Some(Value::Texts(names)) => {
                     let own =
                         if name == "features" { &model.features } else { &model.partition_by };
-                    if folded(names) == folded(own) {
-                        continue;
-                    }
-                    sql_list(names)
+                    (folded(names) != folded(own)).then(|| sql_list(names))
                 }
-                Some(Value::Text(choice)) => format!("'{choice}'"),
-                Some(Value::Number(number)) => number.to_string(),
-                Some(Value::Boolean(flag)) => flag.to_string(),
-                _ => continue,
+                given => given.and_then(Value::sql),
             };
-            if given != fitted {
-                return plan_err!(
-                    "{function}: the model was fitted with {name} => {fitted}, not {given}. Leave {name} out."
-                );
-            }
+            check_repeated(function, name, &fitted, given)?;
         }
         for (name, needed) in [("features", &model.features), ("partition_by", &model.partition_by)]
         {
@@ -111,6 +97,31 @@ impl ApplyJob {
             arguments.set(name, Value::Texts(needed.clone()));
         }
         Side::single(&arguments)
+    }
+}
+
+pub(crate) fn refuse_fitting_arguments(arguments: &Arguments) -> Result<()> {
+    match ONLY_FOR_FITTING.iter().find(|name| arguments.given(name).is_some()) {
+        Some(name) => plan_err!(
+            "{}: {name} is for fitting, so it cannot go with model. To fit further, pass the model as init.",
+            arguments.function
+        ),
+        None => Ok(()),
+    }
+}
+
+/// An argument that is `given` must repeat what the model was `fitted` with. Both are SQL.
+pub(crate) fn check_repeated(
+    function: &str,
+    name: &str,
+    fitted: &str,
+    given: Option<String>,
+) -> Result<()> {
+    match given.filter(|given| given != fitted) {
+        Some(given) => plan_err!(
+            "{function}: the model was fitted with {name} => {fitted}, not {given}. Leave {name} out."
+        ),
+        None => Ok(()),
     }
 }
 

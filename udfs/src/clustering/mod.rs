@@ -11,6 +11,7 @@ use pknn_kernels::Metric;
 use pknn_kernels::clustering::{Covariance, MAX_MIXTURE_WIDTH, Method, Settings};
 
 pub use self::apply::{ApplyJob, Description};
+pub(crate) use self::apply::{check_repeated, refuse_fitting_arguments};
 pub(crate) use self::signatures::*;
 use crate::metrics::choose_metric;
 use crate::{Arguments, Input, Job, Side, check_dims, per_row};
@@ -19,8 +20,10 @@ use crate::{Arguments, Input, Job, Side, check_dims, per_row};
 pub const COVARIANCES: [&str; 3] = ["spherical", "diagonal", "full"];
 /// Beyond this, a pass's sums outgrow the rows that they stand for.
 const MAX_FULL_DIMS: usize = 256;
+/// A model table lists every coordinate of a centre.
+pub const MAX_SPARSE_DIMS: usize = 1 << 24;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Algorithm {
     KMeans,
     Fuzzy,
@@ -34,14 +37,6 @@ impl Algorithm {
 
     pub fn max_clusters(self) -> usize {
         if self == Self::Dirichlet { MAX_MIXTURE_WIDTH } else { MAX_CLUSTERS as usize }
-    }
-
-    pub fn of(method: Method) -> Self {
-        match method {
-            Method::KMeans => Self::KMeans,
-            Method::Fuzzy { .. } => Self::Fuzzy,
-            Method::Dirichlet { .. } => Self::Dirichlet,
-        }
     }
 
     fn labelled_schema(self, arguments: &Arguments, input: &Fields) -> Result<SchemaRef> {
@@ -72,7 +67,13 @@ pub struct FitJob {
 impl FitJob {
     /// Some defaults depend on `dims`, which only a vector's rows may tell.
     pub fn settings(&self, dims: usize, k: usize) -> Result<Settings> {
-        let arguments = &self.arguments;
+        let (arguments, is_sparse) = (&self.arguments, self.side.layout.features.is_sparse());
+        if dims > MAX_SPARSE_DIMS {
+            return plan_err!(
+                "{}: sparse vectors of size {dims} are too wide to cluster. The limit is {MAX_SPARSE_DIMS}.",
+                arguments.function
+            );
+        }
         let method = match self.algorithm {
             Algorithm::KMeans => Method::KMeans,
             Algorithm::Fuzzy => Method::Fuzzy {
@@ -84,10 +85,20 @@ impl FitJob {
                 }),
             },
             Algorithm::Dirichlet => {
-                let fitting = if dims <= 10 { Covariance::Full } else { Covariance::Diagonal };
+                let fitting = match dims {
+                    _ if is_sparse => Covariance::Spherical,
+                    ..=10 => Covariance::Full,
+                    _ => Covariance::Diagonal,
+                };
                 let covariance = arguments
                     .choice("covariance", &COVARIANCES, &Covariance::ALL)
                     .unwrap_or(fitting);
+                if is_sparse && covariance != Covariance::Spherical {
+                    return plan_err!(
+                        "{}: sparse vectors take only covariance => 'spherical'.",
+                        arguments.function
+                    );
+                }
                 if covariance == Covariance::Full && dims > MAX_FULL_DIMS {
                     return plan_err!(
                         "{}: covariance => 'full' takes up to {MAX_FULL_DIMS} features, not {dims}. Use 'diagonal'.",
@@ -97,40 +108,53 @@ impl FitJob {
                 Method::Dirichlet { alpha: arguments.get("alpha")?, covariance }
             }
         };
-        Ok(Settings {
-            method,
-            metric: self.metric,
-            k,
-            max_iter: arguments.get("max_iter")?,
-            tol: arguments.get("tol")?,
-            seed: arguments.get("seed")?,
-            restarts: arguments.get("restarts")?,
-        })
+        iteration_settings(arguments, method, self.metric, k)
     }
+}
+
+pub(crate) fn iteration_settings(
+    arguments: &Arguments,
+    method: Method,
+    metric: Metric,
+    k: usize,
+) -> Result<Settings> {
+    Ok(Settings {
+        method,
+        metric,
+        k,
+        max_iter: arguments.get("max_iter")?,
+        tol: arguments.get("tol")?,
+        seed: arguments.get("seed")?,
+        restarts: arguments.get("restarts")?,
+    })
+}
+
+pub(crate) fn check_start(arguments: &Arguments, needs_k: bool) -> Result<()> {
+    let (function, has_init) = (arguments.function, arguments.given("init").is_some());
+    if needs_k && arguments.given("k").is_none() && !has_init {
+        return plan_err!(
+            "{function}: 'k' is missing. Call it as {function}(input, k), or pass init => ..."
+        );
+    }
+    if has_init && arguments.get::<u32>("restarts")? > 1 {
+        log::warn!(target: "pknn", "{function}: init settles the start, so there are no restarts.");
+    }
+    Ok(())
 }
 
 fn plan(algorithm: Algorithm, arguments: &Arguments, labels_rows: bool) -> Result<Job> {
     if let Some(model) = arguments.optional("model") {
         return Ok(Job::Apply(Box::new(ApplyJob::new(algorithm, arguments, model)?)));
     }
-    let (function, k, init) =
-        (arguments.function, arguments.optional("k"), arguments.optional::<Input>("init"));
-    if algorithm != Algorithm::Dirichlet && k.is_none() && init.is_none() {
-        return plan_err!(
-            "{function}: 'k' is missing. Call it as {function}(input, k), or pass init => ..."
-        );
-    }
-    if init.is_some() && arguments.get::<u32>("restarts")? > 1 {
-        log::warn!(target: "pknn", "{function}: init settles the start, so there are no restarts.");
-    }
-    let side = Side::single(arguments)?;
+    check_start(arguments, algorithm != Algorithm::Dirichlet)?;
+    let (function, side) = (arguments.function, Side::single(arguments)?);
     let remedy = "Project them first, unless that is meant.";
     let job = FitJob {
         algorithm,
-        metric: choose_metric(arguments, &[side.feature_names()], remedy)?,
+        metric: choose_metric(arguments, &[&side], remedy)?,
         standardizes: arguments.get("standardize")?,
-        k,
-        init,
+        k: arguments.optional("k"),
+        init: arguments.optional("init"),
         checkpoint: arguments.optional("checkpoint"),
         labels_rows,
         schema: if labels_rows {

@@ -92,6 +92,12 @@ impl Column {
     }
 }
 
+impl From<Column> for Field {
+    fn from(column: Column) -> Self {
+        column.field()
+    }
+}
+
 pub(super) fn schema(algorithm: Algorithm, side: &Side) -> Result<SchemaRef> {
     let fields =
         Column::all(algorithm, side.layout.groups.len()).into_iter().map(|column| match column {

@@ -72,9 +72,9 @@ const COVARIANCE: Argument = argument(
     "covariance",
     Kind::Choice(&COVARIANCES),
     Omitted::Inferred,
-    "The shape of a cluster. Left out: full for up to 10 features, and diagonal for more.",
+    "The shape of a cluster. Left out: spherical for sparse vectors, full for up to 10 features, and diagonal for more.",
 );
-const ID: Argument = Argument {
+pub(crate) const ID: Argument = Argument {
     description: "The column that names a row, and from which its random draws come. Left out: the column 'id', or else the row's number from 0.",
     ..shared::ID
 };
@@ -86,7 +86,7 @@ const PARTITION_BY: Argument = Argument {
     description: "Rows that share these columns' values get a model of their own. Left out: one group.",
     ..shared::PARTITION_BY
 };
-const MAX_ITER: Argument = argument(
+pub(crate) const MAX_ITER: Argument = argument(
     "max_iter",
     Kind::Integer(1, 1_000_000),
     Omitted::Integer(100),
@@ -98,8 +98,9 @@ const TOL: Argument = argument(
     Omitted::Number(1e-6),
     "A fit stops when no centre moves by more than this share of the rows' root-mean-square distance to their centres, or for dirichlet, when its bound moves by at most this for each row. 0 runs every iteration.",
 );
-const SEED: Argument = Argument { description: "Varies the random start.", ..shared::SEED };
-const RESTARTS: Argument = argument(
+pub(crate) const SEED: Argument =
+    Argument { description: "Varies the random start.", ..shared::SEED };
+pub(crate) const RESTARTS: Argument = argument(
     "restarts",
     Kind::Integer(1, 10_000),
     Omitted::Integer(1),
@@ -111,13 +112,13 @@ const INIT: Argument = argument(
     Omitted::Inferred,
     "A model, or any table with a 'center' column, to start from. Left out: k-means||.",
 );
-const CHECKPOINT: Argument = argument(
+pub(crate) const CHECKPOINT: Argument = argument(
     "checkpoint",
     Kind::Text,
     Omitted::Inferred,
     "A folder where the fit is saved after every pass, and from which the same call resumes. Left out: none.",
 );
-const MODEL: Argument = argument(
+pub(crate) const MODEL: Argument = argument(
     "model",
     Kind::Input,
     Omitted::Inferred,

@@ -39,7 +39,7 @@ impl Space {
         let (function, sides) = (arguments.function, || queries.iter().chain([&base]));
         let metric = choose_metric(
             arguments,
-            &sides().map(Side::feature_names).collect::<Vec<_>>(),
+            &sides().collect::<Vec<_>>(),
             "Pass metric => 'haversine' for metres, or 'euclidean' if that is meant.",
         )?;
         if let Err(why) =

@@ -12,7 +12,7 @@ pub(crate) const FEATURES: Argument = argument(
     "features",
     Kind::Columns,
     Omitted::Inferred,
-    "The numeric columns, or the one vector column, that place a row. Left out: the table's vector column, or else every numeric column but the id and the groups.",
+    "The numeric columns, or the one dense or sparse vector column, that place a row. Left out: the table's vector column, or else every numeric column but the id and the groups.",
 );
 pub(crate) const ID: Argument = argument(
     "id",

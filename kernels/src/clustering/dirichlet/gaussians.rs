@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Covariance;
-use super::prior::{Cluster, add_outer};
+use super::clusters::{Cluster, add_outer};
+use super::merges::Expected;
 use crate::clustering::Labelled;
 use crate::clustering::math::{exp, ln};
 use crate::clustering::tile::{ABREAST, Group, Tile, add_products, total, value};
@@ -131,10 +132,14 @@ impl Gaussians {
         Self { dims, is_full: kind == Covariance::Full, each: each.collect() }
     }
 
+    fn tiles<'a>(&self, points: Points<'a>) -> impl Iterator<Item = Points<'a>> {
+        Tile::cut(points.len(), self.dims + self.each.len()).map(move |rows| points.slice(rows))
+    }
+
     /// Adds each row's likeliest cluster, and its probability.
     pub fn label(&self, points: Points, instructions: InstructionSet, labelled: &mut Labelled) {
         let mut scratch = Scratch::default();
-        dispatch!(instructions, simd => for points in Tile::cut(points, self.each.len()) {
+        dispatch!(instructions, simd => for points in self.tiles(points) {
             self.respond(simd, points, &mut scratch);
             for row in 0..points.len() {
                 let columns = scratch.responsibilities.chunks_exact(scratch.tile.groups);
@@ -199,7 +204,7 @@ impl Expectation {
         let (clusters, rest) = sums.split_at_mut(each.len() * width);
         let (overlaps, joint) = rest.split_at_mut(overlaps);
         let (mut scratch, mut weighted) = (Scratch::default(), Vec::new());
-        dispatch!(instructions, simd => for points in Tile::cut(points, each.len()) {
+        dispatch!(instructions, simd => for points in self.gaussians.tiles(points) {
             self.gaussians.respond(simd, points, &mut scratch);
             let groups = scratch.tile.groups;
             weighted.resize(groups, Group::default());
@@ -252,22 +257,12 @@ impl Expectation {
     }
 }
 
-/// What an E step found.
-pub(super) struct Expected {
-    pub clusters: Vec<Cluster>,
-    pub entropies: Vec<f64>,
-    /// For each proposal.
-    pub joint_entropies: Vec<f64>,
-    overlaps: Vec<f64>,
-}
-
-impl Expected {
+impl Expected<Cluster> {
     /// `means` are those of the step's Gaussians.
     pub fn read(sums: &[f64], means: &[Vec<f64>], kind: Covariance) -> Self {
         let dims = means[0].len();
         let width = sums_per_cluster(dims, kind == Covariance::Full);
         let (clusters, rest) = sums.split_at(means.len() * width);
-        let (overlaps, joint) = rest.split_at(triangle(means.len() - 1));
         let read_cluster = |(sums, old): (&[f64], &Vec<f64>)| {
             let (size, mut scatter) = (sums[0], sums[2 + dims..].to_vec());
             let shift: Vec<_> =
@@ -276,14 +271,6 @@ impl Expected {
             let mean = old.iter().zip(shift).map(|(x, shift)| x + shift).collect();
             (Cluster { size, mean, scatter }, -sums[1])
         };
-        let (clusters, entropies) =
-            clusters.chunks_exact(width).zip(means).map(read_cluster).unzip();
-        let joint_entropies = joint.iter().map(|sum| -sum).collect();
-        Self { clusters, entropies, joint_entropies, overlaps: overlaps.to_vec() }
-    }
-
-    /// The sum of the products of two different clusters' responsibilities.
-    pub fn overlap(&self, a: usize, b: usize) -> f64 {
-        self.overlaps[triangle(a.max(b) - 1) + a.min(b)]
+        Self::new(clusters.chunks_exact(width).zip(means).map(read_cluster), rest)
     }
 }

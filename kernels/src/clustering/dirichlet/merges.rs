@@ -1,7 +1,8 @@
 //! Proposes merges from one pass's overlaps, and judges them by the next pass's sums.
 
-use super::gaussians::Expected;
-use super::prior::{Cluster, Prior};
+use super::Component;
+use super::gaussians::triangle;
+use super::prior::Prior;
 
 /// Each cluster proposes to merge with this many others.
 const PARTNERS: usize = 3;
@@ -9,29 +10,59 @@ const PARTNERS: usize = 3;
 const LINKING_SHARE: f64 = 0.05;
 const LEAST_SIZE: f64 = 0.001;
 
-fn merged(expected: &Expected, members: &[usize]) -> Cluster {
+/// What an E step found.
+pub(in crate::clustering) struct Expected<C> {
+    pub clusters: Vec<C>,
+    pub entropies: Vec<f64>,
+    /// For each proposal.
+    joint_entropies: Vec<f64>,
+    overlaps: Vec<f64>,
+}
+
+impl<C> Expected<C> {
+    /// Each cluster comes with its entropy. `rest` are the overlaps, as a lower triangle without
+    /// its diagonal, and then each proposal's sum of r ln r.
+    pub fn new(clusters: impl Iterator<Item = (C, f64)>, rest: &[f64]) -> Self {
+        let (clusters, entropies): (Vec<_>, _) = clusters.unzip();
+        let (overlaps, joint) = rest.split_at(triangle(clusters.len() - 1));
+        let joint_entropies = joint.iter().map(|sum| -sum).collect();
+        Self { clusters, entropies, joint_entropies, overlaps: overlaps.to_vec() }
+    }
+
+    /// How many rows two different clusters contend for.
+    fn overlap(&self, a: usize, b: usize) -> f64 {
+        self.overlaps[pair(a, b)]
+    }
+}
+
+/// The position of two different clusters' overlap.
+pub(super) fn pair(a: usize, b: usize) -> usize {
+    triangle(a.max(b) - 1) + a.min(b)
+}
+
+fn merged<C: Component>(expected: &Expected<C>, members: &[usize]) -> C {
     let first = expected.clusters[members[0]].clone();
     members[1..].iter().fold(first, |all, &member| all.merged(&expected.clusters[member]))
 }
 
 /// Disjoint proposals that raise the bound, best first. Whole groups get their turn when no pair
 /// does: one blob in many pieces may gain only by becoming whole.
-pub(super) fn accept<'a>(
+pub(super) fn accept<'a, C: Component>(
     prior: &Prior,
-    expected: &Expected,
+    expected: &Expected<C>,
     proposals: &'a [Vec<usize>],
 ) -> Vec<&'a [usize]> {
-    let sizes: Vec<_> = expected.clusters.iter().map(|cluster| cluster.size).collect();
+    let sizes: Vec<_> = expected.clusters.iter().map(C::size).collect();
     let apart: Vec<_> = (expected.clusters.iter().zip(&expected.entropies))
-        .map(|(cluster, entropy)| prior.evidence(cluster) + entropy)
+        .map(|(cluster, entropy)| cluster.evidence(prior) + entropy)
         .collect();
     let sticks = prior.stick_bound(sizes.clone());
     let gains = proposals.iter().zip(&expected.joint_entropies).map(|(members, entropy)| {
         let cluster = merged(expected, members);
         let others = (0..sizes.len()).filter(|at| !members.contains(at)).map(|at| sizes[at]);
-        let together = prior.evidence(&cluster)
+        let together = cluster.evidence(prior)
             + entropy
-            + prior.stick_bound(others.chain([cluster.size]).collect());
+            + prior.stick_bound(others.chain([cluster.size()]).collect());
         (together - sticks - members.iter().map(|&at| apart[at]).sum::<f64>(), &members[..])
     });
     let mut gains: Vec<_> = gains.filter(|&(gain, _)| gain > 0.0).collect();
@@ -51,16 +82,16 @@ pub(super) fn accept<'a>(
 }
 
 /// The clusters after the `accepted` merges, largest first, and the next proposals.
-pub(super) fn regroup(
-    expected: &Expected,
+pub(super) fn regroup<C: Component>(
+    expected: &Expected<C>,
     accepted: &[&[usize]],
-) -> (Vec<Cluster>, Vec<Vec<usize>>) {
+) -> (Vec<C>, Vec<Vec<usize>>) {
     let alone =
         (0..expected.clusters.len()).filter(|at| !accepted.iter().any(|it| it.contains(at)));
     let sets = accepted.iter().map(|members| members.to_vec()).chain(alone.map(|at| vec![at]));
     let mut sets: Vec<_> = sets.map(|members| (merged(expected, &members), members)).collect();
-    sets.retain(|(cluster, _)| cluster.size >= LEAST_SIZE);
-    sets.sort_by(|a, b| b.0.size.total_cmp(&a.0.size));
+    sets.retain(|(cluster, _)| cluster.size() >= LEAST_SIZE);
+    sets.sort_by(|a, b| b.0.size().total_cmp(&a.0.size()));
     let (clusters, sets): (Vec<_>, Vec<_>) = sets.into_iter().unzip();
     let overlap = |a: usize, b: usize| -> f64 {
         sets[a].iter().flat_map(|&a| sets[b].iter().map(move |&b| expected.overlap(a, b))).sum()
@@ -75,8 +106,9 @@ pub(super) fn regroup(
     }
     proposals.sort();
     proposals.dedup();
-    let is_linked =
-        |a: usize, b: usize| overlap(a, b) > LINKING_SHARE * clusters[a].size.min(clusters[b].size);
+    let is_linked = |a: usize, b: usize| {
+        overlap(a, b) > LINKING_SHARE * clusters[a].size().min(clusters[b].size())
+    };
     proposals
         .extend(linked_groups(sets.len(), is_linked).into_iter().filter(|group| group.len() > 2));
     (clusters, proposals)

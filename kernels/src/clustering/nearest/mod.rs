@@ -4,11 +4,13 @@
 //! and those that this leaves in doubt try all exactly.
 
 mod estimates;
+mod finder;
 mod vicinities;
 
 use std::sync::OnceLock;
 
 use self::estimates::Estimates;
+pub(super) use self::finder::Finder;
 use self::vicinities::Vicinities;
 use super::tile::{Group, Tile, value};
 use crate::simd::{GROUP, Simd, dispatch};
@@ -98,11 +100,9 @@ impl Nearest {
 #[inline(always)]
 pub(super) fn least(metric: Metric, squares: impl Iterator<Item = f64>) -> u32 {
     // Two squares may have one root.
-    let distance =
-        |square: f64| if metric == Metric::Cosine { 0.5 * square } else { square.sqrt() };
     let (mut nearest, mut least) = (0, f64::INFINITY);
     for (at, square) in (0..).zip(squares) {
-        if square < least && distance(square) < distance(least) {
+        if square < least && metric.of_square(square) < metric.of_square(least) {
             (nearest, least) = (at, square);
         }
     }

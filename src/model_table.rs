@@ -7,6 +7,7 @@ use arrow::array::{
 };
 use arrow::compute::{CastOptions, cast_with_options, concat_batches, sort_to_indices};
 use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
+use arrow::util::display::array_value_to_string;
 use datafusion::catalog::Session;
 use datafusion::common::{Result, plan_err};
 use datafusion::physical_plan::collect;
@@ -16,7 +17,7 @@ use pknn_udfs::{Input, Side, value_type};
 
 use crate::input::group_keys;
 
-pub(super) struct Table {
+pub(crate) struct Table {
     pub function: String,
     /// What messages call it.
     pub name: &'static str,
@@ -24,14 +25,14 @@ pub(super) struct Table {
 }
 
 /// A column of lists of numbers.
-pub(super) struct Lists<'a> {
+pub(crate) struct Lists<'a> {
     table: &'a Table,
     column: Column,
     lists: LargeListArray,
 }
 
 /// By the exact name or, failing that, in any case.
-pub(super) fn position_of<'a>(
+pub(crate) fn position_of<'a>(
     name: &str,
     mut names: impl Iterator<Item = &'a String> + Clone,
 ) -> Option<usize> {
@@ -53,7 +54,7 @@ impl Table {
             return table.refuse("has no rows");
         }
         if table.has(Column::FormatVersion) {
-            let version = table.shared(Column::FormatVersion)?.as_primitive::<Int64Type>().value(0);
+            let version = table.integer(Column::FormatVersion)?;
             if !(1..=FORMAT_VERSION).contains(&version) {
                 return table.refuse(&format!(
                     "has format_version {version}, and this pknn reads up to {FORMAT_VERSION}. Use a newer pknn"
@@ -61,6 +62,23 @@ impl Table {
             }
         }
         Ok(table)
+    }
+
+    /// Fails unless it is a model of its function.
+    pub fn check_algorithm(&self) -> Result<()> {
+        let function = &self.function;
+        if let Some(column) =
+            [Column::FormatVersion, Column::Algorithm].into_iter().find(|&it| !self.has(it))
+        {
+            return self.refuse(&format!(
+                "has no column '{}', so it is no model. Keep every column of {function}_fit",
+                column.field().name()
+            ));
+        }
+        match self.text(Column::Algorithm)? {
+            fitted_by if fitted_by == *function => Ok(()),
+            fitted_by => self.refuse(&format!("is a {fitted_by} model, not a {function} model")),
+        }
     }
 
     pub fn refuse<T>(&self, why: &str) -> Result<T> {
@@ -92,8 +110,8 @@ impl Table {
     }
 
     /// In the type that a fit gives it, and without NULLs.
-    pub fn column(&self, column: Column) -> Result<ArrayRef> {
-        let field = column.field();
+    pub fn column(&self, column: impl Into<Field>) -> Result<ArrayRef> {
+        let field = column.into();
         let values = self.cast(field.name(), field.data_type())?;
         if values.null_count() > 0 {
             return self.refuse(&format!("has a NULL in '{}'", field.name()));
@@ -102,23 +120,36 @@ impl Table {
     }
 
     /// A column that is the same in every row.
-    pub fn shared(&self, column: Column) -> Result<ArrayRef> {
-        let values = self.column(column)?;
+    fn shared(&self, column: impl Into<Field>) -> Result<ArrayRef> {
+        let field = column.into();
+        let values = self.column(field.clone())?;
         let order = make_comparator(&values, &values, Default::default())?;
         if (1..values.len()).any(|row| order(0, row).is_ne()) {
-            return self.refuse(&format!(
-                "mixes several models: its rows differ in '{}'",
-                column.field().name()
-            ));
+            return self
+                .refuse(&format!("mixes several models: its rows differ in '{}'", field.name()));
         }
         Ok(values)
     }
 
-    pub fn text(&self, column: Column) -> Result<String> {
-        Ok(self.shared(column)?.as_string::<i32>().value(0).into())
+    pub fn text(&self, column: impl Into<Field>) -> Result<String> {
+        Ok(array_value_to_string(&self.shared(column)?, 0)?)
     }
 
-    pub fn number(&self, column: Column) -> Result<f64> {
+    /// The position of the column's text in `names`.
+    pub fn choice(&self, column: impl Into<Field>, names: &[&str]) -> Result<usize> {
+        let field = column.into();
+        let name = self.text(field.clone())?;
+        match names.iter().position(|&known| known == name) {
+            Some(at) => Ok(at),
+            None => self.refuse(&format!("has the unknown {} '{name}'", field.name())),
+        }
+    }
+
+    pub fn integer(&self, column: impl Into<Field>) -> Result<i64> {
+        Ok(self.shared(column)?.as_primitive::<Int64Type>().value(0))
+    }
+
+    pub fn number(&self, column: impl Into<Field>) -> Result<f64> {
         Ok(self.shared(column)?.as_primitive::<Float64Type>().value(0))
     }
 

@@ -1,0 +1,112 @@
+//! Latent Dirichlet allocation, by variational EM (Blei, Ng and Jordan, 2003). Each topic is its
+//! expected counts, smoothed by `eta`.
+//!
+//! EM from random topics often ends with two true ones in one. So it starts from k-means clusters
+//! of the documents, which have already told the main ones apart.
+
+mod inference;
+
+use serde::{Deserialize, Serialize};
+
+pub(super) use self::inference::Inference;
+use super::fit::{Iteration, Progress};
+use super::lloyd::Lloyd;
+use super::pass::Work;
+use super::{Model, Sums, Task};
+use crate::{Matrix, Vectors, normalize};
+
+const LLOYD_PASSES: u32 = 5;
+/// The share of a starting topic that is the mean of them all, so that EM can move any term.
+const BLEND: f64 = 0.1;
+
+/// The square roots of each document's shares of terms: unit vectors, on which frequent terms weigh
+/// less than on counts.
+pub(super) fn directions(counts: Vectors) -> Matrix {
+    let mut rows = counts.take(&Vec::from_iter(0..counts.len() as u32));
+    for row in 0..counts.len() {
+        let values = rows.values_mut(row);
+        values.iter_mut().for_each(|count| *count = count.sqrt());
+        normalize(values);
+    }
+    rows
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Lda {
+    /// Until its passes are done.
+    lloyd: Option<(Lloyd, u32)>,
+    topics: Matrix,
+    alpha: f64,
+    eta: f64,
+    bound: Option<f64>,
+}
+
+impl Lda {
+    /// From topics, which are dense, or from the sparse centres of [`directions`].
+    pub fn new(start: Matrix, alpha: f64, eta: f64) -> Self {
+        let (lloyd, topics) = match start.view() {
+            Vectors::Dense(_) => (None, smoothed(start.view(), |_| 0.0)),
+            Vectors::Sparse(_) => (Some((Lloyd::new(start.clone()), 0)), start),
+        };
+        Self { lloyd, topics, alpha, eta, bound: None }
+    }
+}
+
+/// Topics that follow `counts`, after each term has been given what `more` says.
+fn smoothed(counts: Vectors, more: impl Fn(usize) -> f64) -> Matrix {
+    let mut values = Vec::with_capacity(counts.len() * counts.dims());
+    for topic in 0..counts.len() {
+        let start = values.len();
+        values.extend(
+            counts.dense_row(topic).iter().enumerate().map(|(term, count)| count + more(term)),
+        );
+        let total: f64 = values[start..].iter().sum();
+        values[start..].iter_mut().for_each(|weight| *weight /= total);
+    }
+    Matrix::Dense { values, dims: counts.dims() }
+}
+
+fn first_topics(centers: Vectors) -> Matrix {
+    let mut mean = vec![0.0; centers.dims()];
+    for center in centers.sparse().rows() {
+        center.entries().for_each(|(term, x)| mean[term as usize] += x / centers.len() as f64);
+    }
+    smoothed(centers, |term| BLEND * mean[term])
+}
+
+impl Iteration for Lda {
+    fn work(&self, _: &Task) -> Work {
+        match &self.lloyd {
+            Some((lloyd, _)) => Work::Assign(lloyd.centers.clone()),
+            None => Work::Infer(Inference::new(self.topics.view().dense(), self.alpha)),
+        }
+    }
+
+    fn absorb(&mut self, task: &Task, sums: Sums) -> Progress {
+        if let Some((lloyd, passes)) = &mut self.lloyd {
+            lloyd.update(task, sums);
+            *passes += 1;
+            if *passes == LLOYD_PASSES {
+                self.topics = first_topics(lloyd.centers.view());
+                self.lloyd = None;
+            }
+            return Progress::Unfinished;
+        }
+        let (counts, totals) = sums.into_shared();
+        let (of_documents, terms) = (totals[0], totals[1]);
+        let weights = self.topics.view().dense().values().iter();
+        let of_topics: f64 = weights.map(|weight| libm::log(weight.max(f64::MIN_POSITIVE))).sum();
+        let bound = of_documents + self.eta * of_topics;
+        self.topics = smoothed(Vectors::Sparse(counts.to_matrix().view()), |_| self.eta);
+        let is_still = |last: f64| (bound - last).abs() <= task.settings.tol * terms;
+        if self.bound.replace(bound).is_some_and(is_still) {
+            Progress::Settled
+        } else {
+            Progress::Moving
+        }
+    }
+
+    fn model(&self, task: &Task) -> (Model, f64) {
+        (Model::new(task, self.topics.clone()), -self.bound.unwrap_or(f64::NEG_INFINITY))
+    }
+}

@@ -1,0 +1,89 @@
+//! The last step of a call that gives each document its vector, or a stored model's topics.
+
+use std::sync::Arc;
+
+use arrow::array::UInt32Array;
+use datafusion::error::Result;
+use pknn_kernels::Vectors;
+use pknn_kernels::clustering::Labeler;
+use pknn_kernels::sparse::SparseMatrix;
+use pknn_udfs::sparse_array;
+use serde::{Deserialize, Serialize};
+
+use super::documents::{Weighing, usable_and_not};
+use crate::clustering::{Labelling, Members, RowOutput, Stored};
+use crate::input::{DOCUMENTS, Labels, Reading, read_labels_only};
+use crate::lanes::{Counter, Lane, Step};
+use crate::per_row::PerRow;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct LabelDocuments {
+    pub reading: Reading,
+    /// Whether it reads the input itself.
+    pub is_streamed: bool,
+    pub weighing: Weighing,
+    pub topics: Option<Arc<Stored>>,
+    pub columns: PerRow,
+}
+
+impl LabelDocuments {
+    fn emit_topics(
+        &self,
+        lane: &Lane,
+        topics: (&Stored, &Labeler),
+        labels: &Labels,
+        counts: &SparseMatrix,
+    ) -> Result<()> {
+        let ((stored, labeler), (usable, others)) = (topics, usable_and_not(counts));
+        let output = RowOutput {
+            columns: self.columns.clone(),
+            method: stored.model.method,
+            workspace: self.weighing.workspace,
+        };
+        let (counts, mut labelling) =
+            (counts.view().take(&usable), Labelling::new(lane, &output, labels));
+        let members =
+            Members { vectors: Vectors::Sparse(counts.view()), rows: &usable, hints: &[] };
+        labelling.add(labeler, members, |topic| stored.cluster_ids[topic as usize])?;
+        labelling.flush()?;
+        let others = labels.take(&UInt32Array::from(others))?;
+        lane.emit(vec![self.columns.batch(&lane.result_schema(), &others, None)?])
+    }
+}
+
+impl Step for LabelDocuments {
+    const NAME: &str = "LabelDocumentsExec";
+    /// The unusable rows.
+    type Report = u64;
+
+    fn run(&self, lane: &Lane) -> Result<u64> {
+        let blocks: Box<dyn Iterator<Item = _>> = match self.is_streamed {
+            true => Box::new(read_labels_only(lane, &self.reading.layout)?),
+            false => Box::new(lane.drain(DOCUMENTS)),
+        };
+        let (labeler, mut unusable) =
+            (self.topics.as_ref().map(|stored| Labeler::new(&stored.model, 0)), 0);
+        self.weighing.for_each_block(lane, blocks, |labels, rows| {
+            let (usable, others) = usable_and_not(&rows);
+            lane.count(Counter::Rows, usable.len());
+            unusable += others.len();
+            match self.topics.as_deref().zip(labeler.as_ref()) {
+                Some(topics) => self.emit_topics(lane, topics, &labels, &rows),
+                None => {
+                    let added = [sparse_array(rows)?];
+                    lane.emit(vec![self.columns.batch(
+                        &lane.result_schema(),
+                        &labels,
+                        Some(&added),
+                    )?])
+                }
+            }
+        })?;
+        lane.count(Counter::UnusableRows, unusable);
+        Ok(unusable as u64)
+    }
+
+    fn conclude(&self, reports: Vec<u64>) {
+        self.reading.warn_of_unusable(reports.into_iter().sum());
+    }
+}
