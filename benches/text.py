@@ -14,9 +14,6 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import normalized_mutual_info_score
-
 from measure import (
     BENCHES,
     Measured,
@@ -28,6 +25,8 @@ from measure import (
     sql_text,
     workload,
 )
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import normalized_mutual_info_score
 from workloads import WORKLOADS, true_topics
 
 SEEDS = range(5)

@@ -9,7 +9,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use pknn_udfs::Input;
 
 use super::Reading;
-use crate::lanes::workers_of;
+use crate::lanes::{InOrder, workers_of};
 
 /// Workers say how many threads they have only once the query runs.
 const PARTITIONS_PER_WORKER: usize = 16;
@@ -42,6 +42,9 @@ impl Source {
         let is_numbered = reading.layout.id.is_none();
         state.config_mut().options_mut().execution.target_partitions =
             if is_numbered { 1 } else { partitions };
+        if is_numbered {
+            state.config_mut().set_extension(Arc::new(InOrder));
+        }
         let mut plan = state.create_physical_plan(&input.plan).await?;
         if is_numbered && input.path.is_some() {
             // A bare scan of unordered files is cut into consecutive byte ranges.

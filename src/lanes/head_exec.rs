@@ -42,14 +42,20 @@ pub(crate) trait Algorithm: Debug + Send + Sync {
         None
     }
 
-    /// Whether each lane's result follows its share of the input. A single partition then has the
-    /// input's order, so an outer call numbers the rows alike on any cluster.
+    /// Whether each lane's result follows its share of the input, so that it can be read [`InOrder`].
     fn keeps_order(&self) -> bool {
         false
     }
 
     /// Runs every step but the last, and returns that one.
     async fn prepare(&self, head: &Head) -> Result<Arc<dyn AnyStep>>;
+}
+
+/// The session extension of a plan whose rows an outer call is to number.
+pub(crate) struct InOrder;
+
+fn is_in_order(algorithm: &dyn Algorithm, config: &SessionConfig) -> bool {
+    algorithm.keeps_order() && config.get_extension::<InOrder>().is_some()
 }
 
 #[derive(Clone, Debug)]
@@ -82,6 +88,8 @@ impl HeadExec {
         // Rows that only this process can read gain nothing from a trip to the workers and back.
         let workers = workers_of(config)
             .filter(|workers| streamed.is_none_or(|input| can_read(&**workers, &input, config)));
+        // Workers' results arrive interleaved.
+        let workers = workers.filter(|_| !is_in_order(&*algorithm, config));
         Self {
             outline: outline(&algorithm.steps(), &algorithm.inputs(), &tally),
             properties: properties(algorithm.schema(), config.target_partitions()),
@@ -163,8 +171,7 @@ impl ExecutionPlan for HeadExec {
         let output = self
             .claim(partition, context)
             .ok_or_else(|| internal_datafusion_err!("no partition {partition}"))?;
-        let is_in_order =
-            self.job.algorithm.keeps_order() && self.properties.partitioning.partition_count() == 1;
+        let is_in_order = is_in_order(&*self.job.algorithm, &self.config);
         let start = async move {
             let streams = output.await.map_err(DataFusionError::Shared)?;
             let own = std::mem::take(&mut streams.lock()[partition]);

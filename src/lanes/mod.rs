@@ -42,7 +42,7 @@ pub(crate) use counters::Counter;
 pub(crate) use driver::with_config;
 pub(crate) use fields::block;
 pub(crate) use head::Head;
-pub(crate) use head_exec::{Algorithm, HeadExec};
+pub(crate) use head_exec::{Algorithm, HeadExec, InOrder};
 pub(crate) use lane::{Lane, result_batch};
 pub(crate) use mailbox::{LaneId, Mailbox, Topic};
 pub(crate) use placement::{Attached, Placement, WorkerLost, Workers, workers_of};

@@ -16,8 +16,14 @@ use crate::workers::{WorkerProcess, urls};
 
 /// Checks that each query gives the same bits in memory, spilled, and on workers.
 pub async fn same_everywhere<const N: usize>(queries: [String; N]) -> [Results; N] {
-    let workers = [(); 2].map(|()| WorkerProcess::start(&["--memory-limit", "4M"]));
-    let (small, mut all) = (limited(SMALL_LIMIT, Default::default()), Vec::new());
+    same_within(SMALL_LIMIT, queries).await
+}
+
+/// As [`same_everywhere`], for queries that need `limit` bytes.
+pub async fn same_within<const N: usize>(limit: usize, queries: [String; N]) -> [Results; N] {
+    let twice = format!("{}M", 2 * (limit >> 20));
+    let workers = [(); 2].map(|()| WorkerProcess::start(&["--memory-limit", &twice]));
+    let (small, mut all) = (limited(limit, Default::default()), Vec::new());
     let mut bytes_spilled = 0;
     for sql in queries {
         let (expected, spilled) =

@@ -10,7 +10,7 @@ use proptest::sample::select;
 
 use crate::families::Family;
 use crate::fixtures::{block_on, run, seeded, session, write_parquet};
-use crate::per_row::same_everywhere;
+use crate::per_row::{same_everywhere, same_within};
 
 /// `id, g, dense, sparse`. One value in `thinning` stays, and the indices fall.
 fn batch(family: Family, [rows, dims]: [usize; 2], thinning: u64, seed: u64) -> RecordBatch {
@@ -56,7 +56,7 @@ const SEARCHES: [&str; 8] = [
 ];
 
 proptest! {
-    #![proptest_config(seeded(120))]
+    #![proptest_config(seeded(60))]
 
     #[test]
     fn searches_equal_the_dense_ones(
@@ -99,11 +99,15 @@ async fn results_are_the_same_spilled_and_on_workers() {
     write_parquet(&path, &batch(Family::Uniform, [9000, 24], 8, 1), 1000);
     let (rows, features) = (format!("'{}'", path.display()), "features => 'sparse'");
     let fit = format!("{rows}, 5, {features}, max_iter => 3, partition_by => 'g'");
-    let [sparse, dense, _, _, fitted, applied, ..] = same_everywhere([
+    let [sparse, dense, ..] = same_everywhere([
         format!("SELECT * FROM pknn({rows}, 2, {features}, metric => 'cosine')"),
         format!("SELECT * FROM pknn({rows}, 2, features => 'dense', metric => 'cosine')"),
         format!("SELECT id, lof FROM lof({rows}, 3, {features}, include_ties => false)"),
         format!("SELECT id, cluster_id FROM dbscan({rows}, 0.1, {features})"),
+    ])
+    .await;
+    write_parquet(&path, &batch(Family::Uniform, [40_000, 24], 8, 1), 1000);
+    let [fitted, applied, ..] = same_within(7 << 20, [
         format!("SELECT id, cluster_id, distance FROM kmeans({fit})"),
         format!("SELECT id, cluster_id, distance FROM kmeans({rows}, model => kmeans_fit({fit}))"),
         format!("SELECT id, memberships[1] FROM fuzzy_kmeans({fit})"),

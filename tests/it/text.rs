@@ -9,7 +9,7 @@ use pknn_kernels::random::Draws;
 
 use crate::cluster::head_of;
 use crate::fixtures::{error_of, run, session, write_parquet};
-use crate::per_row::same_everywhere;
+use crate::per_row::same_within;
 use crate::workers::{WorkerProcess, urls};
 
 /// Each has common words of one of three subjects, and `rare` ones. Some have none.
@@ -70,10 +70,10 @@ async fn vectors_follow_the_definition_in_memory_spilled_and_on_workers() {
             "SELECT id, unnest(vector['indices']), unnest(vector['values']) FROM vectorize({rows}, {arguments})"
         )
     };
-    let [fitted, applied] = same_everywhere([
-        entries(options),
-        entries(&format!("model => vectorize_fit({rows}, {options})")),
-    ])
+    let [fitted, applied] = same_within(
+        3 << 20,
+        [entries(options), entries(&format!("model => vectorize_fit({rows}, {options})"))],
+    )
     .await;
     assert!(fitted == applied && fitted.len() == expected.len());
     let is_close =
@@ -84,16 +84,19 @@ async fn vectors_follow_the_definition_in_memory_spilled_and_on_workers() {
 #[tokio::test]
 async fn topics_are_the_same_spilled_on_workers_and_from_a_model() {
     let folder = tempfile::tempdir().unwrap();
-    let rows = write(folder.path(), "id", &documents(9000, 12));
-    let fit = format!("{rows}, 3, min_df => 20, max_iter => 4");
+    let rows = write(folder.path(), "id", &documents(50_000, 12));
+    let fit = format!("{rows}, 3, min_df => 40, max_iter => 4");
     let labels = "SELECT id, topic_id, topic_weights[2], length(body) FROM lda";
-    let [fitted, applied, sums] = same_everywhere([
-        format!("{labels}({fit})"),
-        format!("{labels}({rows}, model => (SELECT * FROM lda_fit({fit}) ORDER BY weight))"),
-        format!("SELECT round(sum(weight), 9), count(*) FROM lda_fit({fit}) GROUP BY topic_id"),
-    ])
+    let [fitted, applied, sums] = same_within(
+        12 << 20,
+        [
+            format!("{labels}({fit})"),
+            format!("{labels}({rows}, model => (SELECT * FROM lda_fit({fit}) ORDER BY weight))"),
+            format!("SELECT round(sum(weight), 9), count(*) FROM lda_fit({fit}) GROUP BY topic_id"),
+        ],
+    )
     .await;
-    assert!(fitted == applied && fitted.len() == 9000);
+    assert!(fitted == applied && fitted.len() == 50_000);
     assert_eq!(sums, [[Some(1.0), Some(60.0)]; 3]);
     let topics: BTreeSet<_> =
         (0..).zip(&fitted).filter_map(|(id, row)| Some((id % 3, row[1]? as i64))).collect();
