@@ -1,5 +1,6 @@
 """Builds the programs, and runs one while measuring its time and peak memory."""
 
+import csv
 import json
 import os
 import re
@@ -9,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 BENCHES = Path(__file__).resolve().parent
@@ -37,6 +39,7 @@ def cargo_build(
     raise SystemExit(f"cargo built no program called {name}")
 
 
+@cache
 def build_pknn() -> str:
     return cargo_build(BENCHES.parent / "Cargo.toml", "pknn", {})
 
@@ -74,6 +77,12 @@ def measure_peer(command: Sequence[str | Path]) -> Measured:
     run = measure(command, all_cores())
     seconds, answer = run.output.strip().split(",", 1)
     return replace(run, seconds=float(seconds), output=answer)
+
+
+def run_csv(sql: str, flags: Sequence[str] = ()) -> tuple[Measured, list[Sequence[str]]]:
+    """Also returns the rows of the result."""
+    run = measure([build_pknn(), "--quiet", "--format", "csv", *flags, "-c", sql], all_cores())
+    return run, [*csv.reader(run.output.splitlines()[1:])]
 
 
 def run_join(pknn: str, call: str, cores: Sequence[int]) -> Measured:

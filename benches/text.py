@@ -6,7 +6,6 @@ usage: text.py REUTERS [runs|quality|kmeans|lda ...]
 REUTERS is Reuters-21578 as Parquet, with the columns id, topics (a list) and body.
 """
 
-import csv
 import json
 import statistics
 import sys
@@ -14,19 +13,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
-from measure import (
-    BENCHES,
-    Measured,
-    all_cores,
-    build_pknn,
-    measure,
-    measure_peer,
-    median,
-    sql_text,
-    workload,
-)
-from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import normalized_mutual_info_score
+from measure import BENCHES, Measured, measure_peer, median, run_csv, sql_text, workload
 from workloads import WORKLOADS, true_topics
 
 SEEDS = range(5)
@@ -37,16 +24,6 @@ RECOVERED = 0.1
 Row = Sequence[str]
 
 
-@cache
-def pknn() -> str:
-    return build_pknn()
-
-
-def run(sql: str) -> tuple[Measured, list[Row]]:
-    done = measure([pknn(), "--quiet", "--format", "csv", "-c", sql], all_cores())
-    return done, [*csv.reader(done.output.splitlines()[1:])]
-
-
 def run_peer(job: str, path: str, seed: int) -> tuple[Measured, list[Row]]:
     done = measure_peer([sys.executable, BENCHES / "text_peer.py", job, path, str(seed)])
     return done, json.loads(done.output)
@@ -55,7 +32,7 @@ def run_peer(job: str, path: str, seed: int) -> tuple[Measured, list[Row]]:
 @cache
 def single_topics(reuters: str) -> dict[int, str]:
     """Of the articles that have exactly one."""
-    rows = run(f"SELECT id, topics[1] FROM {sql_text(reuters)} WHERE cardinality(topics) = 1")[1]
+    rows = run_csv(f"SELECT id, topics[1] FROM {sql_text(reuters)} WHERE cardinality(topics) = 1")[1]
     return {int(article): topic for article, topic in rows}
 
 
@@ -73,7 +50,7 @@ def span(values: Iterable[float]) -> str:
 
 def runs(reuters: str) -> None:
     vectors = f"vectorize({sql_text(reuters)}, {PAPER_TERMS})"
-    terms = run(f"SELECT count(*) FROM vectorize_fit({sql_text(reuters)}, {PAPER_TERMS})")[1][0][0]
+    terms = run_csv(f"SELECT count(*) FROM vectorize_fit({sql_text(reuters)}, {PAPER_TERMS})")[1][0][0]
     print(f"| Job, on {terms} terms | Seconds | MiB | Clusters | NMI |\n|---|--:|--:|--:|--:|")
     for name, label, call in [
         ("k-means, 100 iterations", "cluster_id", f"kmeans({vectors}, 88, max_iter => 100"),
@@ -85,7 +62,7 @@ def runs(reuters: str) -> None:
             f"lda({sql_text(reuters)}, 10, {PAPER_TERMS}, max_iter => 40",
         ),
     ]:
-        results = [run(f"SELECT id, {label} FROM {call}, tol => 0)") for _ in range(3)]
+        results = [run_csv(f"SELECT id, {label} FROM {call}, tol => 0)") for _ in range(3)]
         seconds, labels = median([done for done, _ in results]).seconds, results[0][1]
         peak = max(done.peak_mib for done, _ in results)
         clusters = len({label for _, label in labels if label})
@@ -102,7 +79,7 @@ def quality(reuters: str) -> None:
         ("cluster_id", f"dirichlet({vectors}"),
         ("topic_id", f"lda({sql_text(reuters)}, 10, {words}"),
     ]:
-        each = [run(f"SELECT id, {label} FROM {call}, seed => {seed})")[1] for seed in SEEDS]
+        each = [run_csv(f"SELECT id, {label} FROM {call}, seed => {seed})")[1] for seed in SEEDS]
         counts = [len({label for _, label in labels if label}) for labels in each]
         scores = span(nmi(reuters, labels) for labels in each)
         print(f"| `{call.split('(')[0]}` | {min(counts)} to {max(counts)} | {scores} |")
@@ -124,7 +101,7 @@ def kmeans(reuters: str) -> None:
     sql = f"SELECT id, cluster_id FROM kmeans(vectorize({sql_text(reuters)}, {QUALITY_TERMS}), 88"
     results: dict[str, list[tuple[Measured, float]]] = {"pknn": [], "scikit-learn": []}
     for seed in SEEDS:
-        both = [run(f"{sql}, seed => {seed})"), run_peer("kmeans", reuters, seed)]
+        both = [run_csv(f"{sql}, seed => {seed})"), run_peer("kmeans", reuters, seed)]
         for each, (done, labels) in zip(results.values(), both, strict=True):
             each.append((done, nmi(reuters, labels)))
     compare(results, "NMI")
@@ -146,11 +123,11 @@ def lda(_: str) -> None:
     sql = f"SELECT topic_id, term, weight FROM {call}"
     results: dict[str, list[tuple[Measured, float]]] = {"pknn": [], "tomotopy": []}
     for seed in SEEDS:
-        both = [run(f"{sql}, seed => {seed})"), run_peer("lda", path, seed)]
+        both = [run_csv(f"{sql}, seed => {seed})"), run_peer("lda", path, seed)]
         for each, (done, weights) in zip(results.values(), both, strict=True):
             each.append((done, statistics.mean(variations(weights))))
     compare(results, "Total variation")
-    best = variations(run(f"{sql}, restarts => 10)")[1])
+    best = variations(run_csv(f"{sql}, restarts => 10)")[1])
     recovered = sum(variation < RECOVERED for variation in best)
     print(f"\nWith 10 restarts, {recovered} topics are recovered, within {span(best)}.")
 

@@ -17,6 +17,7 @@ mod copy;
 mod density;
 mod input;
 mod lanes;
+mod lsh;
 mod model_table;
 mod neighbors;
 mod operator;

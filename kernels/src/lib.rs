@@ -4,6 +4,7 @@ mod blocks;
 pub mod clustering;
 pub mod density;
 mod index;
+pub mod lsh;
 mod metric;
 mod neighbors;
 mod packed;

@@ -20,10 +20,10 @@ pub fn hash_bytes(bytes: &[u8]) -> u64 {
 
 /// Equal for equal rows, whatever the signs of their zeros.
 #[inline]
-pub fn hash_row(row: &[f64]) -> u64 {
+pub fn hash_row<T: Copy + Into<f64>>(row: &[T]) -> u64 {
     row.iter()
         .zip(0..)
-        .fold(0, |sum: u64, (x, axis)| sum.wrapping_add(hash((x + 0.0).to_bits(), axis)))
+        .fold(0, |sum: u64, (&x, axis)| sum.wrapping_add(hash((x.into() + 0.0).to_bits(), axis)))
 }
 
 /// The draws that belong to one thing, such as a row.
@@ -41,6 +41,10 @@ impl Draws {
     pub fn uniform(&mut self) -> f64 {
         self.drawn += 1;
         (hash(self.key, self.drawn) >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    pub(crate) fn normal_vector(&mut self, dims: usize) -> Vec<f64> {
+        std::iter::repeat_with(|| self.normals()).flatten().take(dims).collect()
     }
 
     /// Two independent standard normals, by Box and Muller.

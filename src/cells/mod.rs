@@ -19,7 +19,7 @@ use pknn_kernels::Pruning;
 pub(crate) use arranged::Arranged;
 pub(crate) use directory::{CellId, Directory};
 pub(crate) use indexed::{Asked, IndexedRows, queries_at_once};
-pub(crate) use route::Route;
+pub(crate) use route::{Route, chunks_to_route};
 pub(crate) use route_queries::{RouteQueries, routed_queries};
 pub(crate) use sample::Sample;
 pub(crate) use sizing::Demand;

@@ -40,7 +40,7 @@ impl Route {
 }
 
 /// The lane's scanned rows, in chunks to share out among so many pivots.
-pub(super) fn chunks_to_route(
+pub(crate) fn chunks_to_route(
     lane: &Lane,
     role: Role,
     pivots: usize,

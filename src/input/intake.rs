@@ -31,6 +31,7 @@ pub(crate) fn scanned(role: Role) -> Mailbox<Rows> {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Totals {
     pub rows: u64,
+    pub bytes: u64,
     pub weight: u64,
     /// The coordinates that the rows list.
     pub values: u64,
@@ -41,6 +42,7 @@ pub(crate) struct Totals {
 impl Totals {
     pub fn add(&mut self, other: Self) {
         self.rows += other.rows;
+        self.bytes += other.bytes;
         self.weight += other.weight;
         self.values += other.values;
         self.label_bytes += other.label_bytes;
@@ -88,6 +90,7 @@ impl<'a> Intake<'a> {
         }
         self.lane.count(Counter::Rows, rows.len());
         self.totals.rows += rows.len() as u64;
+        self.totals.bytes += rows.bytes() as u64;
         self.totals.weight += rows.weight();
         self.totals.values += rows.places.value_count() as u64;
         self.totals.label_bytes += rows.labels.bytes() as u64;

@@ -11,6 +11,7 @@ use arrow::compute::take;
 use arrow::datatypes::{Float32Type, Float64Type, UInt64Type};
 use datafusion::error::Result;
 use pknn_kernels::pivots::rows_by_pivot;
+use pknn_kernels::random::hash_row;
 use pknn_kernels::sparse::SparseRows;
 use pknn_kernels::{Matrix, Metric, Points, Stored, Vectors, take_rows};
 
@@ -118,6 +119,13 @@ impl Places {
         let step = if self.is_narrow() { (PIECE_VALUES / dims).max(64) } else { self.len.max(1) };
         for first in (0..self.len).step_by(step) {
             visit(Points::new(&stored.slice(first..self.len.min(first + step)).widen(), dims));
+        }
+    }
+
+    pub(super) fn hash(&self, row: usize) -> u64 {
+        match &self.coordinates {
+            Coordinates::Narrow(values) => hash_row(&values[row * self.dims()..][..self.dims()]),
+            _ => hash_row(self.points().row(row)),
         }
     }
 

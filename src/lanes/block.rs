@@ -25,6 +25,10 @@ pub(crate) trait Block: Sized {
 pub(crate) struct Columns(std::vec::IntoIter<ArrayRef>);
 
 impl Columns {
+    pub(super) fn new(columns: Vec<ArrayRef>) -> Self {
+        Self(columns.into_iter())
+    }
+
     pub fn array(&mut self) -> Result<ArrayRef> {
         self.0.next().ok_or_else(damaged)
     }
@@ -70,7 +74,7 @@ pub(crate) fn concat_blocks<B: Block>(blocks: Vec<B>) -> Result<B> {
     }
     let joined =
         parts.iter().map(|parts| concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>()));
-    B::from_columns(&mut Columns(joined.collect::<Result<Vec<_>, _>>()?.into_iter()))
+    B::from_columns(&mut Columns::new(joined.collect::<Result<_, _>>()?))
 }
 
 pub(super) fn encode(block: &impl Block) -> Result<Buffer> {
@@ -93,9 +97,7 @@ pub(super) fn decode<B: Block>(mut bytes: Buffer) -> Result<B> {
     let batch = StreamDecoder::new().decode(&mut bytes)?.ok_or_else(damaged)?;
     let columns =
         batch.columns().iter().map(|list| Some(list.as_list_opt::<i64>()?.values().clone()));
-    B::from_columns(&mut Columns(
-        columns.collect::<Option<Vec<_>>>().ok_or_else(damaged)?.into_iter(),
-    ))
+    B::from_columns(&mut Columns::new(columns.collect::<Option<_>>().ok_or_else(damaged)?))
 }
 
 /// For the small values that go between the head and its lanes.

@@ -17,12 +17,13 @@ use serde::{Deserialize, Serialize};
 use super::block::{decode, encode, with_trailer};
 use super::counters::Counts;
 use super::driver::Driver;
+use super::joiner::Joiner;
 use super::outbox::Outbox;
 use super::portions::{is_plain_scan, reading_batch_size};
 use super::shuffle::{Contents, message};
 use super::site::{Resident, Site, for_reading};
 use super::step::StepExec;
-use super::{Block, Counter, LaneId, Mailbox, bytes_of, concat_blocks};
+use super::{Block, Counter, LaneId, Mailbox, concat_blocks};
 
 /// Larger messages save no more time, and fall out of cache.
 const OUTBOX_BYTES: usize = 1 << 20;
@@ -161,14 +162,14 @@ impl<'a> Lane<'a> {
     ) -> impl Iterator<Item = Result<B>> {
         let mut blocks = self.drain(mailbox);
         let mut next = move || {
-            let (mut chunk, mut size) = (Vec::new(), 0);
-            while size < bytes.max(1)
+            let held = self.resident().store.lock().len(mailbox.address);
+            let mut joiner = Joiner::new(held.min(bytes.saturating_mul(2)));
+            while joiner.bytes < bytes.max(1)
                 && let Some(block) = blocks.next().transpose()?
             {
-                size += block.columns().iter().map(bytes_of).sum::<usize>();
-                chunk.push(block);
+                joiner.add(&block)?;
             }
-            (!chunk.is_empty()).then(|| concat_blocks(chunk)).transpose()
+            joiner.finish()
         };
         iter::from_fn(move || next().transpose())
     }

@@ -24,7 +24,7 @@ pub(crate) enum Topic {
     Support,
     SentSupport,
     IndexedSupport,
-    SortedPairs,
+    SortedRuns,
     Members,
     EarlyLists,
     WaitingLists,
@@ -47,6 +47,10 @@ pub(crate) enum Topic {
     Documents,
     PartialCounts,
     KeptTerms,
+    HashedRows,
+    HashedQueries,
+    WaitingQueries,
+    Answers,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -12,7 +12,8 @@ use arrow::datatypes::Schema;
 use datafusion::common::{Result, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::{
-    Count, ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricValue, MetricsSet, Time,
+    Count, ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricValue, MetricsSet,
+    RatioMetrics, Time,
 };
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use parking_lot::Mutex;
@@ -68,9 +69,22 @@ fn metrics(elapsed: Duration, counts: &Counts) -> MetricsSet {
     time.add_duration(elapsed);
     summary().build(MetricValue::Time { name: "elapsed".into(), time });
     for (counter, &amount) in counts {
-        let count = Count::new();
-        count.add(amount as usize);
-        summary().build(MetricValue::Count { name: counter.name().into(), count });
+        let name = counter.name().into();
+        summary().build(match counter {
+            Counter::SampleFound => continue,
+            Counter::SamplePairs => {
+                let ratio_metrics = RatioMetrics::new();
+                ratio_metrics
+                    .add_part(counts.get(&Counter::SampleFound).map_or(0, |&found| found as usize));
+                ratio_metrics.add_total(amount as usize);
+                MetricValue::Ratio { name, ratio_metrics }
+            }
+            _ => {
+                let count = Count::new();
+                count.add(amount as usize);
+                MetricValue::Count { name, count }
+            }
+        });
     }
     set.clone_inner()
 }

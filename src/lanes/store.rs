@@ -107,6 +107,11 @@ impl Store {
         Ok(())
     }
 
+    /// In bytes.
+    pub fn len(&self, address: Address) -> usize {
+        self.mailboxes.get(&address).map_or(0, |queue| queue.len() as usize)
+    }
+
     /// The block at `position`, which moves on to the next.
     pub fn read(&mut self, address: Address, position: &mut u64) -> Result<Option<Buffer>> {
         let Some(queue) = self.mailboxes.get(&address).filter(|queue| *position < queue.len())

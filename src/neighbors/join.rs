@@ -18,9 +18,9 @@ use crate::search::{COUNTERS, InitialSearch, Inputs, Limits, Search, SendSupport
 
 #[derive(Debug)]
 pub(crate) struct NeighborJoin {
-    job: NeighborsJob,
-    inputs: Inputs,
-    output: Output,
+    pub job: NeighborsJob,
+    pub inputs: Inputs,
+    pub output: Output,
     schema: SchemaRef,
 }
 
@@ -41,7 +41,28 @@ impl NeighborJoin {
         })
     }
 
-    /// Runs the rounds up to the last, unless no query can have a neighbour.
+    /// Gives none if no query can have a neighbour.
+    pub fn limits(&self, base: &Loaded, queries: Option<&Loaded>) -> Option<Limits> {
+        let NeighborsJob { k, max_distance, includes_ties, .. } = self.job;
+        let candidates = base.totals.rows.saturating_sub(queries.is_none().into()) as usize;
+        let within =
+            Limits::within(k.map(|k| k.min(candidates)), max_distance.unwrap_or(f64::INFINITY));
+        (candidates > 0 && queries.unwrap_or(base).totals.rows > 0)
+            .then_some(Limits { includes_ties, ..within })
+    }
+
+    /// Runs the rounds between loading and the last, and returns that one.
+    pub async fn join(
+        &self,
+        head: &Head,
+        base: &Loaded,
+        queries: Option<&Loaded>,
+    ) -> Result<Arc<dyn AnyStep>> {
+        let search = self.search(head, base, queries).await?;
+        let leftovers = Leftovers::new(base, queries);
+        Ok(Arc::new(SupplementalSearch { search, output: self.output.clone(), leftovers }))
+    }
+
     async fn search(
         &self,
         head: &Head,
@@ -49,16 +70,8 @@ impl NeighborJoin {
         queries: Option<&Loaded>,
     ) -> Result<Option<Search>> {
         let (job, is_self_join) = (&self.job, queries.is_none());
-        let candidates = base.totals.rows.saturating_sub(is_self_join.into()) as usize;
-        if candidates == 0 || queries.is_some_and(|queries| queries.totals.rows == 0) {
-            return Ok(None);
-        }
-        let k = job.k.map(|k| k.min(candidates));
-        let limits = Limits {
-            includes_ties: job.includes_ties,
-            ..Limits::within(k, job.max_distance.unwrap_or(f64::INFINITY))
-        };
-        let demand = self.inputs.demand(base, queries, k, None);
+        let Some(limits) = self.limits(base, queries) else { return Ok(None) };
+        let demand = self.inputs.demand(base, queries, limits.k, None);
         let (directory, workspace) = make_cells(head, base, queries, &demand).await?;
         let search = Search {
             limits,
@@ -108,8 +121,6 @@ impl Algorithm for NeighborJoin {
 
     async fn prepare(&self, head: &Head) -> Result<Arc<dyn AnyStep>> {
         let (base, queries) = self.inputs.load(head).await?;
-        let search = self.search(head, &base, queries.as_ref()).await?;
-        let leftovers = Leftovers::new(&base, queries.as_ref());
-        Ok(Arc::new(SupplementalSearch { search, output: self.output.clone(), leftovers }))
+        self.join(head, &base, queries.as_ref()).await
     }
 }

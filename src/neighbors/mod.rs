@@ -6,6 +6,7 @@ mod output;
 mod supplemental;
 
 pub(crate) use join::NeighborJoin;
+pub(crate) use output::Output;
 
 use crate::lanes::{StepDecoder, decoder};
 

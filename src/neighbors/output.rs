@@ -1,5 +1,6 @@
 //! Turns queries and their neighbours into batches of the result.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,9 +11,9 @@ use datafusion::error::Result;
 use pknn_udfs::neighbors::{NeighborsJob, Origin};
 use serde::{Deserialize, Serialize};
 
-use crate::input::Labels;
-use crate::lanes::result_batch;
-use crate::search::{Found, Kept, queries_of};
+use crate::input::{Labels, Leftovers};
+use crate::lanes::{Lane, result_batch};
+use crate::search::{Found, Kept, Pairs, queries_of};
 
 /// Where a column's values are; numbers are positions in [`Labels`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -24,7 +25,7 @@ enum Pick {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Output {
+pub(crate) struct Output {
     picks: Vec<Pick>,
     pub keeps_unmatched: bool,
 }
@@ -75,28 +76,17 @@ impl Output {
         first_rank: i64,
     ) -> Result<Vec<RecordBatch>> {
         let lists = || queries_of(slice).map(|query| query as u32).zip(found.lists());
-        let mut query_of_pair = None;
-        let mut batches = vec![self.batch(schema, found.len(), |pick, _| {
-            Ok(match pick {
-                Pick::Query(label) => {
-                    let rows = query_of_pair.get_or_insert_with(|| {
-                        let mut rows = Vec::with_capacity(found.len());
-                        lists().for_each(|(query, list)| rows.resize(list.end, query));
-                        UInt32Array::from(rows)
-                    });
-                    take(&queries.0[label], rows, None)?
-                }
-                Pick::Neighbor(label) => found.pairs.labels.0[label].clone(),
-                Pick::Rank => {
-                    let mut ranks = Vec::with_capacity(found.len());
-                    found
-                        .lists()
-                        .for_each(|list| ranks.extend(first_rank..first_rank + list.len() as i64));
-                    Arc::new(Int64Array::from(ranks))
-                }
-                Pick::Distance => Arc::new(Float64Array::new(found.pairs.distances.clone(), None)),
-            })
-        })?];
+        let rows = || {
+            let mut rows = Vec::with_capacity(found.len());
+            lists().for_each(|(query, list)| rows.resize(list.end, query));
+            rows.into()
+        };
+        let ranks = || {
+            let mut ranks = Vec::with_capacity(found.len());
+            found.lists().for_each(|list| ranks.extend(first_rank..first_rank + list.len() as i64));
+            ranks.into()
+        };
+        let mut batches = vec![self.of_pairs(schema, queries, &found.pairs, rows, ranks)?];
         if self.keeps_unmatched {
             let unmatched = lists().filter(|(_, list)| list.is_empty()).map(|(query, _)| query);
             batches.push(
@@ -104,6 +94,36 @@ impl Output {
             );
         }
         Ok(batches)
+    }
+
+    /// `rows` gives each pair's among the `queries`. It and `ranks` are called only if needed.
+    pub fn of_pairs(
+        &self,
+        schema: &SchemaRef,
+        queries: &Labels,
+        pairs: &Pairs,
+        rows: impl FnOnce() -> UInt32Array,
+        ranks: impl Fn() -> Int64Array,
+    ) -> Result<RecordBatch> {
+        let rows = LazyCell::new(rows);
+        self.batch(schema, pairs.distances.len(), |pick, _| {
+            Ok(match pick {
+                Pick::Query(label) => take(&queries.0[label], &*rows, None)?,
+                Pick::Neighbor(label) => pairs.labels.0[label].clone(),
+                Pick::Rank => Arc::new(ranks()),
+                Pick::Distance => Arc::new(Float64Array::new(pairs.distances.clone(), None)),
+            })
+        })
+    }
+
+    pub fn emit_leftovers(&self, lane: &Lane, leftovers: &Leftovers) -> Result<()> {
+        if !self.keeps_unmatched {
+            return Ok(());
+        }
+        let schema = lane.result_schema();
+        leftovers
+            .drain(lane)
+            .try_for_each(|labels| lane.emit(vec![self.unmatched(&schema, &labels?)?]))
     }
 
     pub fn unmatched(&self, schema: &SchemaRef, queries: &Labels) -> Result<RecordBatch> {

@@ -32,12 +32,7 @@ impl Step for SupplementalSearch {
                 })?;
             }
         }
-        if self.output.keeps_unmatched {
-            for labels in self.leftovers.drain(lane) {
-                lane.emit(vec![self.output.unmatched(&lane.result_schema(), &labels?)?])?;
-            }
-        }
-        Ok(())
+        self.output.emit_leftovers(lane, &self.leftovers)
     }
 }
 

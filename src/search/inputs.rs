@@ -90,14 +90,16 @@ impl Inputs {
         own.into_iter().chain(shared).filter_map(|(name, value)| Some((name, value?))).collect()
     }
 
-    /// Those that make the cells.
-    pub fn steps(&self) -> Vec<&'static str> {
-        let standardize = self.space.standardizes.then_some(Standardize::NAME);
+    pub fn loading_steps(&self) -> Vec<&'static str> {
         [Scan::NAME]
             .into_iter()
-            .chain(standardize)
-            .chain([Sample::NAME, Route::NAME, Split::NAME])
+            .chain(self.space.standardizes.then_some(Standardize::NAME))
             .collect()
+    }
+
+    /// Those that make the cells.
+    pub fn steps(&self) -> Vec<&'static str> {
+        [self.loading_steps(), vec![Sample::NAME, Route::NAME, Split::NAME]].concat()
     }
 
     /// The base, and any other table of queries.

@@ -14,6 +14,7 @@ use pknn_udfs::Job;
 use crate::clustering::{Applying, Fitting};
 use crate::density::{Dbscan, Lof};
 use crate::lanes::HeadExec;
+use crate::lsh::HashedJoin;
 use crate::neighbors::NeighborJoin;
 use crate::random_points::{RandomPoints, RandomPointsExec};
 use crate::text::{ApplyingText, FittingText};
@@ -62,7 +63,13 @@ impl TableProvider for JobTable {
         let partitions = session.config().target_partitions();
         let head = |algorithm| Arc::new(HeadExec::new(algorithm, session.config()));
         Ok(match &self.job {
-            Job::Neighbors(job) => head(Arc::new(NeighborJoin::plan(session, job, columns).await?)),
+            Job::Neighbors(job) => {
+                let exact = NeighborJoin::plan(session, job, columns).await?;
+                match job.hashing {
+                    Some(hashing) => head(Arc::new(HashedJoin::new(exact, hashing))),
+                    None => head(Arc::new(exact)),
+                }
+            }
             Job::Lof(job) => head(Arc::new(Lof::plan(session, job, columns).await?)),
             Job::Dbscan(job) => head(Arc::new(Dbscan::plan(session, job, columns).await?)),
             Job::Fit(job) => head(Arc::new(Fitting::plan(session, job, columns).await?)),

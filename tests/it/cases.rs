@@ -140,6 +140,14 @@ pub fn for_trees() -> impl Strategy<Value = Case> {
     )
 }
 
+pub fn for_hashes() -> impl Strategy<Value = Case> {
+    cases(
+        prop_oneof![1 => 0..4usize, 6 => 4..200usize],
+        prop_oneof![1..5usize, 15..36usize],
+        &["euclidean", "cosine"],
+    )
+}
+
 /// So many columns always get the blocked kernel.
 pub fn for_blocks() -> impl Strategy<Value = Case> {
     cases(600..700usize, 49..53usize, &["euclidean", "cosine"])

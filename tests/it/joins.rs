@@ -4,31 +4,50 @@ use proptest::prelude::*;
 
 use crate::cases::{Case, for_blocks, for_trees};
 use crate::fixtures::{block_on, run, seeded, session};
-use crate::oracle::Rules;
+use crate::oracle::{Pair, Rules, Table};
+
+/// A case that has run.
+pub struct Joined {
+    pub found: Vec<Pair>,
+    pub rules: Rules,
+    pub sql: String,
+    base: Table,
+    queries: Option<Table>,
+}
+
+impl Joined {
+    pub fn brute_force(&self, rules: Rules) -> Vec<Pair> {
+        brute_force(rules, &self.base, self.queries.as_ref())
+    }
+}
+
+fn brute_force(rules: Rules, base: &Table, queries: Option<&Table>) -> Vec<Pair> {
+    rules.join(queries.unwrap_or(base), queries.map(|_| base), |_| true)
+}
 
 impl Case {
-    fn check_join(&self) -> Result<(), TestCaseError> {
+    pub fn join(&self, [self_join, join]: [&str; 2]) -> Joined {
         let (ctx, seed) = (session(self.threads, 8192), self.seed.into());
         let (base, base_input) = self.side(&ctx, "b", self.base, seed);
         let queries = self.queries.map(|side| self.side(&ctx, "q", side, seed + 1));
-        let brute_force = |rules: Rules| match &queries {
-            Some((queries, _)) => rules.join(queries, Some(&base), |_| true),
-            None => rules.join(&base, None, |_| true),
-        };
         let mut rules = self.rules;
         if self.cut_at.is_some() || rules.k.is_none() {
-            let pairs = brute_force(Rules { k: Some(3), includes_ties: false, ..rules });
+            let pairs = brute_force(
+                Rules { k: Some(3), includes_ties: false, ..rules },
+                &base,
+                queries.as_ref().map(|(table, _)| table),
+            );
             rules.max_distance = Some(self.cut(&pairs));
         }
 
         let features = |(_, form)| self.features(&base, form);
         let inputs = match queries.as_ref().zip(self.queries) {
             Some(((_, input), side)) => format!(
-                "pknn_join({input}, {base_input}, features => {}, base_features => {}",
+                "{join}({input}, {base_input}, features => {}, base_features => {}",
                 features(side),
                 features(self.base)
             ),
-            None => format!("pknn({base_input}, features => {}", features(self.base)),
+            None => format!("{self_join}({base_input}, features => {}", features(self.base)),
         };
         // The mirrors show that kept columns stay with their rows.
         let sql = format!(
@@ -36,7 +55,13 @@ impl Case {
             rules.arguments(),
             self.tuning
         );
-        let (found, expected) = (block_on(run(&ctx, &sql)).pairs(), brute_force(rules));
+        let found = block_on(run(&ctx, &sql)).pairs();
+        Joined { found, rules, sql, base, queries: queries.map(|(table, _)| table) }
+    }
+
+    fn check_join(&self) -> Result<(), TestCaseError> {
+        let joined = self.join(["pknn", "pknn_join"]);
+        let (expected, Joined { found, sql, .. }) = (joined.brute_force(joined.rules), joined);
         let first_difference =
             found.iter().zip(&expected).find(|(found, expected)| found != expected);
         prop_assert!(

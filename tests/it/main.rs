@@ -17,6 +17,7 @@ mod fixtures;
 mod inputs;
 mod joins;
 mod lof;
+mod lsh;
 mod oracle;
 mod per_row;
 #[path = "../../kernels/tests/it/plain.rs"]

@@ -39,6 +39,13 @@ fn near_duplicates() {
 }
 
 #[test]
+fn measure_recall() {
+    let items = "CREATE TABLE items AS SELECT id, [x0, x1, x2, x3, x4, x5] AS embedding FROM random_points(3000, 6)";
+    let recall: f64 = rows_of("measure_recall", items)[0].parse().unwrap();
+    assert!((0.88..1.0).contains(&recall), "{recall}");
+}
+
+#[test]
 fn mutual_neighbors() {
     let tables = "CREATE TABLE points(id INT, x DOUBLE, y DOUBLE) AS VALUES (1, 0, 0), (2, 1, 0), (3, 3, 0), (4, 10, 0)";
     assert_eq!(rows_of("mutual_neighbors", tables), ["1,2,1.0", "1,3,3.0", "2,3,2.0"]);

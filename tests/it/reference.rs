@@ -1,6 +1,7 @@
 //! Public data that is not in the repository. Set `PKNN_REFERENCE_DATA` and pass `--ignored`.
 
 use crate::fixtures::{run, session};
+use crate::lsh::{METHODS, recall};
 use crate::oracle::Pair;
 
 pub fn reference(file: &str) -> String {
@@ -51,6 +52,25 @@ async fn sift_published_top_20() {
             (f64::from_bits(found.distance_bits) - f64::from_bits(expected.distance_bits)).abs()
                 < 1e-3
         );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PKNN_REFERENCE_DATA"]
+async fn sift_recall_is_that_asked_for() {
+    let (ctx, base) = (session(2, 8192), reference("vectors/sift5k_base"));
+    let exact = run(&ctx, &format!("SELECT * FROM pknn('{base}', 10)")).await.pairs();
+    for (method, asked) in
+        METHODS.into_iter().flat_map(|method| [0.8, 0.9, 0.99].map(|asked| (method, asked)))
+    {
+        let found = recall(
+            &ctx,
+            &exact,
+            &format!("lsh_knn('{base}', 10, method => '{method}', recall => {asked})"),
+        )
+        .await;
+        println!("{method}, asked for {asked}: {found:.3}");
+        assert!(found >= asked - 0.02);
     }
 }
 

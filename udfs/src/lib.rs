@@ -35,6 +35,8 @@ pub use sparse::{SparseColumn, sparse_array};
 pub static FUNCTIONS: &[&Signature] = &[
     &neighbors::SELF_JOIN,
     &neighbors::JOIN,
+    &neighbors::HASHED_SELF_JOIN,
+    &neighbors::HASHED_JOIN,
     &density::LOF,
     &density::DBSCAN,
     &clustering::KMEANS,

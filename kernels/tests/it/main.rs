@@ -4,6 +4,7 @@ mod clustering;
 mod density;
 mod families;
 mod index;
+mod lsh;
 mod pivots;
 mod plain;
 mod samples;

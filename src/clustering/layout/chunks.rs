@@ -11,8 +11,8 @@ use pknn_kernels::clustering::Chunk;
 use pknn_kernels::pivots::rows_by_pivot;
 use serde::{Deserialize, Serialize};
 
-use super::{Buckets, LargeGroup, row_keys};
-use crate::input::{Labels, Numbering, Places, Role, Rows, scanned};
+use super::{Buckets, LargeGroup};
+use crate::input::{Labels, Numbering, Places, Role, Rows, row_keys, scanned};
 use crate::lanes::{Lane, Mailbox, Step, Topic, block};
 
 /// Each bucket is a part.

@@ -7,8 +7,8 @@ use datafusion::error::Result;
 use pknn_kernels::ZScores;
 use serde::{Deserialize, Serialize};
 
-use super::{Buckets, LargeGroup, row_keys};
-use crate::input::{Numbering, Role, Rows, SCALINGS, read_scalings, scanned};
+use super::{Buckets, LargeGroup};
+use crate::input::{Numbering, Role, Rows, SCALINGS, read_scalings, row_keys, scanned};
 use crate::lanes::{Lane, Mailbox, Step, Topic};
 
 /// Each bucket is a part of these two. In [`SCALINGS`], bucket `b` is part `b + 1`.

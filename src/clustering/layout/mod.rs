@@ -8,21 +8,15 @@
 mod chunks;
 mod groups;
 
-use std::fmt::Write;
 use std::ops::Range;
 
-use arrow::array::{Array, AsArray};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Int64Type};
-use arrow::util::display::ArrayFormatter;
 use datafusion::error::Result;
-use pknn_kernels::random::{hash, hash_bytes, hash_row};
 use pknn_kernels::{Matrix, ZScores};
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::chunks::{Arrange, CHUNK_LABELS, Deal, for_each_chunk, rows_held};
 pub(super) use self::groups::{Census, Gather, SmallGroups};
-use crate::input::{Loaded, Rows, Totals};
+use crate::input::{Loaded, Totals};
 use crate::lanes::{Head, Lane, LaneId, Workspace};
 
 /// A group that is fitted by all the lanes together.
@@ -151,24 +145,4 @@ impl Buckets {
     fn of_lane(self, lane: &Lane) -> Range<u32> {
         (lane.id.0 * self.per_lane) as u32..((lane.id.0 + 1) * self.per_lane) as u32
     }
-}
-
-/// The same in every release, since checkpoints hold their sums.
-pub(super) fn row_keys(rows: &Rows) -> Result<Vec<u64>> {
-    let ids = rows.labels.ids();
-    let integers = ids.data_type().is_integer().then(|| cast(ids, &DataType::Int64)).transpose()?;
-    let integers = integers.as_ref().map(|integers| integers.as_primitive::<Int64Type>());
-    let (formatter, mut text) = (ArrayFormatter::try_new(ids, &Default::default())?, String::new());
-    let keys = rows.places.points().rows().enumerate().map(|(row, point)| {
-        let id = match integers {
-            Some(integers) if integers.is_valid(row) => integers.value(row).cast_unsigned(),
-            _ => {
-                text.clear();
-                write!(text, "{}", formatter.value(row))?;
-                hash_bytes(text.as_bytes())
-            }
-        };
-        Ok(hash(hash_row(point), id))
-    });
-    keys.collect()
 }

@@ -1,13 +1,15 @@
-//! `pknn(input, k)` and `pknn_join(queries, base, k)`: each row's nearest rows.
+//! `pknn`, `pknn_join` and their approximate forms: each row's nearest rows.
 
+mod hashing;
 mod output;
 mod signatures;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, plan_err};
 
+pub use hashing::{Hashing, Routing, method_name};
 pub use output::Origin;
-pub(crate) use signatures::{JOIN, SELF_JOIN};
+pub(crate) use signatures::{HASHED_JOIN, HASHED_SELF_JOIN, JOIN, SELF_JOIN};
 
 use crate::rows::{BASE, QUERIES};
 use crate::{Arguments, Job, Side, Space};
@@ -20,6 +22,8 @@ pub struct NeighborsJob {
     pub max_distance: Option<f64>,
     pub includes_ties: bool,
     pub keeps_unmatched: bool,
+    /// If the result may be approximate.
+    pub hashing: Option<Hashing>,
 
     pub schema: SchemaRef,
     /// For each column of `schema`.
@@ -53,6 +57,7 @@ fn plan(arguments: &Arguments, queries: Option<Side>, base: Side) -> Result<Job>
     let space = Space::new(arguments, queries, base)?;
     let (schema, origins) = output::columns(arguments, space.asking(), &space.base)?;
     Ok(Job::Neighbors(Box::new(NeighborsJob {
+        hashing: Hashing::of(arguments, &space)?,
         space,
         k: arguments.optional("k"),
         max_distance: arguments.optional("max_distance"),

@@ -1,32 +1,48 @@
-//! The arguments of `pknn` and `pknn_join`.
+//! The arguments of the neighbour joins.
 
-use super::{plan_join, plan_self_join};
+use super::{hashing, plan_join, plan_self_join};
 use crate::signature::{Omitted, argument};
 use crate::space::shared::*;
 use crate::{Argument, Kind, Signature};
 
-/// A function's own arguments, around those that both have.
+/// A function's own arguments, around those that all have.
 macro_rules! arguments {
-    ([$($inputs:expr),*], [$($own:expr),*]) => {
+    ([$($inputs:expr),*], [$($own:expr),*], [$($tuning:expr),*]) => {
         &[
-            $($inputs,)* K, FEATURES, ID, $($own,)* METRIC, STANDARDIZE, PARTITION_BY, MAX_DISTANCE,
-            INCLUDE_TIES, KEEP, KEEP_UNMATCHED, PIVOTS, PIVOT_STRATEGY, SUPPORT, MAX_K_DISTANCE, SEED,
+            $($inputs,)* K, FEATURES, ID, $($own,)* STANDARDIZE, PARTITION_BY, MAX_DISTANCE,
+            INCLUDE_TIES, KEEP, KEEP_UNMATCHED, $($tuning),*
         ]
     };
+    (exact $inputs:tt, [$($own:expr),*]) => {
+        arguments!($inputs, [$($own,)* METRIC], [PIVOTS, PIVOT_STRATEGY, SUPPORT, MAX_K_DISTANCE, SEED])
+    };
+    (hashed $inputs:tt, [$($own:expr),*]) => {{
+        use hashing::{HASHES, LAYER_WIDTH, METHOD, METRIC, PROBES, RECALL, ROUTING, SEED, TABLES, WIDTH};
+        arguments!($inputs, [$($own,)* METRIC], [RECALL, METHOD, ROUTING, TABLES, HASHES, WIDTH, PROBES, LAYER_WIDTH, SEED])
+    }};
 }
 
 pub(crate) static SELF_JOIN: Signature = Signature {
     name: "pknn",
     positional: 2,
-    arguments: arguments!([INPUT], []),
+    arguments: arguments!(exact[INPUT], []),
     plan: plan_self_join,
 };
 
 pub(crate) static JOIN: Signature = Signature {
     name: "pknn_join",
     positional: 3,
-    arguments: arguments!([QUERIES, BASE], [BASE_FEATURES, BASE_ID]),
+    arguments: arguments!(exact [QUERIES, BASE], [BASE_FEATURES, BASE_ID]),
     plan: plan_join,
+};
+
+pub(crate) static HASHED_SELF_JOIN: Signature =
+    Signature { name: "lsh_knn", arguments: arguments!(hashed[INPUT], []), ..SELF_JOIN };
+
+pub(crate) static HASHED_JOIN: Signature = Signature {
+    name: "lsh_join",
+    arguments: arguments!(hashed [QUERIES, BASE], [BASE_FEATURES, BASE_ID]),
+    ..JOIN
 };
 
 const INPUT: Argument =

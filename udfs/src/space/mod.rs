@@ -40,7 +40,12 @@ impl Space {
         let metric = choose_metric(
             arguments,
             &sides().collect::<Vec<_>>(),
-            "Pass metric => 'haversine' for metres, or 'euclidean' if that is meant.",
+            match arguments.optional::<f64>("recall") {
+                Some(_) => {
+                    "Use the exact join with metric => 'haversine' for metres, or pass 'euclidean' if that is meant."
+                }
+                None => "Pass metric => 'haversine' for metres, or 'euclidean' if that is meant.",
+            },
         )?;
         if let Err(why) =
             sides().filter_map(Side::dims).try_for_each(|dims| check_dims(metric, dims))

@@ -1,0 +1,178 @@
+//! Sends rows to the shards that hold their buckets, and queries to those that they probe.
+
+use std::sync::Arc;
+
+use arrow::array::UInt32Array;
+use datafusion::error::Result;
+use pknn_kernels::InstructionSet;
+use pknn_kernels::lsh::Hasher;
+use serde::{Deserialize, Serialize};
+
+use super::parcels::{ASKED, Layout, Questions, STORED, StoredRows, WAITING};
+use crate::cells::chunks_to_route;
+use crate::input::{Numbering, Role, Rows, THINNED};
+use crate::lanes::{Counter, Lane, Step};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct RouteByHash {
+    pub layout: Arc<Layout>,
+    pub role: Role,
+    pub numbering: Option<Numbering>,
+    /// How many of a stored row's labels the result needs.
+    pub neighbor_labels: usize,
+}
+
+/// The rows of a batch that go to one shard.
+#[derive(Clone, Default)]
+struct Bound {
+    rows: Vec<u32>,
+    counts: Vec<u32>,
+    keys: Vec<u64>,
+}
+
+impl Bound {
+    fn add_once(&mut self, row: usize) {
+        if self.rows.last() != Some(&(row as u32)) {
+            self.rows.push(row as u32);
+            self.counts.push(0);
+        }
+    }
+}
+
+impl RouteByHash {
+    fn rows_by_shard(&self, hasher: &Hasher, Rows { places, .. }: &Rows) -> Vec<Bound> {
+        let Layout { router, seeking, .. } = &*self.layout;
+        let mut shards = vec![Bound::default(); router.shards()];
+        hasher.homes(
+            places.stored(seeking.metric),
+            |row| places.group_hash(row),
+            |row, buckets| {
+                for bucket in buckets {
+                    let bound = &mut shards[router.shard(bucket)];
+                    bound.add_once(row);
+                    bound.counts[bound.rows.len() - 1] += 1;
+                    bound.keys.push(bucket.key);
+                }
+            },
+        );
+        shards
+    }
+
+    fn queries_by_shard(&self, hasher: &Hasher, Rows { places, .. }: &Rows) -> Vec<Bound> {
+        let Layout { router, seeking, .. } = &*self.layout;
+        let mut shards = vec![Bound::default(); router.shards()];
+        if let ([only], true) = (&mut shards[..], router.is_layered()) {
+            only.rows.extend(0..places.len() as u32);
+            return shards;
+        }
+        hasher.probes(
+            places.stored(seeking.metric),
+            |row| places.group_hash(row),
+            |row, buckets| {
+                let mut reached = 0;
+                for bucket in buckets {
+                    let bound = &mut shards[router.shard(bucket)];
+                    if !router.is_layered() {
+                        bound.rows.push(row as u32);
+                        bound.keys.push(bucket.key);
+                    } else if bound.rows.last() != Some(&(row as u32)) {
+                        bound.rows.push(row as u32);
+                        reached += 1;
+                        if reached == router.shards() {
+                            break;
+                        }
+                    }
+                }
+            },
+        );
+        shards
+    }
+
+    /// Adds the rows sent to each lane to `sent`.
+    fn store(
+        &self,
+        lane: &Lane,
+        batch: usize,
+        rows: &Rows,
+        shards: Vec<Bound>,
+        sent: &mut [u64],
+    ) -> Result<()> {
+        let rows =
+            Rows { places: rows.places.clone(), labels: rows.labels.leading(self.neighbor_labels) };
+        for (shard, bound) in
+            shards.into_iter().enumerate().filter(|(_, bound)| !bound.rows.is_empty())
+        {
+            let to = self.layout.lane_of(shard);
+            sent[to.0] += bound.rows.len() as u64;
+            lane.count(Counter::StoredRows, bound.rows.len());
+            let parcel = StoredRows {
+                serials: bound
+                    .rows
+                    .iter()
+                    .map(|&row| self.layout.serial(lane.id, batch, row))
+                    .collect(),
+                counts: bound.counts.into(),
+                keys: bound.keys.into(),
+                rows: rows.subset(bound.rows)?,
+            };
+            lane.send(to, STORED.part(shard as u32), &parcel)?;
+        }
+        Ok(())
+    }
+
+    fn ask(&self, lane: &Lane, batch: usize, rows: &Rows, shards: Vec<Bound>) -> Result<()> {
+        lane.keep(WAITING, &rows.labels)?;
+        for (shard, bound) in shards.into_iter().enumerate() {
+            lane.count(Counter::Messages, bound.rows.len());
+            let mut keys = bound.keys.chunks(rows.len());
+            for members in bound.rows.chunks(rows.len()) {
+                let parcel = Questions {
+                    serials: members
+                        .iter()
+                        .map(|&row| self.layout.serial(lane.id, batch, row))
+                        .collect(),
+                    keys: keys.next().unwrap_or_default().to_vec().into(),
+                    places: rows.places.take(&UInt32Array::from(members.to_vec()))?,
+                };
+                lane.send(self.layout.lane_of(shard), ASKED.part(shard as u32), &parcel)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Step for RouteByHash {
+    const NAME: &str = "RouteByHashExec";
+    /// The rows sent to each lane to be stored.
+    type Report = Vec<u64>;
+
+    fn run(&self, lane: &Lane) -> Result<Vec<u64>> {
+        lane.discard(THINNED);
+        let Layout { seeking, scheme, router, lanes, batch_rows, workspace } = &*self.layout;
+        let (stores, asks) =
+            (self.role == Role::Base, self.role == Role::Queries || seeking.is_self_join);
+        let (hasher, mut sent, mut batch) =
+            (Hasher::new(scheme, InstructionSet::best()), vec![0; *lanes], 0);
+        for chunk in chunks_to_route(lane, self.role, router.shards(), *workspace) {
+            let mut chunk = chunk?;
+            if let Some(numbering) = &self.numbering {
+                numbering.finish(&mut chunk.labels);
+            }
+            let step = chunk.len().div_ceil(chunk.len().div_ceil(*batch_rows));
+            for first in (0..chunk.len()).step_by(step) {
+                let rows =
+                    chunk.subset((first as u32..chunk.len().min(first + step) as u32).collect())?;
+                if stores {
+                    let shards = lane.compute(|| Ok(self.rows_by_shard(&hasher, &rows)))?;
+                    self.store(lane, batch, &rows, shards, &mut sent)?;
+                }
+                if asks {
+                    let shards = lane.compute(|| Ok(self.queries_by_shard(&hasher, &rows)))?;
+                    self.ask(lane, batch, &rows, shards)?;
+                }
+                batch += 1;
+            }
+        }
+        Ok(sent)
+    }
+}

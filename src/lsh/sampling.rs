@@ -1,0 +1,136 @@
+//! Gathers the evidence for tuning. It settles the result, so none depends on who read which row.
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use pknn_kernels::Metric;
+use pknn_kernels::lsh::{Evidence, Nearby, Sampled, Seeking, Survey};
+use pknn_kernels::random::hash;
+use serde::{Deserialize, Serialize};
+
+use crate::input::{Loaded, Numbering, Role, Rows, row_keys, scanned};
+use crate::lanes::{Head, Lane, Step};
+
+/// Each costs a pass of products over the base.
+pub(super) const SAMPLED_QUERIES: usize = 256;
+const SAMPLED_BASE_VALUES: usize = 512 << 10;
+const SAMPLED_BASE_ROWS: [usize; 2] = [64, 4096];
+
+/// The rows of one input that have the lowest keys.
+#[derive(Debug, Serialize, Deserialize)]
+struct Draw {
+    role: Role,
+    numbering: Option<Numbering>,
+    metric: Metric,
+    rows: usize,
+    seed: u64,
+}
+
+impl Draw {
+    /// Also visits all of the lane's rows, with their keys.
+    fn run(
+        &self,
+        lane: &Lane,
+        mut visit: impl FnMut(&Rows, &[u64]) + Send,
+    ) -> Result<Vec<Sampled>> {
+        let (mut drawn, mut ceiling, mut scratch) = (Vec::new(), u64::MAX, Vec::new());
+        for rows in lane.read(scanned(self.role)) {
+            let mut rows = rows?;
+            if let Some(numbering) = &self.numbering {
+                numbering.finish(&mut rows.labels);
+            }
+            let (mut keys, stored) = (row_keys(&rows)?, rows.places.stored(self.metric));
+            for (row, key) in keys.iter_mut().enumerate() {
+                let group = rows.places.group_hash(row);
+                *key = hash(hash(*key, group), self.seed);
+                if *key < ceiling {
+                    drawn.push(Sampled {
+                        key: *key,
+                        group,
+                        point: stored.row(row, &mut scratch).to_vec(),
+                    });
+                }
+                if drawn.len() > self.rows + self.rows / 4 {
+                    drawn = lowest(drawn, self.rows);
+                    ceiling = drawn[self.rows - 1].key;
+                }
+            }
+            lane.compute(|| {
+                visit(&rows, &keys);
+                Ok(())
+            })?;
+        }
+        Ok(lowest(drawn, self.rows))
+    }
+}
+
+fn lowest(mut rows: Vec<Sampled>, count: usize) -> Vec<Sampled> {
+    rows.sort_unstable_by_key(|row| row.key);
+    rows.truncate(count);
+    rows
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct DrawQueries(Draw);
+
+impl Step for DrawQueries {
+    const NAME: &str = "DrawQueriesExec";
+    type Report = Vec<Sampled>;
+
+    fn run(&self, lane: &Lane) -> Result<Vec<Sampled>> {
+        self.0.run(lane, |_, _| {})
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct SurveyBase {
+    draw: Draw,
+    seeking: Seeking,
+    queries: Arc<Vec<Sampled>>,
+}
+
+impl Step for SurveyBase {
+    const NAME: &str = "SurveyBaseExec";
+    type Report = (Vec<Sampled>, Vec<Nearby>);
+
+    fn run(&self, lane: &Lane) -> Result<Self::Report> {
+        let mut survey = Survey::new(&self.queries, self.seeking);
+        let drawn = self.draw.run(lane, |Rows { places, .. }, keys| {
+            survey.scan(places.stored(self.seeking.metric), keys, |row| places.group_hash(row));
+        })?;
+        Ok((drawn, survey.nearby))
+    }
+}
+
+/// Also returns a sample of the base. Neither input is empty.
+pub(super) async fn gather_evidence(
+    head: &Head,
+    (base, queries): (&Loaded, Option<&Loaded>),
+    seeking: Seeking,
+    seed: u64,
+) -> Result<(Evidence, Vec<Sampled>)> {
+    let draw = |role, input: &Loaded, rows| Draw {
+        role,
+        numbering: input.numbering.clone(),
+        metric: seeking.metric,
+        rows,
+        seed,
+    };
+    let (role, asking) = queries.map_or((Role::Base, base), |queries| (Role::Queries, queries));
+    let drawn = head.run(DrawQueries(draw(role, asking, SAMPLED_QUERIES))).await?;
+    let mut queries = lowest(drawn.into_iter().flatten().collect(), SAMPLED_QUERIES);
+    queries.sort_by_key(|query| query.group);
+
+    let [fewest, most] = SAMPLED_BASE_ROWS;
+    let (queries, wanted) =
+        (Arc::new(queries), (SAMPLED_BASE_VALUES / base.dims.unwrap_or(1)).clamp(fewest, most));
+    let survey =
+        SurveyBase { draw: draw(Role::Base, base, wanted), seeking, queries: queries.clone() };
+    let (mut sample, mut nearby) = (Vec::new(), vec![Nearby::default(); queries.len()]);
+    for (drawn, found) in head.run(survey).await? {
+        sample.extend(drawn);
+        nearby.iter_mut().zip(found).for_each(|(all, more)| all.merge(more, seeking));
+    }
+    let (sample, rows) = (lowest(sample, wanted), [asking, base].map(|input| input.totals.rows));
+    head.compute(move || (Evidence::new(seeking, (&queries, nearby), &sample, rows), sample)).await
+}
