@@ -11,10 +11,12 @@
 //! ```
 
 mod cells;
+mod cli;
 mod cluster;
 mod clustering;
 mod copy;
 mod density;
+mod federation;
 mod input;
 mod lanes;
 mod lsh;
@@ -30,6 +32,9 @@ mod text;
 
 use std::sync::Arc;
 
+/// The `pknn` program's `main`, and no part of the library's interface.
+#[doc(hidden)]
+pub use cli::run as __main;
 pub use cluster::{Security, Worker, use_workers};
 /// The version of DataFusion that [`register`] accepts.
 pub use datafusion;

@@ -1,9 +1,7 @@
 //! The `pknn` command.
 
-mod cli;
-
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    cli::run()
+    pknn::__main()
 }

@@ -3,6 +3,7 @@
 mod blocks;
 pub mod clustering;
 pub mod density;
+pub mod federation;
 mod index;
 pub mod lsh;
 mod metric;

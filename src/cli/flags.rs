@@ -16,7 +16,7 @@ const EXAMPLES: &str = "Examples:
 
 /// Exact nearest-neighbour joins in SQL. With neither -c nor -f, reads standard input.
 #[derive(Debug, Parser)]
-#[command(version, after_help = EXAMPLES)]
+#[command(name = "pknn", version, after_help = EXAMPLES)]
 pub struct Flags {
     #[command(subcommand)]
     pub mode: Option<Mode>,
@@ -74,6 +74,15 @@ pub struct Flags {
 pub enum Mode {
     /// Hold rows and compute for other pknn processes
     Worker(WorkerFlags),
+    /// Serve one table to a federation
+    Owner {
+        /// An owner.toml, from `pknn federation init`
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+    },
+    /// Set up a federation
+    #[command(subcommand)]
+    Federation(super::federation::Setup),
 }
 
 #[derive(Debug, Args)]
@@ -120,6 +129,11 @@ impl Flags {
 pub fn read_text(path: &Path) -> Result<String> {
     std::fs::read_to_string(path)
         .map_err(|error| config_datafusion_err!("cannot read {}: {error}", path.display()))
+}
+
+pub fn parse_assignment(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("write a name, then =, then its value")?;
+    Ok((name.into(), value.into()))
 }
 
 /// Units are powers of 1024, however they are spelled.

@@ -1,5 +1,6 @@
 //! Reads the flags, does what they ask, and turns the outcome into an exit code.
 
+mod federation;
 mod flags;
 mod messages;
 mod output;
@@ -34,6 +35,8 @@ fn run_with(flags: &Flags) -> Result<ExitCode> {
     let work = async {
         match &flags.mode {
             Some(Mode::Worker(worker)) => serve(&ctx, flags, worker).await,
+            Some(Mode::Owner { config }) => crate::federation::serve(&ctx, config).await,
+            Some(Mode::Federation(setup)) => setup.run(),
             None => statements::run(&ctx, statements, flags.format).await,
         }
     };
@@ -49,7 +52,7 @@ async fn serve(
     if let (Some(certificate), Some(key)) = (&worker_flags.tls_cert, &worker_flags.tls_key) {
         security = security.with_identity(flags::read_text(certificate)?, flags::read_text(key)?);
     }
-    let worker = pknn::Worker::bind(worker_flags.listen, security).await?;
+    let worker = crate::Worker::bind(worker_flags.listen, security).await?;
     log::info!(target: "pknn", "listening on {}", worker.url()?);
     worker.serve(ctx).await
 }

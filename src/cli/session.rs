@@ -4,9 +4,9 @@ use datafusion::common::{Result, config_datafusion_err};
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use pknn::Security;
 
 use super::flags::{Flags, read_text};
+use crate::Security;
 
 /// Of the machine's or container's memory. The rest is for what no pool counts, and for others.
 const DEFAULT_MEMORY_SHARE: f64 = 0.6;
@@ -33,9 +33,9 @@ pub fn open(flags: &Flags) -> Result<SessionContext> {
     let config =
         SessionConfig::new().with_target_partitions(flags.threads()).with_information_schema(true);
     let ctx = SessionContext::new_with_config_rt(config, runtime).enable_url_table();
-    pknn::register(&ctx)?;
+    crate::register(&ctx)?;
     if !flags.workers.is_empty() {
-        pknn::use_workers(&ctx, &flags.workers, security(flags)?)?;
+        crate::use_workers(&ctx, &flags.workers, security(flags)?)?;
     }
     Ok(ctx)
 }

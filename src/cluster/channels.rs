@@ -85,6 +85,6 @@ impl ChannelResolver for Channels {
 }
 
 /// Transport errors say only "transport error" until unwrapped.
-pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

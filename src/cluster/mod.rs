@@ -12,6 +12,7 @@ use std::sync::Arc;
 use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
 
+pub(crate) use channels::root_cause;
 pub use security::Security;
 pub use worker::Worker;
 

@@ -5,23 +5,25 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, ScalarValue, TableReference, plan_datafusion_err, plan_err};
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::{ListingTableUrl, PartitionedFile};
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
+use datafusion::datasource::provider_as_source;
 use datafusion::datasource::table_schema::TableSchema;
-use datafusion::logical_expr::{Expr, TableType};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use pknn_udfs::Input;
 
 /// What Hive and Spark call the folder of rows whose key is NULL.
 const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 const FOOTERS_AT_ONCE: usize = 32;
 
 /// The files are listed once and sorted, so that every scan numbers the rows alike.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct FileTable {
     url: ListingTableUrl,
     format: Arc<dyn FileFormat>,
@@ -76,8 +78,11 @@ impl FileTable {
         Ok(Self { url, format, files, schema })
     }
 
-    pub fn folder_columns(&self) -> Vec<String> {
-        self.schema.table_partition_cols().iter().map(|field| field.name().clone()).collect()
+    pub fn into_input(self, path: &str) -> Result<Input> {
+        let folders = self.schema.table_partition_cols().iter().map(|field| field.name().clone());
+        let (folder_columns, source) = (folders.collect(), provider_as_source(Arc::new(self)));
+        let plan = LogicalPlanBuilder::scan(TableReference::bare(path), source, None)?.build()?;
+        Ok(Input { plan, path: Some(path.into()), folder_columns })
     }
 }
 

@@ -15,6 +15,7 @@ mod scan;
 mod source;
 mod sparse;
 mod standardize;
+mod whole;
 
 pub(crate) use files::FileTable;
 pub(crate) use groups::{group_keys, group_values};
@@ -28,6 +29,7 @@ pub(crate) use rows::{Labels, Rows};
 pub(crate) use scan::{BLOCK_BYTES, DOCUMENTS, Scan, read_labels_only, read_rows};
 pub(crate) use source::Source;
 pub(crate) use standardize::{SCALINGS, Standardize, read_scalings};
+pub(crate) use whole::read_whole;
 
 use crate::lanes::{StepDecoder, decoder};
 

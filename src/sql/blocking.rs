@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 use std::{io, panic, thread};
 
-use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 
 /// Lives as long as the process, since an object store keeps the connections made on it.
@@ -11,10 +12,24 @@ static HELPER: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(1).thread_name("pknn-plan").enable_all().build()
 });
 
+fn helper() -> Result<&'static Runtime> {
+    HELPER.as_ref().map_err(|error| exec_datafusion_err!("cannot start a thread: {error}"))
+}
+
+/// Runs `future` where the connections that were made while planning live, until it is dropped.
+pub(crate) async fn on_helper<T: Send + 'static>(
+    future: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let task = {
+        let _inside = helper()?.enter();
+        SpawnedTask::spawn(future)
+    };
+    task.await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
+}
+
 /// Waits for `future` without needing the caller's runtime, which may have only this thread.
 pub(super) fn wait_for<T: Send>(future: impl Future<Output = Result<T>> + Send) -> Result<T> {
-    let helper =
-        HELPER.as_ref().map_err(|error| exec_datafusion_err!("cannot start a thread: {error}"))?;
+    let helper = helper()?;
     let wait = || {
         let outcome = thread::scope(|scope| scope.spawn(|| helper.block_on(future)).join());
         outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))

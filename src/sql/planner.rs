@@ -3,10 +3,9 @@
 //! DataFusion's own table functions take neither named arguments nor subqueries, so these
 //! functions are planned as relations.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use datafusion::common::{DFSchema, Result, ScalarValue, TableReference, plan_err};
+use datafusion::common::{DFSchema, Result, ScalarValue, internal_datafusion_err, plan_err};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
@@ -162,15 +161,8 @@ impl Call<'_> {
     fn path(&self, path: &str) -> Result<Input> {
         let args = vec![lit(self.signature.name), lit(PATH), lit(path)];
         let source = self.context.context_provider().get_table_function_source(OPEN_INPUT, args)?;
-        let folder_columns =
-            source_as_provider(&source)?.downcast_ref().map(FileTable::folder_columns);
-        let plan = LogicalPlanBuilder::scan(TableReference::bare(path), Arc::clone(&source), None)?
-            .build()?;
-        Ok(Input {
-            plan,
-            path: Some(path.into()),
-            folder_columns: folder_columns.unwrap_or_default(),
-        })
+        let files = source_as_provider(&source)?.downcast_ref::<FileTable>().cloned();
+        files.ok_or_else(|| internal_datafusion_err!("{OPEN_INPUT} is not pknn's"))?.into_input(path)
     }
 }
 

@@ -13,6 +13,7 @@ mod density_oracle;
 mod exactness;
 #[path = "../../kernels/tests/it/families.rs"]
 mod families;
+mod federation;
 mod fixtures;
 mod inputs;
 mod joins;

@@ -19,6 +19,7 @@ pub enum Value {
     Boolean(bool),
     Text(String),
     Texts(Vec<String>),
+    Numbers(Vec<f64>),
     Range([i64; 2]),
 }
 
@@ -71,6 +72,7 @@ impl Argument {
                 }
                 _ => integer(constant).map(Value::Integer),
             },
+            Kind::Point => numbers(constant).filter(|it| !it.is_empty()).map(Value::Numbers),
             Kind::Words(name) => match text(constant) {
                 Some(text) => text.eq_ignore_ascii_case(name).then_some(Value::Text(text)),
                 None => items(constant, text).map(Value::Texts),
@@ -100,6 +102,10 @@ fn number(constant: &ScalarValue) -> Option<f64> {
         Ok(ScalarValue::Float64(number)) if constant.data_type().is_numeric() => number,
         _ => None,
     }
+}
+
+fn numbers(constant: &ScalarValue) -> Option<Vec<f64>> {
+    items(constant, |item| number(item).filter(|x| x.is_finite()))
 }
 
 fn text(constant: &ScalarValue) -> Option<String> {
@@ -187,4 +193,5 @@ from_value!(f64, Value::Number(number) => Some(*number));
 from_value!(bool, Value::Boolean(flag) => Some(*flag));
 from_value!(String, Value::Text(text) => Some(text.clone()));
 from_value!([usize; 2], Value::Range(ends) => Some(ends.map(|end| end as usize)));
+from_value!(Vec<f64>, Value::Numbers(numbers) => Some(numbers.clone()));
 from_value!(Vec<String>, Value::Texts(texts) => Some(texts.clone()));

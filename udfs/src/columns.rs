@@ -10,7 +10,7 @@ use datafusion::common::{Result, plan_err};
 /// Field metadata that keeps a function's own columns out of an outer call's features.
 const ADDED: &str = "pknn.added";
 
-pub(crate) fn mark_added(mut field: Field) -> Field {
+pub fn mark_added(mut field: Field) -> Field {
     field.metadata_mut().insert(ADDED.into(), "true".into());
     field
 }

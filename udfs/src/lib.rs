@@ -8,6 +8,7 @@ mod columns;
 pub mod density;
 mod distance;
 mod features;
+pub mod federation;
 mod input;
 mod metrics;
 pub mod neighbors;
@@ -21,7 +22,7 @@ mod sparse;
 pub mod text;
 
 pub use arguments::{Arguments, Value};
-pub use columns::{sql_list, value_type};
+pub use columns::{mark_added, sql_list, value_type};
 pub use distance::scalar_functions;
 pub use features::{Features, MAX_DIMS, as_lists};
 pub use input::Input;
@@ -49,6 +50,7 @@ pub static FUNCTIONS: &[&Signature] = &[
     &text::VECTORIZE_FIT,
     &text::LDA,
     &text::LDA_FIT,
+    &federation::FEDERATED_KNN,
     &random_points::SIGNATURE,
     &pknn_functions::SIGNATURE,
 ];
@@ -63,6 +65,7 @@ pub enum Job {
     Apply(Box<clustering::ApplyJob>),
     Text(Box<text::TextJob>),
     ApplyText(Box<text::ApplyTextJob>),
+    Federated(federation::FederatedJob),
     RandomPoints(random_points::RandomPointsJob),
     /// An answer that is known while planning.
     Constant(arrow::array::RecordBatch),

@@ -49,6 +49,8 @@ pub enum Kind {
     Frequency,
     /// A list of texts, or the name of this one.
     Words(&'static str),
+    /// A list of finite numbers.
+    Point,
 }
 
 /// What happens when an argument is left out.
@@ -141,6 +143,7 @@ impl Kind {
             Self::Frequency => {
                 "an integer, which counts documents, or a share of them from 0.0 to 1.0".into()
             }
+            Self::Point => "a list of finite numbers, such as [10.75, 59.91]".into(),
             Self::Words(name) => format!("'{name}', or a list such as ['a', 'the']"),
         }
     }

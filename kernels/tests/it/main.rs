@@ -3,6 +3,7 @@
 mod clustering;
 mod density;
 mod families;
+mod federation;
 mod index;
 mod lsh;
 mod pivots;

@@ -1,0 +1,118 @@
+//! `federated_knn(federation, point, k)`, and the table that an owner serves.
+
+use datafusion::common::{Result, plan_err};
+use pknn_kernels::Metric;
+use pknn_kernels::federation::default_exponent;
+use serde::{Deserialize, Serialize};
+
+use crate::columns::value_type;
+use crate::metrics::{choose_metric, metric_name};
+use crate::rows::INPUT;
+use crate::signature::{Omitted, argument};
+use crate::space::shared::MAX_K;
+use crate::{Arguments, Input, Job, Kind, Side, Signature, Value};
+
+pub const MAX_ROUNDS: usize = 256;
+pub const MAX_EXPONENT: f64 = crate::MAX_DIMS as f64;
+/// Follow the shared columns.
+pub const ADDED_COLUMNS: [&str; 2] = ["rank", "distance"];
+
+pub(crate) static FEDERATED_KNN: Signature = Signature {
+    name: "federated_knn",
+    positional: 3,
+    arguments: &[
+        argument("federation", Kind::Text, Omitted::Error, "The path of a federation.toml."),
+        argument("point", Kind::Point, Omitted::Error, "The place whose neighbours are wanted."),
+        argument(
+            "k",
+            Kind::Integer(1, MAX_K),
+            Omitted::Error,
+            "How many rows to return. Each owner has a cap of its own.",
+        ),
+        argument(
+            "method",
+            Kind::Choice(&["approximate", "exact"]),
+            Omitted::Choice("approximate"),
+            "Whether owners share k by density, or search for the true radius, which reveals more.",
+        ),
+        argument(
+            "rounds",
+            Kind::Integer(1, MAX_ROUNDS as i64),
+            Omitted::Integer(8),
+            "In how many rounds the approximate method hands out the k rows.",
+        ),
+        argument(
+            "exponent",
+            Kind::Above(0.0, MAX_EXPONENT),
+            Omitted::Inferred,
+            "The power that turns a radius into a volume. Left out: the number of features up to 8, and then half of it, but at least 8.",
+        ),
+    ],
+    plan,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Method {
+    Approximate { rounds: usize, exponent: f64 },
+    Exact,
+}
+
+#[derive(Clone, Debug)]
+pub struct FederatedJob {
+    pub path: String,
+    pub point: Vec<f64>,
+    pub k: usize,
+    pub method: Method,
+}
+
+fn plan(arguments: &Arguments) -> Result<Job> {
+    let point: Vec<f64> = arguments.get("point")?;
+    let method = if arguments.get::<String>("method")? == "exact" {
+        if let Some(name) = ["rounds", "exponent"].iter().find(|it| arguments.given(it).is_some()) {
+            return plan_err!("federated_knn: method => 'exact' takes no {name}.");
+        }
+        Method::Exact
+    } else {
+        let exponent = arguments.optional("exponent").unwrap_or(default_exponent(point.len()));
+        Method::Approximate { rounds: arguments.get("rounds")?, exponent }
+    };
+    let (path, k) = (arguments.get("federation")?, arguments.get("k")?);
+    Ok(Job::Federated(FederatedJob { path, point, k, method }))
+}
+
+/// Checks an owner's table. Also returns the positions of the `shared` columns.
+pub fn owned_table(
+    input: Input,
+    features: &[String],
+    metric: Metric,
+    shared: &[String],
+) -> Result<(Side, Vec<usize>)> {
+    let given = vec![
+        ("input", Value::Input(Box::new(input))),
+        ("features", Value::Texts(features.to_vec())),
+        ("metric", Value::Text(metric_name(metric).into())),
+    ];
+    let signature = Signature { name: "owner", ..crate::density::DBSCAN };
+    let arguments = Arguments::new(&signature, given);
+    let mut side = Side::single(&arguments)?;
+    side.layout.id = None;
+    choose_metric(&arguments, &[&side], "")?;
+    if side.layout.features.is_sparse() {
+        return plan_err!("owner: a federation cannot search sparse vectors.");
+    }
+    let columns = side.columns(signature.name, INPUT);
+    let shared = shared.iter().map(|name| {
+        let Some(at) = columns.lookup(name)? else {
+            let all = columns.list(&columns.positions(|_| true));
+            return plan_err!("owner: cannot share '{name}'. The data's columns are {all}.");
+        };
+        match value_type(&columns.fields[at]) {
+            kind if kind.is_nested() || kind.is_binary() => plan_err!(
+                "owner: cannot share '{name}', which holds {kind}. Only numbers, text, booleans and times can be shared."
+            ),
+            _ => Ok(at),
+        }
+    });
+    let shared = shared.collect::<Result<_>>()?;
+    Ok((side, shared))
+}
