@@ -10,6 +10,7 @@
 //! # }
 //! ```
 
+mod balance;
 mod cells;
 mod cli;
 mod cluster;

@@ -66,7 +66,10 @@ impl Table {
 
     /// Fails unless it is a model of its function.
     pub fn check_algorithm(&self) -> Result<()> {
-        let function = &self.function;
+        self.check_algorithm_is(&self.function)
+    }
+
+    pub fn check_algorithm_is(&self, function: &str) -> Result<()> {
         if let Some(column) =
             [Column::FormatVersion, Column::Algorithm].into_iter().find(|&it| !self.has(it))
         {
@@ -92,6 +95,11 @@ impl Table {
 
     pub fn has(&self, column: Column) -> bool {
         self.find(column.field().name()).is_some()
+    }
+
+    /// For a setting that is NULL where it does not apply.
+    pub fn is_set(&self, column: impl Into<Field>) -> Result<bool> {
+        Ok(self.named(column.into().name())?.logical_null_count() < self.batch.num_rows())
     }
 
     fn named(&self, name: &str) -> Result<&ArrayRef> {

@@ -1,5 +1,6 @@
 //! How pknn computes, on plain slices. Internal to `pknn`: nothing here is a stable interface.
 
+pub mod balance;
 mod blocks;
 pub mod clustering;
 pub mod density;

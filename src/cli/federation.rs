@@ -70,6 +70,9 @@ fn parse_member(text: &str) -> Result<Member, String> {
         [name, address, data] if !data.is_empty() => {
             Ok(Member { name: name.into(), address: address.into(), data: data.into() })
         }
-        _ => Err("write it as NAME,HOST:PORT,DATA, such as north,127.0.0.1:7201,north.parquet".into()),
+        _ => {
+            Err("write it as NAME,HOST:PORT,DATA, such as north,127.0.0.1:7201,north.parquet"
+                .into())
+        }
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::copy::StageExec;
 use crate::lanes::{LaneOperator, StepDecoder, from_bytes, to_bytes};
 use crate::random_points::{RandomPoints, RandomPointsExec};
-use crate::{cells, clustering, density, input, lsh, neighbors, search, text};
+use crate::{balance, cells, clustering, density, input, lsh, neighbors, search, text};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -19,7 +19,7 @@ fn steps() -> Vec<StepDecoder> {
     [
         &[input::STEPS, cells::STEPS, search::STEPS, neighbors::STEPS, clustering::STEPS],
         density::STEPS,
-        &[text::STEPS, lsh::STEPS],
+        &[text::STEPS, lsh::STEPS, balance::STEPS],
     ]
     .concat()
     .concat()

@@ -46,13 +46,20 @@ impl Remote {
         file.owners.iter().map(|owner| Self::new(owner, own, timeout, table_bytes)).collect()
     }
 
-    pub fn new(owner: &Party, own: &Identity, timeout: Duration, table_bytes: usize) -> Result<Self> {
-        let key = digest([owner.address.as_bytes(), owner.certificate.der(), own.certificate.der()]);
+    pub fn new(
+        owner: &Party,
+        own: &Identity,
+        timeout: Duration,
+        table_bytes: usize,
+    ) -> Result<Self> {
+        let key =
+            digest([owner.address.as_bytes(), owner.certificate.der(), own.certificate.der()]);
         let known = CHANNELS.lock().get(&key).cloned();
         let channel = known.map_or_else(|| connect(owner, own), Ok)?;
         CHANNELS.lock().insert(key, channel.clone());
 
-        let mut grpc = Grpc::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES + table_bytes);
+        let mut grpc =
+            Grpc::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES + table_bytes);
         let (requests, outgoing) = unbounded();
         let call = async move {
             grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
@@ -93,7 +100,8 @@ impl Link for Remote {
         // If the stream has closed, its replies say why.
         let _ = self.requests.unbounded_send(request);
         let started = Instant::now();
-        let reply = tokio::time::timeout(self.timeout.saturating_sub(self.waited), self.replies.next());
+        let reply =
+            tokio::time::timeout(self.timeout.saturating_sub(self.waited), self.replies.next());
         let what = match reply.await {
             Ok(Some(Ok(reply))) => {
                 self.waited += started.elapsed();
@@ -111,7 +119,10 @@ impl Link for Remote {
 
 fn describe_failure(status: &Status) -> String {
     match (status.code(), root_cause(status)) {
-        (Code::Unauthenticated | Code::Unimplemented | Code::OutOfRange | Code::InvalidArgument, _) => {
+        (
+            Code::Unauthenticated | Code::Unimplemented | Code::OutOfRange | Code::InvalidArgument,
+            _,
+        ) => {
             format!("refuses: {}", status.message())
         }
         (_, cause) if cause.contains("invalid peer certificate") => {

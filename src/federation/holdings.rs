@@ -47,7 +47,8 @@ impl Holdings {
         let dims = read_whole(session, &source, |rows| {
             check_widths(&rows.labels, file.row_bytes)?;
             let before = values.len();
-            values.extend(rows.places.points().rows().filter_map(|row| metric.embed(row)).flatten());
+            values
+                .extend(rows.places.points().rows().filter_map(|row| metric.embed(row)).flatten());
             width = (values.len() - before) / rows.len();
             // Arranging holds a second copy.
             if memory.try_grow(2 * (rows.len() * width * 8 + rows.labels.bytes())).is_err()
@@ -79,7 +80,8 @@ impl Holdings {
         if let Some(dims) = self.dims.filter(|&dims| dims != point.len()) {
             return Err(format!("its rows have {dims} features, and the point {}", point.len()));
         }
-        let (query, mut found) = (self.metric.embed(point).unwrap_or_default(), Neighbors::default());
+        let (query, mut found) =
+            (self.metric.embed(point).unwrap_or_default(), Neighbors::default());
         let base = Base {
             rows: Stored::Wide(Points::new(&self.values, self.width)),
             ids: &|a, b| self.order[a].cmp(&self.order[b]),

@@ -64,7 +64,8 @@ impl Identity {
     pub fn generate() -> Result<Self> {
         let make = || {
             let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519)?;
-            let certificate = rcgen::CertificateParams::new([TLS_NAME.into()])?.self_signed(&key)?;
+            let certificate =
+                rcgen::CertificateParams::new([TLS_NAME.into()])?.self_signed(&key)?;
             Ok::<_, rcgen::Error>((key.serialize_pem(), certificate.pem()))
         };
         let failed = |why: &str| exec_datafusion_err!("cannot make a key: {why}");

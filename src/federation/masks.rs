@@ -59,7 +59,8 @@ impl Secrets {
     pub fn new(query: Digest, owners: usize, own: &Identity) -> Result<(Self, Offer), Refusal> {
         let (mut keys, mut public) = (Vec::new(), Vec::new());
         for _ in 0..owners {
-            let key = EphemeralPrivateKey::generate(&X25519, &SystemRandom::new()).map_err(failed)?;
+            let key =
+                EphemeralPrivateKey::generate(&X25519, &SystemRandom::new()).map_err(failed)?;
             public.push(ByteBuf::from(key.compute_public_key().map_err(failed)?.as_ref()));
             keys.push(key);
         }
@@ -86,11 +87,12 @@ impl Secrets {
             let derive = |shared: &[u8]| {
                 let pair = Salt::new(HKDF_SHA256, &self.query).extract(shared);
                 let key = |purpose: &[u8]| {
-                    Ok(LessSafeKey::new(pair.expand(&[purpose], &CHACHA20_POLY1305)?.into()))
+                    Ok::<_, Unspecified>(LessSafeKey::new(pair.expand(&[purpose], &CHACHA20_POLY1305)?.into()))
                 };
                 Ok(Pair { mask: key(b"pknn mask")?, carry: key(b"pknn carry")? })
             };
-            let pair = agree_ephemeral(secret, &UnparsedPublicKey::new(&X25519, &keys[own]), derive);
+            let pair =
+                agree_ephemeral(secret, &UnparsedPublicKey::new(&X25519, &keys[own]), derive);
             pairs.push(Some(pair.flatten().map_err(failed)?));
         }
         Ok(Masks { own, pairs })
@@ -123,7 +125,8 @@ impl Masks {
                 .seal_in_place_separate_tag(nonce(step), Aad::empty(), &mut stream)
                 .map_err(failed)?;
             for (value, word) in values.iter_mut().zip(words(&stream)) {
-                *value = value.wrapping_add(if other > self.own { word } else { word.wrapping_neg() });
+                *value =
+                    value.wrapping_add(if other > self.own { word } else { word.wrapping_neg() });
             }
         }
         let bytes: Vec<_> = values.into_iter().map(u128::to_le_bytes).collect();
@@ -134,7 +137,9 @@ impl Masks {
     pub fn seal_carry(&self, step: u32, carry: u128) -> Result<Option<ByteBuf>, Refusal> {
         let Some(Some(next)) = self.pairs.get(self.own + 1) else { return Ok(None) };
         let mut sealed = carry.to_le_bytes().to_vec();
-        next.carry.seal_in_place_append_tag(nonce(step), Aad::empty(), &mut sealed).map_err(failed)?;
+        next.carry
+            .seal_in_place_append_tag(nonce(step), Aad::empty(), &mut sealed)
+            .map_err(failed)?;
         Ok(Some(sealed.into()))
     }
 

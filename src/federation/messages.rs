@@ -41,12 +41,20 @@ pub(super) enum Ask {
     Open(Terms),
     /// Answered by the terms of the scale or, if exact, by the number of candidates.
     Meet(Vec<Offer>),
-    Weigh { scale: f64, budget: usize },
+    Weigh {
+        scale: f64,
+        budget: usize,
+    },
     /// The first owner draws its own carry.
-    Take { total: u128, carry: Option<ByteBuf> },
+    Take {
+        total: u128,
+        carry: Option<ByteBuf>,
+    },
     Count([u128; THRESHOLDS]),
     /// Only an exact query has a threshold.
-    Unite { threshold: Option<u128> },
+    Unite {
+        threshold: Option<u128>,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,7 +63,10 @@ pub(super) enum Reply {
     Opened(Offer),
     Term(Masked),
     /// The carry is sealed for the next owner.
-    Took { taken: Masked, carry: Option<ByteBuf> },
+    Took {
+        taken: Masked,
+        carry: Option<ByteBuf>,
+    },
     Refused(Refusal),
 }
 

@@ -33,7 +33,7 @@ impl Owner {
 
     /// Returns the positions of the query's columns among the shared ones.
     pub fn admit(&self, terms: &Terms) -> Result<Vec<usize>, Refusal> {
-        let (Terms { k, row_bytes, .. }, file) = (*terms, &self.file);
+        let (&Terms { k, row_bytes, .. }, file) = (terms, &self.file);
         if terms.roster != roster(&file.owners) {
             return Err("its file lists other owners, or lists them in another order".into());
         }

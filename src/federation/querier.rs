@@ -82,7 +82,8 @@ impl<'a, L: Link> Querier<'a, L> {
         };
         let shape = Shape::new(terms.k, terms.row_bytes);
         for _ in 0..ATTEMPTS {
-            if let Some(rows) = shape.rows(self.sum(Ask::Unite { threshold }, shape.words()).await?) {
+            if let Some(rows) = shape.rows(self.sum(Ask::Unite { threshold }, shape.words()).await?)
+            {
                 return Ok(rows);
             }
         }

@@ -71,7 +71,8 @@ async fn route(
     if request.uri().path() != PATH {
         return Ok(Status::unimplemented(format!("its protocol is {PATH}")).into_http());
     }
-    let converse = service_fn(move |request| ready(converse(&owner, request).map(tonic::Response::new)));
+    let converse =
+        service_fn(move |request| ready(converse(&owner, request).map(tonic::Response::new)));
     let mut grpc = Grpc::new(Postcard::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
     Ok(grpc.streaming(converse, request).await)
 }

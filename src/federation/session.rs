@@ -38,9 +38,14 @@ struct Query {
 }
 
 enum Phase {
-    Unscaled { exponent: f64 },
+    Unscaled {
+        exponent: f64,
+    },
     Sharing(Contribution),
-    Weighed { share: Contribution, budget: usize },
+    Weighed {
+        share: Contribution,
+        budget: usize,
+    },
     /// Each candidate's distance above random bits, which settle ties between owners.
     Counting(Vec<u128>),
     /// The rows are chosen once, however often their table is sent.
@@ -72,7 +77,9 @@ impl Session {
             return Err(format!("step {step} is repeated or out of turn"));
         }
         match (state, ask) {
-            (State::New, Ask::Describe) => Ok((Reply::Described(self.owner.describe()), State::Ended)),
+            (State::New, Ask::Describe) => {
+                Ok((Reply::Described(self.owner.describe()), State::Ended))
+            }
             (State::New, Ask::Open(terms)) => self.open(terms),
             (State::Opened(query, secrets), Ask::Meet(offers)) => {
                 let file = &self.owner.file;
@@ -81,7 +88,8 @@ impl Session {
                 Ok((Reply::Term(masks.hide(step, term)?), State::Met(query, masks, phase)))
             }
             (State::Met(query, masks, phase), ask) => {
-                let (reply, phase) = self.take_part(&query, &masks, phase, Request { step, ask })?;
+                let (reply, phase) =
+                    self.take_part(&query, &masks, phase, Request { step, ask })?;
                 Ok((reply, State::Met(query, masks, phase)))
             }
             _ => Err(out_of_turn(step)),
@@ -90,7 +98,10 @@ impl Session {
 
     fn open(&self, terms: Terms) -> Result<(Reply, State), Refusal> {
         let (Terms { k, point, method, columns, .. }, owner) = (&terms, &self.owner);
-        log_event(&self.querier, format_args!("asks for {columns:?} of {k} rows near {point:?}, {method:?}"));
+        log_event(
+            &self.querier,
+            format_args!("asks for {columns:?} of {k} rows near {point:?}, {method:?}"),
+        );
         let columns = owner.admit(&terms)?;
         let found = owner.holdings.nearest(point, *k)?;
         let signed = digest([&to_bytes(&terms).map_err(|error| error.to_string())?[..]]);
@@ -116,7 +127,8 @@ impl Session {
                 (vec![share.weight(budget)], Phase::Weighed { share, budget })
             }
             (Phase::Weighed { mut share, budget }, Ask::Take { total, carry })
-                if (share.weight(budget).max(1)..=MAX_WEIGHT * MAX_OWNERS as u128).contains(&total) =>
+                if (share.weight(budget).max(1)..=MAX_WEIGHT * MAX_OWNERS as u128)
+                    .contains(&total) =>
             {
                 let carry = share.take(budget, total, masks.open_carry(step, carry, total)?);
                 let taken = masks.hide(step, vec![share.taken() as u128])?;
@@ -124,22 +136,33 @@ impl Session {
                 return Ok((reply, Phase::Sharing(share)));
             }
             (Phase::Counting(keys), Ask::Count(thresholds)) => {
-                let count = |threshold| keys.iter().filter(|&&key| key <= threshold).count() as u128;
+                let count =
+                    |threshold| keys.iter().filter(|&&key| key <= threshold).count() as u128;
                 (thresholds.map(count).into(), Phase::Counting(keys))
             }
             (phase, Ask::Unite { threshold }) => {
                 let rows = self.chosen_rows(query, phase, threshold).ok_or(out_of_turn(step))?;
-                (Shape::new(query.terms.k, query.terms.row_bytes).table(&rows)?, Phase::Uniting(rows))
+                (
+                    Shape::new(query.terms.k, query.terms.row_bytes).table(&rows)?,
+                    Phase::Uniting(rows),
+                )
             }
             _ => return Err(out_of_turn(step)),
         };
         Ok((Reply::Term(masks.hide(step, term)?), phase))
     }
 
-    fn chosen_rows(&self, query: &Query, phase: Phase, threshold: Option<u128>) -> Option<Vec<Vec<u8>>> {
+    fn chosen_rows(
+        &self,
+        query: &Query,
+        phase: Phase,
+        threshold: Option<u128>,
+    ) -> Option<Vec<Vec<u8>>> {
         let picks: Vec<_> = match (phase, threshold) {
             (Phase::Uniting(rows), _) => return Some(rows),
-            (Phase::Sharing(share) | Phase::Weighed { share, .. }, None) => (0..share.taken()).collect(),
+            (Phase::Sharing(share) | Phase::Weighed { share, .. }, None) => {
+                (0..share.taken()).collect()
+            }
             (Phase::Counting(keys), Some(threshold)) => {
                 (0..keys.len()).filter(|&at| keys[at] <= threshold).collect()
             }
@@ -153,12 +176,17 @@ impl Query {
     fn first_term(&self) -> Result<(Vec<u128>, Phase), Refusal> {
         let distances = &self.found.distances;
         Ok(match self.terms.method {
-            Method::Approximate { exponent, .. } => {
-                (scale_terms(distances).map(i128::cast_unsigned).into(), Phase::Unscaled { exponent })
-            }
+            Method::Approximate { exponent, .. } => (
+                scale_terms(distances).map(i128::cast_unsigned).into(),
+                Phase::Unscaled { exponent },
+            ),
             Method::Exact => {
-                let keys = distances.iter().map(|it| Ok(u128::from(it.to_bits()) << 64 | random()? >> 64));
-                (vec![distances.len() as u128], Phase::Counting(keys.collect::<Result<_, Refusal>>()?))
+                let keys =
+                    distances.iter().map(|it| Ok(u128::from(it.to_bits()) << 64 | random()? >> 64));
+                (
+                    vec![distances.len() as u128],
+                    Phase::Counting(keys.collect::<Result<_, Refusal>>()?),
+                )
             }
         })
     }

@@ -34,7 +34,10 @@ type Files = Vec<(PathBuf, String)>;
 
 pub(crate) fn make_key(folder: &Path) -> Result<()> {
     let Identity { key_pem, certificate, .. } = Identity::generate()?;
-    write_private(folder, vec![(KEY.into(), key_pem), ("certificate.pem".into(), certificate.into())])
+    write_private(
+        folder,
+        vec![(KEY.into(), key_pem), ("certificate.pem".into(), certificate.into())],
+    )
 }
 
 impl Plan {
@@ -42,7 +45,10 @@ impl Plan {
         self.check_names()?;
         let mut files = Files::new();
         let querier = self.party(QUERIER, Path::new(KEY), &mut files)?;
-        let owners = self.members.iter().map(|it| self.party(&it.name, &Path::new(&it.name).join(KEY), &mut files));
+        let owners = self
+            .members
+            .iter()
+            .map(|it| self.party(&it.name, &Path::new(&it.name).join(KEY), &mut files));
         let owners = owners.collect::<Result<Vec<_>>>()?;
         let invalid = |why| config_datafusion_err!("{why}.");
         for member in &self.members {
@@ -58,7 +64,9 @@ impl Plan {
             timeout_seconds: 10.0,
             key: KEY.into(),
             certificate: querier.certificate,
-            owners: owners.map(|(party, it)| Party { address: it.address.clone(), ..party }).collect(),
+            owners: owners
+                .map(|(party, it)| Party { address: it.address.clone(), ..party })
+                .collect(),
         };
         file.check().map_err(invalid)?;
         files.push(("federation.toml".into(), to_toml(&file)?));
@@ -76,7 +84,9 @@ impl Plan {
         }
         let is_party = |name| name == QUERIER || self.members.iter().any(|it| it.name == name);
         match self.certificates.iter().find(|(name, _)| !is_party(name.as_str())) {
-            Some((name, _)) => config_err!("--certificate names '{name}', which is no owner and not '{QUERIER}'."),
+            Some((name, _)) => {
+                config_err!("--certificate names '{name}', which is no owner and not '{QUERIER}'.")
+            }
             None => Ok(()),
         }
     }
@@ -85,7 +95,8 @@ impl Plan {
     fn party(&self, name: &str, key: &Path, files: &mut Files) -> Result<Party> {
         let certificate = match self.certificates.iter().find(|(party, _)| party == name) {
             Some((_, path)) => {
-                let unusable = |why: &str| config_datafusion_err!("cannot use {}: {why}.", path.display());
+                let unusable =
+                    |why: &str| config_datafusion_err!("cannot use {}: {why}.", path.display());
                 let pem = fs::read_to_string(path).map_err(|error| unusable(&error.to_string()))?;
                 Certificate::try_from(pem).map_err(unusable)?
             }
@@ -98,7 +109,12 @@ impl Plan {
         Ok(Party { name: name.into(), address: String::new(), certificate })
     }
 
-    pub(super) fn owner_file(&self, member: &Member, querier: &Party, owners: &[Party]) -> Result<OwnerFile> {
+    pub(super) fn owner_file(
+        &self,
+        member: &Member,
+        querier: &Party,
+        owners: &[Party],
+    ) -> Result<OwnerFile> {
         let Member { name, address, mut data } = member.clone();
         if !is_url(&data) {
             data = std::path::absolute(data)?.to_string_lossy().into();
@@ -140,7 +156,8 @@ fn write_private(folder: &Path, files: Files) -> Result<()> {
     let mut written = Vec::new();
     for (path, text) in files {
         let path = folder.join(path);
-        let opened = folders.create(path.parent().unwrap_or(folder)).and_then(|()| options.open(&path));
+        let opened =
+            folders.create(path.parent().unwrap_or(folder)).and_then(|()| options.open(&path));
         let outcome = opened.and_then(|mut file| {
             written.push(path.clone());
             file.write_all(text.as_bytes()).and_then(|()| file.sync_all())

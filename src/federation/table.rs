@@ -44,7 +44,8 @@ impl FederatedTable {
         let FederatedJob { path, point, k, method } = job;
         let file = FederationFile::read(Path::new(&path))?;
         let (geometry, identity) = (file.geometry(), Identity::read(&file.key, &file.certificate)?);
-        check_point(&geometry, &point).map_err(|why| plan_datafusion_err!("federated_knn: {why}."))?;
+        check_point(&geometry, &point)
+            .map_err(|why| plan_datafusion_err!("federated_knn: {why}."))?;
         let descriptions = Querier::new(&mut Remote::all(&file, &identity, 0)?).describe().await?;
         let mut fields = common_fields(&file.owners, &descriptions)?;
         let added = ADDED_COLUMNS.into_iter().zip([DataType::Int64, DataType::Float64]);
@@ -84,7 +85,8 @@ impl TableProvider for FederatedTable {
         _filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let columns =
+            projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         Ok(Arc::new(FederatedExec {
             properties: properties(Arc::new(self.schema.project(&columns)?), 1),
             table: self.clone(),
@@ -107,7 +109,8 @@ impl FederatedExec {
     async fn run(self) -> Result<RecordBatch> {
         let FederatedTable { file, identity, terms, schema } = &self.table;
         let first_added = schema.fields().len() - ADDED_COLUMNS.len();
-        let mut received: Vec<_> = (0..first_added).filter(|at| self.columns.contains(at)).collect();
+        let mut received: Vec<_> =
+            (0..first_added).filter(|at| self.columns.contains(at)).collect();
         let fields: Vec<_> = received.iter().map(|&at| schema.field(at).clone()).collect();
         let columns = fields.iter().map(|field| field.name().clone()).collect();
         let table_bytes = Shape::new(terms.k, terms.row_bytes).words() * WORD_BYTES;

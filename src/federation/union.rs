@@ -20,7 +20,10 @@ pub(super) struct Shape {
 
 impl Shape {
     pub fn new(k: usize, row_bytes: usize) -> Self {
-        Self { subtable_cells: (2 * k).div_ceil(5) + 8, cell_words: 2 + row_bytes.div_ceil(WORD_BYTES) }
+        Self {
+            subtable_cells: (2 * k).div_ceil(5) + 8,
+            cell_words: 2 + row_bytes.div_ceil(WORD_BYTES),
+        }
     }
 
     pub fn words(self) -> usize {

@@ -212,7 +212,8 @@ impl Converter<'_> {
     }
 }
 
-fn numbers<T: ArrowPrimitiveType>(
+/// A NULL becomes `nan`.
+pub(crate) fn numbers<T: ArrowPrimitiveType>(
     column: &dyn Array,
     nan: T::Native,
 ) -> Result<ScalarBuffer<T::Native>> {

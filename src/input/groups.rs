@@ -39,13 +39,15 @@ pub(crate) fn group_values<'a>(
 
 /// Also returns the columns as it takes them.
 fn converter_for(columns: &[ArrayRef]) -> Result<(RowConverter, Vec<ArrayRef>)> {
-    let columns = columns.iter().map(|column| with_one_zero_and_nan(own_copy(column)?));
+    let columns = columns.iter().map(comparable);
     let columns = columns.collect::<Result<Vec<_>>>()?;
     let fields = columns.iter().map(|column| SortField::new(column.data_type().clone()));
     Ok((RowConverter::new(fields.collect())?, columns))
 }
 
-fn with_one_zero_and_nan(column: ArrayRef) -> Result<ArrayRef> {
+/// With one zero and one NaN.
+pub(crate) fn comparable(column: &ArrayRef) -> Result<ArrayRef> {
+    let column = own_copy(column)?;
     if !column.data_type().is_floating() {
         return Ok(column);
     }

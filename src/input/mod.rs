@@ -17,8 +17,9 @@ mod sparse;
 mod standardize;
 mod whole;
 
+pub(crate) use convert::numbers;
 pub(crate) use files::FileTable;
-pub(crate) use groups::{group_keys, group_values};
+pub(crate) use groups::{comparable, group_keys, group_values};
 pub(crate) use intake::{Intake, THINNED, THINNING, Totals, UNMATCHED, sample_keys, scanned};
 pub(crate) use keys::row_keys;
 pub(crate) use load::{Leftovers, Loaded, load};

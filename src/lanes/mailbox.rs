@@ -51,6 +51,9 @@ pub(crate) enum Topic {
     HashedQueries,
     WaitingQueries,
     Answers,
+    Quantiles,
+    Pieces,
+    Deals,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -162,7 +162,9 @@ impl Call<'_> {
         let args = vec![lit(self.signature.name), lit(PATH), lit(path)];
         let source = self.context.context_provider().get_table_function_source(OPEN_INPUT, args)?;
         let files = source_as_provider(&source)?.downcast_ref::<FileTable>().cloned();
-        files.ok_or_else(|| internal_datafusion_err!("{OPEN_INPUT} is not pknn's"))?.into_input(path)
+        files
+            .ok_or_else(|| internal_datafusion_err!("{OPEN_INPUT} is not pknn's"))?
+            .into_input(path)
     }
 }
 

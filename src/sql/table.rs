@@ -5,16 +5,17 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::datasource::MemTable;
 use datafusion::common::{Result, internal_err};
+use datafusion::datasource::MemTable;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use pknn_udfs::Job;
 
 use super::blocking::wait_for;
-use crate::federation::FederatedTable;
+use crate::balance::Balancing;
 use crate::clustering::{Applying, Fitting};
 use crate::density::{Dbscan, Lof};
+use crate::federation::FederatedTable;
 use crate::lanes::HeadExec;
 use crate::lsh::HashedJoin;
 use crate::neighbors::NeighborJoin;
@@ -30,6 +31,7 @@ pub(super) fn table_for(job: Job) -> Result<Arc<dyn TableProvider>> {
         Job::Apply(job) => job.schema.clone(),
         Job::Text(job) => job.schema.clone(),
         Job::ApplyText(job) => job.schema.clone(),
+        Job::Balance(job) => job.schema.clone(),
         Job::Federated(job) => return Ok(Arc::new(wait_for(FederatedTable::open(job.clone()))?)),
         Job::RandomPoints(job) => job.schema(),
         Job::Constant(batch) => batch.schema(),
@@ -79,6 +81,7 @@ impl TableProvider for JobTable {
             Job::Apply(job) => head(Arc::new(Applying::plan(session, job, columns).await?)),
             Job::Text(job) => head(Arc::new(FittingText::plan(session, job, columns).await?)),
             Job::ApplyText(job) => head(Arc::new(ApplyingText::plan(session, job, columns).await?)),
+            Job::Balance(job) => head(Arc::new(Balancing::plan(session, job, columns).await?)),
             Job::Federated(_) => return internal_err!("a federation is a table of its own"),
             &Job::RandomPoints(job) => {
                 Arc::new(RandomPointsExec::try_new(RandomPoints { job, columns, partitions })?)

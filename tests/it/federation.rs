@@ -26,7 +26,8 @@ impl Trial {
     fn new() -> Self {
         let trial = Self { folder: tempfile::tempdir().unwrap(), owners: Vec::new() };
         for (at, name) in NAMES.iter().enumerate() {
-            let copy = format!("COPY (SELECT * FROM {ROWS} WHERE id % 3 = {at}) TO '{name}.parquet'");
+            let copy =
+                format!("COPY (SELECT * FROM {ROWS} WHERE id % 3 = {at}) TO '{name}.parquet'");
             success(trial.run(&["-c", &copy]));
         }
         trial
@@ -42,7 +43,8 @@ impl Trial {
 
     fn init(&self, names: &[&str], flags: &[&str]) -> Output {
         let owners = names.iter().map(|name| format!("--owner={name},127.0.0.1:0,{name}.parquet"));
-        let mut command = pknn(&["federation", "init", ".", "--features", "x,y", "--share", "id,note"]);
+        let mut command =
+            pknn(&["federation", "init", ".", "--features", "x,y", "--share", "id,note"]);
         command.args(owners).args(flags).current_dir(&self.folder).output().unwrap()
     }
 
@@ -99,14 +101,17 @@ async fn concurrent_exact_queries_equal_the_join_on_the_union() {
     for metric in ["euclidean", "haversine"] {
         let trial = Trial::started(&["--metric", metric]);
         trial.agrees_with_the_join(metric).await;
-        trial.owners[1].log.wait_for("'querier' asks for [\"id\", \"note\"] of 10 rows near [4.0, 47.0]");
+        trial.owners[1]
+            .log
+            .wait_for("'querier' asks for [\"id\", \"note\"] of 10 rows near [4.0, 47.0]");
     }
 }
 
 #[tokio::test]
 async fn files_of_version_1_still_serve() {
     let trial = Trial::new();
-    let files = NAMES.iter().flat_map(|name| [format!("{name}/owner.toml"), format!("{name}/key.pem")]);
+    let files =
+        NAMES.iter().flat_map(|name| [format!("{name}/owner.toml"), format!("{name}/key.pem")]);
     for file in files.chain(["federation.toml".into(), "key.pem".into()]) {
         fs::create_dir_all(trial.path(&file).parent().unwrap()).unwrap();
         fs::copy(Path::new("tests/stored/v1/federation").join(&file), trial.path(&file)).unwrap();
@@ -134,7 +139,12 @@ async fn an_owner_decides_what_it_gives_and_may_make_its_own_key() {
         let error = error_of(&ctx, &format!("SELECT * FROM {}", trial.call(arguments))).await;
         assert!(error.contains(expected), "{error}");
     }
-    let output = trial.run(&["--format", "csv", "-c", &format!("SELECT * FROM {}", trial.call("[0, 0], 3"))]);
+    let output = trial.run(&[
+        "--format",
+        "csv",
+        "-c",
+        &format!("SELECT * FROM {}", trial.call("[0, 0], 3")),
+    ]);
     assert!(String::from_utf8_lossy(&output.stderr).contains("owner 'b' does not share it"));
     assert!(success(output).starts_with("id,rank,distance\n"));
 }
@@ -186,21 +196,30 @@ fn a_wrong_setup_is_refused_and_leaves_no_file() {
 
 #[test]
 fn the_manual_s_walk_through_runs() {
-    let (page, folder) = (fs::read_to_string("docs/federation.md").unwrap(), tempfile::tempdir().unwrap());
-    std::os::unix::fs::symlink(fs::canonicalize("data").unwrap(), folder.path().join("data")).unwrap();
-    let blocks: Vec<_> = page.split("```sh").skip(1).map(|it| it.split("```").next().unwrap()).collect();
+    let (page, folder) =
+        (fs::read_to_string("docs/federation.md").unwrap(), tempfile::tempdir().unwrap());
+    std::os::unix::fs::symlink(fs::canonicalize("data").unwrap(), folder.path().join("data"))
+        .unwrap();
+    let blocks: Vec<_> =
+        page.split("```sh").skip(1).map(|it| it.split("```").next().unwrap()).collect();
     let wait = "for _ in $(seq 600); do [ $(grep -c listening log) = 3 ] && break; sleep 0.1; done";
     let mut script = format!("exec 2>log; {}\n{wait}\n{}", blocks[0], blocks[1]);
     let free = [(); 3].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     for (port, listener) in (7201..).zip(free) {
-        script = script.replace(&format!("127.0.0.1:{port}"), &listener.local_addr().unwrap().to_string());
+        script = script
+            .replace(&format!("127.0.0.1:{port}"), &listener.local_addr().unwrap().to_string());
     }
     let programs = Path::new(env!("CARGO_BIN_EXE_pknn")).parent().unwrap().display();
     let path = format!("{programs}:{}", std::env::var("PATH").unwrap());
     let mut bash = std::process::Command::new("bash");
-    let output = success(bash.args(["-c", &script]).env("PATH", path).current_dir(&folder).output().unwrap());
+    let output = success(
+        bash.args(["-c", &script]).env("PATH", path).current_dir(&folder).output().unwrap(),
+    );
     let nearest = "SELECT id FROM 'data/points.parquet' ORDER BY distance([lon, lat], [10.75, 59.91], 'haversine') LIMIT 1";
     let nearest = stdout_of(&["--format", "csv", "-c", nearest]);
     let log = fs::read_to_string(folder.path().join("log")).unwrap();
-    assert!(output.contains(nearest.lines().last().unwrap()) && output.contains("| 5 "), "{output}{log}");
+    assert!(
+        output.contains(nearest.lines().last().unwrap()) && output.contains("| 5 "),
+        "{output}{log}"
+    );
 }

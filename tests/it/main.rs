@@ -1,5 +1,6 @@
 //! One test binary, since each would link all of DataFusion.
 
+mod balance;
 mod cases;
 mod checkpoints;
 mod cluster;

@@ -153,3 +153,52 @@ fn similar_documents() {
         ["0,238,1,1.0", "238,0,1,1.0"]
     );
 }
+
+const SALES: &str = "SELECT id, id / 4 AS visit, x0 / 3 AS amount, CASE WHEN x1 < 200 THEN 'north' ELSE 'south' END AS region
+    FROM random_points(4000, 2)";
+
+#[test]
+fn balanced_shards() {
+    let (folder, recipe) =
+        (tempfile::tempdir().unwrap(), std::fs::read_to_string("sql/balanced_shards.sql").unwrap());
+    let sql = format!("CREATE VIEW sales AS {SALES}; {recipe}");
+    let output =
+        success(pknn(&["--format", "csv", "-c", &sql]).current_dir(&folder).output().unwrap());
+    let rows: Vec<Vec<f64>> = output
+        .lines()
+        .skip(3)
+        .map(|row| row.split(',').map(|it| it.parse().unwrap()).collect())
+        .collect();
+    assert!(rows.len() == 8 && rows.iter().all(|row| row[1] == 500.0 && row[2] < 0.05), "{output}");
+}
+
+#[test]
+fn daily_append() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |sql: &str| {
+        success(pknn(&["--format", "csv", "-c", sql]).current_dir(&folder).output().unwrap())
+    };
+    let recipe = std::fs::read_to_string("sql/daily_append.sql").unwrap();
+    let first = recipe.lines().nth(3).unwrap().trim_start_matches('-');
+    for day in 0..3 {
+        run(&format!("COPY ({SALES} WHERE id / 1000 = {day}) TO 'today.parquet'"));
+        let counts = if day == 0 { first } else { "'next_counts.parquet'" };
+        run(&format!("COPY (SELECT * FROM {counts}) TO 'counts.parquet'; {recipe}"));
+    }
+    let sizes = run(
+        "SELECT rows, divergence < 1e-3 AS even FROM balance_report('shards/', model => 'next_counts.parquet')",
+    );
+    assert_eq!(sizes, format!("rows,even\n{}", "750,true\n".repeat(4)));
+}
+
+#[test]
+fn five_folds() {
+    let visits = "CREATE TABLE visits AS SELECT id / 3 AS patient, x0 / 10 AS age, x1 < 100 AS outcome FROM random_points(3000, 2, clusters => 0)";
+    let rows = rows_of("five_folds", visits);
+    let rates: Vec<f64> =
+        rows.iter().map(|row| row.split_once(",600,200,").unwrap().1.parse().unwrap()).collect();
+    assert!(
+        rates.len() == 5 && rates.iter().all(|rate| (rate - rates[0]).abs() < 0.006),
+        "{rows:?}"
+    );
+}

@@ -83,3 +83,17 @@ async fn resumes(sample: &str, unclosed: &str) {
     assert!((1..30).contains(&resumed.counter("passes")), "{sample}");
     assert_eq!(resumed.numbers(), run(&ctx, &fit(String::new())).await.numbers());
 }
+
+#[tokio::test]
+async fn a_balance_model_of_version_1_continues() {
+    use crate::balance::{ROWS, SETTINGS};
+    let ctx = session(2, 8192);
+    // The sample is the fit of the other rows.
+    let stored = format!(
+        "balance((SELECT * FROM {ROWS} WHERE id >= 2600), model => 'tests/stored/v1/balance.parquet')"
+    );
+    let parts = async |call: &str| {
+        run(&ctx, &format!("SELECT id, part FROM {call} WHERE id >= 2600")).await.numbers()
+    };
+    assert!(parts(&stored).await == parts(&format!("balance({ROWS}, {SETTINGS})")).await);
+}

@@ -8,6 +8,7 @@ use datafusion::common::{
     DataFusionError, Result, ScalarValue, internal_datafusion_err, plan_datafusion_err,
 };
 
+use crate::balance::MAX_AXIS_BINS;
 use crate::signature::Omitted;
 use crate::{Argument, Input, Kind, Signature};
 
@@ -20,6 +21,7 @@ pub enum Value {
     Text(String),
     Texts(Vec<String>),
     Numbers(Vec<f64>),
+    NumberLists(Vec<Vec<f64>>),
     Range([i64; 2]),
 }
 
@@ -72,6 +74,11 @@ impl Argument {
                 }
                 _ => integer(constant).map(Value::Integer),
             },
+            Kind::Bins => {
+                let count = integer(constant).filter(|x| (1..=MAX_AXIS_BINS as i64).contains(x));
+                let lists = || items(constant, numbers).map(Value::NumberLists);
+                count.map(Value::Integer).or(numbers(constant).map(Value::Numbers)).or_else(lists)
+            }
             Kind::Point => numbers(constant).filter(|it| !it.is_empty()).map(Value::Numbers),
             Kind::Words(name) => match text(constant) {
                 Some(text) => text.eq_ignore_ascii_case(name).then_some(Value::Text(text)),

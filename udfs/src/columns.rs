@@ -105,12 +105,13 @@ impl Columns<'_> {
         Ok(at)
     }
 
-    pub fn group(&self, name: &str) -> Result<usize> {
-        let at = self.find(name, "partition_by")?;
+    /// A column whose equal values make groups.
+    pub fn comparable(&self, name: &str, argument: &str) -> Result<usize> {
+        let at = self.find(name, argument)?;
         let data_type = self.fields[at].data_type();
         if !RowConverter::supports_fields(&[SortField::new(data_type.clone())]) {
             return plan_err!(
-                "{}: cannot partition by '{name}': values of its type, {data_type}, cannot be compared.",
+                "{}: {argument} cannot be '{name}': values of its type, {data_type}, cannot be compared.",
                 self.function
             );
         }

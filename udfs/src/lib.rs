@@ -3,6 +3,7 @@
 //! Internal to `pknn`: nothing here is a stable interface.
 
 mod arguments;
+pub mod balance;
 pub mod clustering;
 mod columns;
 pub mod density;
@@ -50,6 +51,9 @@ pub static FUNCTIONS: &[&Signature] = &[
     &text::VECTORIZE_FIT,
     &text::LDA,
     &text::LDA_FIT,
+    &balance::BALANCE,
+    &balance::BALANCE_FIT,
+    &balance::BALANCE_REPORT,
     &federation::FEDERATED_KNN,
     &random_points::SIGNATURE,
     &pknn_functions::SIGNATURE,
@@ -65,6 +69,7 @@ pub enum Job {
     Apply(Box<clustering::ApplyJob>),
     Text(Box<text::TextJob>),
     ApplyText(Box<text::ApplyTextJob>),
+    Balance(Box<balance::BalanceJob>),
     Federated(federation::FederatedJob),
     RandomPoints(random_points::RandomPointsJob),
     /// An answer that is known while planning.

@@ -47,6 +47,11 @@ impl Side {
         Self::with_features(arguments, INPUT, |columns, id, _| columns.text(name.as_deref(), id))
     }
 
+    /// The only input of a call that measures no distance.
+    pub(crate) fn without_features(arguments: &Arguments) -> Result<Self> {
+        Self::with_features(arguments, INPUT, |_, _, _| Ok(Features::Scalars(Vec::new())))
+    }
+
     /// The queries and the base.
     pub(crate) fn pair(
         arguments: &Arguments,
@@ -137,7 +142,10 @@ impl Side {
         let id: Option<String> = arguments.optional(naming.id).or(arguments.optional("id"));
         let id = columns.id(id.as_deref())?;
         let groups = arguments.optional::<Vec<String>>("partition_by").unwrap_or_default();
-        let groups = groups.iter().map(|name| columns.group(name)).collect::<Result<Vec<_>>>()?;
+        let groups = groups
+            .iter()
+            .map(|name| columns.comparable(name, "partition_by"))
+            .collect::<Result<Vec<_>>>()?;
         let folders = columns.positions(|field| input.folder_columns.contains(field.name()));
         let features = choose(&columns, id, &[&groups[..], &folders].concat())?;
         let group_types =

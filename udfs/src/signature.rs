@@ -2,6 +2,7 @@
 
 use datafusion::common::{Result, plan_err};
 
+use crate::balance::MAX_AXIS_BINS;
 use crate::{Arguments, Job};
 
 #[derive(Debug)]
@@ -51,6 +52,8 @@ pub enum Kind {
     Words(&'static str),
     /// A list of finite numbers.
     Point,
+    /// A count, a list of edges, or a list of such lists.
+    Bins,
 }
 
 /// What happens when an argument is left out.
@@ -143,6 +146,9 @@ impl Kind {
             Self::Frequency => {
                 "an integer, which counts documents, or a share of them from 0.0 to 1.0".into()
             }
+            Self::Bins => format!(
+                "a count from 1 to {MAX_AXIS_BINS}, a list of finite edges such as [0, 2.5], or one such list for each numeric column"
+            ),
             Self::Point => "a list of finite numbers, such as [10.75, 59.91]".into(),
             Self::Words(name) => format!("'{name}', or a list such as ['a', 'the']"),
         }

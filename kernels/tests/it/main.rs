@@ -1,5 +1,6 @@
 //! The kernels against brute force, on data chosen to provoke ties and rounding.
 
+mod balance;
 mod clustering;
 mod density;
 mod families;

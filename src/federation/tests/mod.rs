@@ -46,23 +46,34 @@ impl Federation {
             certificate: identity.certificate.clone(),
         };
         let identities: Vec<_> = rows.iter().map(|_| Identity::generate().unwrap()).collect();
-        let parties: Vec<_> = (0..).zip(&identities).map(|(at, it)| party(format!("o{at}"), it)).collect();
+        let parties: Vec<_> =
+            (0..).zip(&identities).map(|(at, it)| party(format!("o{at}"), it)).collect();
         let plan = Plan {
-            geometry: Geometry { features: vec!["x".into(), "y".into()], metric: MetricName::Euclidean },
+            geometry: Geometry {
+                features: vec!["x".into(), "y".into()],
+                metric: MetricName::Euclidean,
+            },
             share: vec!["id".into(), "x".into()],
             members: Vec::new(),
             certificates: Vec::new(),
             allows_fewer_than_three: false,
         };
-        let (querier, mut owners, ctx) = (Identity::generate().unwrap(), Vec::new(), SessionContext::new());
+        let (querier, mut owners, ctx) =
+            (Identity::generate().unwrap(), Vec::new(), SessionContext::new());
         for (at, (identity, rows)) in identities.into_iter().zip(rows).enumerate() {
-            let member = Member { name: format!("o{at}"), address: String::new(), data: "-".into() };
-            let mut file = plan.owner_file(&member, &party("querier".into(), &querier), &parties).unwrap();
+            let member =
+                Member { name: format!("o{at}"), address: String::new(), data: "-".into() };
+            let mut file =
+                plan.owner_file(&member, &party("querier".into(), &querier), &parties).unwrap();
             change(&mut file);
             let first = (at as i64 + 1) * IDS_PER_OWNER;
-            let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(first..first + rows.len() as i64));
-            let axis = |axis: usize| Arc::new(Float64Array::from_iter_values(rows.iter().map(|row| row[axis])));
-            let batch = RecordBatch::try_from_iter([("id", ids), ("x", axis(0) as _), ("y", axis(1) as _)]);
+            let ids: ArrayRef =
+                Arc::new(Int64Array::from_iter_values(first..first + rows.len() as i64));
+            let axis = |axis: usize| {
+                Arc::new(Float64Array::from_iter_values(rows.iter().map(|row| row[axis])))
+            };
+            let batch =
+                RecordBatch::try_from_iter([("id", ids), ("x", axis(0) as _), ("y", axis(1) as _)]);
             let plan = ctx.read_batch(batch.unwrap()).unwrap().into_unoptimized_plan();
             let input = Input { plan, path: None, folder_columns: Vec::new() };
             let holdings = Holdings::load(&ctx.state(), input, &file).await.unwrap();
@@ -73,8 +84,17 @@ impl Federation {
 
     fn terms(&self, point: [f64; 2], k: usize, method: Method) -> Terms {
         let file = &self.owners[0].file;
-        let (roster, geometry, columns) = (roster(&file.owners), file.geometry(), vec!["id".into()]);
-        Terms { roster, geometry, point: point.into(), k, method, columns, row_bytes: file.row_bytes }
+        let (roster, geometry, columns) =
+            (roster(&file.owners), file.geometry(), vec!["id".into()]);
+        Terms {
+            roster,
+            geometry,
+            point: point.into(),
+            k,
+            method,
+            columns,
+            row_bytes: file.row_bytes,
+        }
     }
 
     fn links(&self) -> Vec<Local> {
@@ -90,7 +110,8 @@ impl Federation {
     /// Each row's id and distance, by rank.
     async fn nearest(&self, point: [f64; 2], k: usize, method: Method) -> Vec<(i64, f64)> {
         let rows = Querier::new(&mut self.links()).query(&self.terms(point, k, method)).await;
-        let columns = decode_rows(&rows.unwrap(), &[Field::new("id", DataType::Int64, true)]).unwrap();
+        let columns =
+            decode_rows(&rows.unwrap(), &[Field::new("id", DataType::Int64, true)]).unwrap();
         let ids = columns[0].as_primitive::<Int64Type>().values().iter().copied();
         ids.zip(columns[2].as_primitive::<Float64Type>().values().iter().copied()).collect()
     }

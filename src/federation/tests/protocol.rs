@@ -45,7 +45,9 @@ async fn empty_and_short_owners_ties_and_duplicates_give_the_right_number_of_row
             assert_eq!([found.len(), ids.len()], [k.min(all.len()); 2], "seed {seed}, {method:?}");
             for (&(id, reported), &exact) in found.iter().zip(&all) {
                 let row = &rows[(id / IDS_PER_OWNER - 1) as usize][(id % IDS_PER_OWNER) as usize];
-                assert!(reported == distance(row) && (method != Method::Exact || reported == exact));
+                assert!(
+                    reported == distance(row) && (method != Method::Exact || reported == exact)
+                );
             }
         }
     }

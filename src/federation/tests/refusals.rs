@@ -29,18 +29,50 @@ async fn a_querier_that_departs_from_the_protocol_is_refused() {
     let cases: [(fn(&mut Request), &str); 11] = [
         (|it| it.step = it.step.min(2), "'o1' refuses: step 2 is repeated"),
         (|it| change_terms(it, |terms| terms.k = 1025), "its max_k is 1024"),
-        (|it| change_terms(it, |terms| terms.columns = vec!["y".into()]), "does not share the column \"y\""),
+        (
+            |it| change_terms(it, |terms| terms.columns = vec!["y".into()]),
+            "does not share the column \"y\"",
+        ),
         (|it| change_terms(it, |terms| terms.roster[0] ^= 1), "lists other owners"),
         (|it| change_terms(it, |terms| terms.geometry.features.reverse()), "it measures"),
         (|it| change_terms(it, |terms| terms.row_bytes = usize::MAX), "cannot send"),
         (|it| change_terms(it, |terms| terms.point[0] = 5.0), "'o1' has not signed its keys"),
-        (|it| if let Ask::Meet(offers) = &mut it.ask { offers.truncate(2) }, "2 of 3 owners"),
-        (|it| if let Ask::Meet(offers) = &mut it.ask { offers[0].keys[1][0] ^= 1 }, "'o0' has not signed"),
-        (|it| if let Ask::Take { carry: Some(carry), .. } = &mut it.ask { carry[0] ^= 1 }, "the carry is not"),
-        (|it| if let Ask::Take { total, .. } = &mut it.ask { *total = 0 }, "does not follow the protocol"),
+        (
+            |it| {
+                if let Ask::Meet(offers) = &mut it.ask {
+                    offers.truncate(2)
+                }
+            },
+            "2 of 3 owners",
+        ),
+        (
+            |it| {
+                if let Ask::Meet(offers) = &mut it.ask {
+                    offers[0].keys[1][0] ^= 1
+                }
+            },
+            "'o0' has not signed",
+        ),
+        (
+            |it| {
+                if let Ask::Take { carry: Some(carry), .. } = &mut it.ask {
+                    carry[0] ^= 1
+                }
+            },
+            "the carry is not",
+        ),
+        (
+            |it| {
+                if let Ask::Take { total, .. } = &mut it.ask {
+                    *total = 0
+                }
+            },
+            "does not follow the protocol",
+        ),
     ];
     for (tamper, expected) in cases {
-        let (mut links, terms) = (federation.links(), federation.terms([0.0, 0.0], 4, approximate(2)));
+        let (mut links, terms) =
+            (federation.links(), federation.terms([0.0, 0.0], 4, approximate(2)));
         links[1].tamper = tamper;
         let error = Querier::new(&mut links).query(&terms).await.unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
@@ -61,7 +93,8 @@ async fn queries_beyond_the_rate_are_refused() {
 async fn a_server_outlives_strangers_and_oversized_messages() {
     let federation = Federation::new(&rows()).await;
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (address, owners) = (listener.local_addr().unwrap().to_string(), &federation.owners[0].file.owners);
+    let (address, owners) =
+        (listener.local_addr().unwrap().to_string(), &federation.owners[0].file.owners);
     tokio::spawn(serve_on(listener, federation.owners[0].clone()));
     let call = async |pinned: usize, own: &Identity, ask: Ask| {
         let owner = Party { address: address.clone(), ..owners[pinned].clone() };
@@ -69,7 +102,8 @@ async fn a_server_outlives_strangers_and_oversized_messages() {
         link.call(Request { step: 0, ask }).await
     };
     let (querier, stranger) = (&federation.querier, &Identity::generate().unwrap());
-    let oversized = Terms { point: vec![0.0; 200_000], ..federation.terms([0.0; 2], 1, Method::Exact) };
+    let oversized =
+        Terms { point: vec![0.0; 200_000], ..federation.terms([0.0; 2], 1, Method::Exact) };
     for (pinned, own, ask, expected) in [
         (0, stranger, Ask::Describe, "does not know this querier's certificate"),
         (1, querier, Ask::Describe, "does not hold the certificate that is pinned"),

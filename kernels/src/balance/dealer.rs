@@ -1,0 +1,211 @@
+//! Joins pieces into blocks, places them in order, and splits a part that overflows.
+//!
+//! A row's *seat* is its position among its part's rows of its bin. A split moves every other seat,
+//! so a row's last part follows from its first part and seat.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Balancer, Counts, MAX_COUNTS, MAX_PARTS, Pieces};
+
+/// Where one run's rows go.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Deal {
+    /// By piece.
+    pub parts: Vec<u32>,
+    /// These two only with a capacity. By piece: how many splits came before it.
+    pub splits_before: Vec<u32>,
+    /// By entry: the seat of its first row.
+    pub seats: Vec<u64>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Overflow {
+    /// Splitting it would move rows of an earlier run.
+    Stored {
+        part: usize,
+        rows: u64,
+        stored: u64,
+    },
+    TooManyParts(usize),
+}
+
+/// For each part, the splits that it went through.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Splits {
+    by_part: Vec<Vec<Split>>,
+    count: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Split {
+    number: u32,
+    new_part: u32,
+    /// The bins whose even seats move. Every second bin of an odd count is one, to keep the halves equal.
+    flipped: Vec<u32>,
+}
+
+impl Splits {
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    pub fn last_part(&self, mut part: u32, mut splits_before: u32, bin: u32, mut seat: u64) -> u32 {
+        let next = |part: u32, from| {
+            let splits = self.by_part.get(part as usize)?;
+            splits.get(splits.partition_point(|split| split.number < from))
+        };
+        while let Some(split) = next(part, splits_before) {
+            if (seat % 2 == 1) != split.flipped.binary_search(&bin).is_ok() {
+                part = split.new_part;
+            }
+            (seat, splits_before) = (seat / 2, split.number + 1);
+        }
+        part
+    }
+}
+
+pub struct Dealer {
+    balancer: Balancer,
+    capacity: Option<u64>,
+    /// Each part's rows from earlier runs.
+    stored: Vec<u64>,
+    splits: Splits,
+    open: OpenBlock,
+    /// The pieces and entries of each run that has not been handed back.
+    waiting: VecDeque<[usize; 2]>,
+    dealt: Deal,
+}
+
+#[derive(Default)]
+struct OpenBlock {
+    pieces: usize,
+    rows: u64,
+    /// By bin.
+    tally: Vec<u64>,
+    histogram: Vec<(usize, u64)>,
+    /// With a capacity: each entry's bin, and the block's rows of that bin before it.
+    entries: Vec<(usize, u64)>,
+}
+
+impl Dealer {
+    /// With a capacity, the grid must have one table.
+    pub fn new(balancer: Balancer, capacity: Option<u64>) -> Self {
+        Self {
+            stored: balancer.sizes().to_vec(),
+            open: OpenBlock { tally: vec![0; balancer.counts().grid.bins()], ..Default::default() },
+            balancer,
+            capacity,
+            splits: Splits::default(),
+            waiting: VecDeque::new(),
+            dealt: Deal::default(),
+        }
+    }
+
+    pub fn counts(&self) -> &Counts {
+        self.balancer.counts()
+    }
+
+    /// With `continues`, the first piece belongs to the block that the previous run ended in.
+    pub fn add(&mut self, pieces: &Pieces, continues: bool) -> Result<(), Overflow> {
+        let mut first = 0;
+        for (at, (&rows, &end)) in pieces.rows.iter().zip(&pieces.entry_ends).enumerate() {
+            if at > 0 || !continues {
+                self.close_block()?;
+            }
+            let (open, entries) = (&mut self.open, first..end as usize);
+            for (&bin, &count) in pieces.bins[entries.clone()].iter().zip(&pieces.counts[entries]) {
+                let (bin, before) = (bin as usize, open.tally[bin as usize]);
+                if before == 0 {
+                    open.histogram.push((bin, 0));
+                }
+                if self.capacity.is_some() {
+                    open.entries.push((bin, before));
+                }
+                open.tally[bin] += u64::from(count);
+            }
+            (open.pieces, open.rows, first) =
+                (open.pieces + 1, open.rows + u64::from(rows), end as usize);
+        }
+        self.waiting.push_back([pieces.rows.len(), first]);
+        Ok(())
+    }
+
+    /// Must also be called after the last run.
+    pub fn close_block(&mut self) -> Result<(), Overflow> {
+        let (open, dealt) = (&mut self.open, &mut self.dealt);
+        if open.pieces == 0 {
+            return Ok(());
+        }
+        open.histogram.sort_unstable_by_key(|&(bin, _)| bin);
+        open.histogram.iter_mut().for_each(|(bin, rows)| *rows = open.tally[*bin]);
+        let part = self.balancer.place(&open.histogram, std::mem::take(&mut open.rows));
+        dealt.parts.resize(dealt.parts.len() + std::mem::take(&mut open.pieces), part as u32);
+        let held = &self.balancer.counts().rows[part];
+        dealt.seats.extend(
+            open.entries.drain(..).map(|(bin, before)| held[bin] - open.tally[bin] + before),
+        );
+        open.histogram.drain(..).for_each(|(bin, _)| open.tally[bin] = 0);
+        let Some(capacity) = self.capacity else { return Ok(()) };
+        dealt.splits_before.resize(dealt.parts.len(), self.splits.count);
+        if self.balancer.sizes()[part] > capacity { self.split(part, capacity) } else { Ok(()) }
+    }
+
+    fn split(&mut self, part: usize, capacity: u64) -> Result<(), Overflow> {
+        let (mut counts, mut unchecked) = (self.counts().clone(), vec![part]);
+        while let Some(part) = unchecked.pop() {
+            let (rows, new_part) = (counts.rows[part].iter().sum(), counts.rows.len());
+            if rows <= capacity {
+                continue;
+            }
+            if let Some(&stored @ 1..) = self.stored.get(part) {
+                return Err(Overflow::Stored { part, rows, stored });
+            }
+            if new_part >= MAX_PARTS.min(MAX_COUNTS / counts.grid.bins()) {
+                return Err(Overflow::TooManyParts(new_part));
+            }
+            let odd = (0..).zip(&counts.rows[part]).filter(|(_, rows)| *rows % 2 == 1);
+            let flipped: Vec<u32> = odd.map(|(bin, _)| bin).skip(1).step_by(2).collect();
+            let mut moved: Vec<_> = counts.rows[part].iter().map(|rows| rows / 2).collect();
+            flipped.iter().for_each(|&bin| moved[bin as usize] += 1);
+            counts.rows[part].iter_mut().zip(&moved).for_each(|(rows, moved)| *rows -= moved);
+            counts.rows.push(moved);
+
+            let Splits { by_part, count } = &mut self.splits;
+            by_part.resize(new_part, Vec::new());
+            by_part[part].push(Split { number: *count, new_part: new_part as u32, flipped });
+            *count += 1;
+            unchecked.extend([new_part, part]);
+        }
+        self.balancer = Balancer::new(counts, self.balancer.method());
+        Ok(())
+    }
+
+    /// The deals of the oldest runs, as far as all their blocks are placed.
+    pub fn take_deals(&mut self) -> Vec<Deal> {
+        let Deal { parts, splits_before, seats } = std::mem::take(&mut self.dealt);
+        let (mut parts, mut splits, mut seats) =
+            (parts.into_iter(), splits_before.into_iter(), seats.into_iter());
+        let mut deals = Vec::new();
+        while let Some([pieces, entries]) =
+            self.waiting.pop_front_if(|[pieces, _]| *pieces <= parts.len())
+        {
+            deals.push(Deal {
+                parts: parts.by_ref().take(pieces).collect(),
+                splits_before: splits.by_ref().take(pieces).collect(),
+                seats: seats.by_ref().take(entries).collect(),
+            });
+        }
+        self.dealt = Deal {
+            parts: parts.collect(),
+            splits_before: splits.collect(),
+            seats: seats.collect(),
+        };
+        deals
+    }
+
+    pub fn finish(self) -> (Counts, Splits) {
+        (self.balancer.into_counts(), self.splits)
+    }
+}

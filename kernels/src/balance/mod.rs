@@ -1,0 +1,15 @@
+//! Places blocks of rows so that every part holds the same distribution, measured by J, the sum
+//! of the symmetric Kullback-Leibler divergences between all ordered pairs of parts.
+
+mod balancer;
+mod counts;
+mod dealer;
+mod grid;
+mod pieces;
+pub mod quantiles;
+
+pub use balancer::{Balancer, Method};
+pub use counts::Counts;
+pub use dealer::{Deal, Dealer, Overflow, Splits};
+pub use grid::{Grid, MAX_BINS, MAX_COUNTS, MAX_JOINT_FEATURES, MAX_PARTS, bins_of};
+pub use pieces::Pieces;

@@ -1,0 +1,70 @@
+//! The last step of `balance`: each row with its part.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array};
+use datafusion::common::{Result, internal_datafusion_err};
+use pknn_kernels::balance::{Deal, Grid, Splits};
+use pknn_kernels::lists_ending_at;
+use serde::{Deserialize, Serialize};
+
+use super::axes::Binning;
+use super::deal::{Blocking, DEALS};
+use super::order::CHUNKS;
+use crate::lanes::{Lane, Step};
+use crate::per_row::PerRow;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct EmitParts {
+    pub binning: Binning,
+    pub grid: Grid,
+    pub blocking: Blocking,
+    pub splits: Splits,
+    pub columns: PerRow,
+}
+
+impl EmitParts {
+    fn follow_splits(&self, deal: Deal, ends: &[usize], bins: &[u32]) -> Vec<i64> {
+        let (mut first_seats, mut seats) = (deal.seats.into_iter(), HashMap::new());
+        let mut parts = Vec::with_capacity(bins.len());
+        for ((rows, part), splits_before) in
+            lists_ending_at(ends).zip(deal.parts).zip(deal.splits_before)
+        {
+            seats.clear();
+            for &bin in &bins[rows] {
+                let seat = seats.entry(bin).or_insert_with(|| first_seats.next().unwrap_or(0));
+                parts.push(self.splits.last_part(part, splits_before, bin, *seat).into());
+                *seat += 1;
+            }
+        }
+        parts
+    }
+}
+
+impl Step for EmitParts {
+    const NAME: &str = "EmitPartsExec";
+    type Report = ();
+
+    fn run(&self, lane: &Lane) -> Result<()> {
+        let (bins_of, mut deals) = (self.binning.binner(&self.grid), lane.drain(DEALS));
+        for (chunk, labels) in lane.drain(CHUNKS).enumerate() {
+            let (labels, deal) = (
+                labels?,
+                deals.next().ok_or_else(|| internal_datafusion_err!("a chunk has no parts"))??,
+            );
+            let ends = self.blocking.ends(lane.id, chunk, &labels)?;
+            let parts = if self.splits.is_empty() {
+                lists_ending_at(&ends)
+                    .zip(deal.parts)
+                    .flat_map(|(rows, part)| rows.map(move |_| part.into()))
+                    .collect()
+            } else {
+                self.follow_splits(deal, &ends, &bins_of(&labels)?[0])
+            };
+            let parts: ArrayRef = Arc::new(Int64Array::from(parts));
+            lane.emit(vec![self.columns.batch(&lane.result_schema(), &labels, Some(&[parts]))?])?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,187 @@
+//! A call of a balance function, as rounds.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::physical_plan::ExecutionPlan;
+use pknn_kernels::balance::{Balancer, Counts, Dealer};
+use pknn_udfs::balance::model_table::Column;
+use pknn_udfs::balance::{BalanceJob, Cuts, Form, Settings, grid_of};
+use pknn_udfs::sql_list;
+
+use super::axes::{Binning, NarrowQuantiles};
+use super::deal::{Blocking, CountBlocks, ExchangeDeals};
+use super::emit::EmitParts;
+use super::order::{Directory, RouteByKey, SortByKey};
+use super::report::{CountParts, EmitReport};
+use super::scan::ScanChunks;
+use super::tables::{EmitCounts, StoredCounts};
+use crate::input::{Reading, Source};
+use crate::lanes::{Algorithm, AnyStep, Counter, Head, Step};
+use crate::per_row::PerRow;
+
+#[derive(Debug)]
+pub(crate) struct Balancing {
+    form: Form,
+    settings: Settings,
+    stored: Option<StoredCounts>,
+    source: Source,
+    scan: ScanChunks,
+    per_row: PerRow,
+    /// Those of the result that the query uses.
+    columns: Vec<usize>,
+    schema: SchemaRef,
+}
+
+impl Balancing {
+    pub async fn plan(
+        session: &dyn Session,
+        job: &BalanceJob,
+        columns: Vec<usize>,
+    ) -> Result<Self> {
+        let (BalanceJob { form, side, .. }, function) = (job, &job.side.layout.function);
+        let stored = match &job.model {
+            Some(model) => Some(StoredCounts::read(session, model, function).await?),
+            None => None,
+        };
+        let (settings, axes, key) = job.settings(stored.as_ref().map(|it| &it.settings))?;
+        let (per_row, mut kept) =
+            PerRow::plan(side, if *form == Form::Rows { &columns } else { &[] });
+        let mut label_of = |column: usize| {
+            if !kept.contains(&column) {
+                kept.push(column);
+            }
+            1 + kept.iter().take_while(|&&other| other != column).count()
+        };
+        let binning = Binning {
+            axes: settings.axes.clone(),
+            columns: axes.into_iter().map(&mut label_of).collect(),
+        };
+        let (groups_by_key, key) = (key.is_some(), key.map_or(0, label_of));
+        let (input, layout) = side.select(&kept)?;
+        let source = Source::plan(session, &input, Reading::plain(side, layout)).await?;
+        let scan = ScanChunks {
+            reading: source.reading.clone(),
+            binning,
+            key,
+            groups_by_key,
+            first_partition: 0,
+        };
+        let schema = Arc::new(job.schema.project(&columns)?);
+        Ok(Self { form: *form, settings, stored, source, scan, per_row, columns, schema })
+    }
+
+    fn function(&self) -> &str {
+        &self.source.reading.layout.function
+    }
+
+    fn seeks_quantiles(&self) -> bool {
+        self.settings.axes.iter().any(|axis| matches!(axis.cuts, Cuts::Quantiles(_)))
+    }
+
+    /// Rows of one id go in the order of their features, so that no timing decides it.
+    fn sort_order(&self) -> Vec<usize> {
+        match self.scan.groups_by_key {
+            true => vec![1 + self.source.reading.layout.kept.len()],
+            false => [&[0], &self.scan.binning.columns[..]].concat(),
+        }
+    }
+
+    async fn place(
+        &self,
+        head: &Head,
+        mut directory: Directory,
+        binning: Binning,
+        settings: Settings,
+    ) -> Result<Arc<dyn AnyStep>> {
+        let (function, grid) = (self.function(), grid_of(self.function(), &settings)?);
+        if directory.in_order(self.scan.groups_by_key).is_none() {
+            directory = directory.sorted(head, self.sort_order()).await?;
+        }
+        let chunks =
+            directory.in_order(true).ok_or_else(|| internal_datafusion_err!("the sort failed"))?;
+        let counts = match &self.stored {
+            Some(stored) => stored.over(function, &settings)?,
+            // Quantiles of no rows would give later runs a single bin.
+            None if chunks.is_empty() && self.seeks_quantiles() => Counts::new(grid.clone(), 0),
+            None => Counts::new(grid.clone(), settings.parts),
+        };
+        let dealer = Dealer::new(Balancer::new(counts, settings.method()), settings.capacity);
+        let block_rows = Some(settings.block_rows).filter(|_| !self.scan.groups_by_key);
+        let (blocking, keeps_rows) =
+            (Blocking::new(block_rows, &chunks, head.lanes()), self.form == Form::Rows);
+        let step = CountBlocks {
+            binning: binning.clone(),
+            grid: grid.clone(),
+            blocking: blocking.clone(),
+            keeps_rows,
+        };
+        let (counts, splits) = step.deal(head, function, &chunks, dealer).await?;
+        Ok(if keeps_rows {
+            Arc::new(EmitParts { binning, grid, blocking, splits, columns: self.per_row.clone() })
+        } else {
+            Arc::new(EmitCounts {
+                settings,
+                counts,
+                columns: self.columns.iter().map(|&at| Column::ALL[at]).collect(),
+            })
+        })
+    }
+}
+
+#[async_trait]
+impl Algorithm for Balancing {
+    fn name(&self) -> &'static str {
+        "BalanceExec"
+    }
+
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        let Settings { axes, features, parts, method, .. } = &self.settings;
+        let mut settings =
+            vec![("features", sql_list(axes[..*features].iter().map(|axis| &axis.name)))];
+        if self.form != Form::Report {
+            settings.extend([("parts", parts.to_string()), ("method", method.clone())]);
+        }
+        settings
+    }
+
+    fn steps(&self) -> Vec<&'static str> {
+        let placing = [RouteByKey::NAME, SortByKey::NAME, CountBlocks::NAME, ExchangeDeals::NAME];
+        let rest = match self.form {
+            Form::Rows => [&placing[..], &[EmitParts::NAME]].concat(),
+            Form::Model => [&placing[..], &[EmitCounts::NAME]].concat(),
+            Form::Report => vec![CountParts::NAME, EmitReport::NAME],
+        };
+        [ScanChunks::NAME]
+            .into_iter()
+            .chain(self.seeks_quantiles().then_some(NarrowQuantiles::NAME))
+            .chain(rest)
+            .collect()
+    }
+
+    fn counters(&self) -> &'static [Counter] {
+        &[Counter::Rows]
+    }
+
+    fn inputs(&self) -> Vec<Arc<dyn ExecutionPlan>> {
+        vec![self.source.plan.clone()]
+    }
+
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    async fn prepare(&self, head: &Head) -> Result<Arc<dyn AnyStep>> {
+        let (directory, mut binning) = self.scan.load(head, &self.source).await?;
+        binning.find_edges(head).await?;
+        let settings = Settings { axes: binning.axes.clone(), ..self.settings.clone() };
+        if self.form == Form::Report {
+            let step = CountParts { binning, grid: grid_of(self.function(), &settings)? };
+            return Ok(Arc::new(step.report(head, self.columns.clone()).await?));
+        }
+        self.place(head, directory, binning, settings).await
+    }
+}

@@ -1,0 +1,135 @@
+//! `balance`, `balance_fit` and `balance_report`.
+
+mod axes;
+pub mod model_table;
+mod signatures;
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+pub use axes::{Axis, Cuts, MAX_AXIS_BINS, grid_of};
+use datafusion::common::{Result, plan_err};
+use pknn_kernels::balance::{MAX_JOINT_FEATURES, Method};
+use serde::{Deserialize, Serialize};
+pub(crate) use signatures::{BALANCE, BALANCE_FIT, BALANCE_REPORT};
+
+use crate::columns::{mark_added, value_type};
+use crate::rows::INPUT;
+use crate::{Arguments, Input, Job, Side, Value, per_row};
+
+/// In the order of [`Method`].
+pub const METHODS: [&str; 4] = ["guarded", "greedy", "load", "round_robin"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Rows,
+    Model,
+    Report,
+}
+
+/// Its [`Settings`] wait for the model to be read.
+#[derive(Clone, Debug)]
+pub struct BalanceJob {
+    pub form: Form,
+    pub side: Side,
+    pub model: Option<Input>,
+    pub schema: SchemaRef,
+    arguments: Arguments,
+}
+
+/// All that a model stores beside its counts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settings {
+    /// The features, and then the given columns.
+    pub axes: Vec<Axis>,
+    pub features: usize,
+    pub parts: usize,
+    pub method: String,
+    pub block_rows: u64,
+    pub block_by: Option<String>,
+    pub capacity: Option<u64>,
+}
+
+impl Settings {
+    pub fn method(&self) -> Method {
+        let methods = [Method::Guarded, Method::Greedy, Method::Load, Method::RoundRobin];
+        methods[METHODS.iter().position(|&name| name == self.method).unwrap_or(0)]
+    }
+}
+
+fn plan(form: Form, arguments: &Arguments) -> Result<Job> {
+    let side = Side::without_features(arguments)?;
+    let schema = match form {
+        Form::Rows => per_row::schema(arguments, side.fields(), &[("part", DataType::Int64)])?,
+        Form::Model => model_table::schema(),
+        Form::Report => {
+            let at = key_column(&side, arguments, "part", &arguments.get::<String>("part")?)?;
+            let part = value_type(&side.fields()[at]).clone();
+            let fields =
+                [("part", part), ("rows", DataType::Int64), ("divergence", DataType::Float64)];
+            Arc::new(Schema::new(
+                fields.map(|(name, kind)| mark_added(Field::new(name, kind, true))).to_vec(),
+            ))
+        }
+    };
+    let (model, arguments) = (arguments.optional("model"), arguments.clone());
+    Ok(Job::Balance(Box::new(BalanceJob { form, side, model, schema, arguments })))
+}
+
+fn key_column(side: &Side, arguments: &Arguments, argument: &str, name: &str) -> Result<usize> {
+    side.columns(arguments.function, INPUT).comparable(name, argument)
+}
+
+impl BalanceJob {
+    /// The call's arguments, over those of its model. Also returns the input's columns for the
+    /// axes, and for `block_by` or `part`.
+    pub fn settings(
+        &self,
+        stored: Option<&Settings>,
+    ) -> Result<(Settings, Vec<usize>, Option<usize>)> {
+        let (arguments, function) = (&self.arguments, self.arguments.function);
+        let (block_rows, block_by) =
+            match (arguments.given("block_rows"), arguments.optional("block_by"), stored) {
+                (Some(_), Some(_), _) => {
+                    return plan_err!("{function}: give block_rows or block_by, not both.");
+                }
+                (None, None, Some(stored)) => (stored.block_rows, stored.block_by.clone()),
+                (_, block_by, _) => (arguments.optional("block_rows").unwrap_or(1), block_by),
+            };
+        let key = match self.form {
+            Form::Report => Some(("part", arguments.get("part")?)),
+            _ => block_by.clone().map(|name: String| ("block_by", name)),
+        };
+        let key = key
+            .map(|(argument, name)| key_column(&self.side, arguments, argument, &name))
+            .transpose()?;
+        let (axes, columns, features) = axes::choose(arguments, &self.side, key, stored)?;
+        let method = match (arguments.given("method"), stored) {
+            (Some(Value::Text(method)), _) | (_, Some(Settings { method, .. })) => method.clone(),
+            _ => METHODS[0].into(),
+        };
+        let capacity = arguments.optional("capacity").or(stored.and_then(|it| it.capacity));
+        let least = stored
+            .map(|it| it.parts)
+            .or((capacity.is_some() || self.form == Form::Report).then_some(1));
+        let Some(parts) = arguments.optional("parts").or(least) else {
+            return plan_err!("{function}: 'parts' is missing. Give it, a capacity or a model.");
+        };
+        if let Some(held) = least.filter(|&held| parts < held) {
+            return plan_err!("{function}: parts is {parts}, but the model already has {held}.");
+        }
+        if capacity.is_some() && block_by.is_some() {
+            return plan_err!(
+                "{function}: a split divides blocks, so capacity cannot go with block_by."
+            );
+        }
+        if capacity.is_some() && features > MAX_JOINT_FEATURES {
+            return plan_err!(
+                "{function}: capacity takes at most {MAX_JOINT_FEATURES} features, since a split halves their joint bins."
+            );
+        }
+        let settings = Settings { axes, features, parts, method, block_rows, block_by, capacity };
+        grid_of(function, &settings)?;
+        Ok((settings, columns, key))
+    }
+}
