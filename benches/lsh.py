@@ -62,7 +62,9 @@ def truth(job: Job) -> NDArray[np.int64]:
 
 def recall_of(job: Job, options: str) -> float:
     rows = run_csv(f"SELECT id, neighbor_id FROM {job.call(options)} WHERE id < {JUDGED}")[1]
-    return sum(int(neighbor) in truth(job)[int(query)] for query, neighbor in rows) / truth(job).size
+    return (
+        sum(int(neighbor) in truth(job)[int(query)] for query, neighbor in rows) / truth(job).size
+    )
 
 
 def recall() -> None:
@@ -111,7 +113,9 @@ def routing() -> None:
     titles = ["Messages a query", "MB shuffled", "Seconds", "Fullest lane over the mean"]
     figure = Figure(figsize=(14, 3.4), layout="constrained")
     grid = figure.subplots(1, len(titles))
-    print(f"{hashes:.0f} hashes of width {width:.2f}\n\n| Routing | Probes | {' | '.join(titles)} |")
+    print(
+        f"{hashes:.0f} hashes of width {width:.2f}\n\n| Routing | Probes | {' | '.join(titles)} |"
+    )
     print("|---|--:|--:|--:|--:|--:|")
     for name, rule in rules.items():
         points = []

@@ -32,7 +32,9 @@ def run_peer(job: str, path: str, seed: int) -> tuple[Measured, list[Row]]:
 @cache
 def single_topics(reuters: str) -> dict[int, str]:
     """Of the articles that have exactly one."""
-    rows = run_csv(f"SELECT id, topics[1] FROM {sql_text(reuters)} WHERE cardinality(topics) = 1")[1]
+    rows = run_csv(f"SELECT id, topics[1] FROM {sql_text(reuters)} WHERE cardinality(topics) = 1")[
+        1
+    ]
     return {int(article): topic for article, topic in rows}
 
 
@@ -50,7 +52,9 @@ def span(values: Iterable[float]) -> str:
 
 def runs(reuters: str) -> None:
     vectors = f"vectorize({sql_text(reuters)}, {PAPER_TERMS})"
-    terms = run_csv(f"SELECT count(*) FROM vectorize_fit({sql_text(reuters)}, {PAPER_TERMS})")[1][0][0]
+    terms = run_csv(f"SELECT count(*) FROM vectorize_fit({sql_text(reuters)}, {PAPER_TERMS})")[1][
+        0
+    ][0]
     print(f"| Job, on {terms} terms | Seconds | MiB | Clusters | NMI |\n|---|--:|--:|--:|--:|")
     for name, label, call in [
         ("k-means, 100 iterations", "cluster_id", f"kmeans({vectors}, 88, max_iter => 100"),

@@ -25,6 +25,7 @@ mod model_table;
 mod neighbors;
 mod operator;
 mod per_row;
+mod progress;
 mod random_points;
 mod rewrite;
 mod search;

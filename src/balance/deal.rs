@@ -73,6 +73,7 @@ impl Step for CountBlocks {
         let (bins_of, mut tally) = (self.binning.binner(&self.grid), vec![0; self.grid.bins()]);
         let count = |(chunk, labels): (usize, Result<Labels>)| {
             let labels = labels?;
+            lane.advance(labels.len());
             let ends = self.blocking.ends(lane.id, chunk, &labels)?;
             let pieces = Pieces::new(&bins_of(&labels)?, &ends, &mut tally);
             lane.keep(PIECES, &pieces).map(|()| pieces.bins.len())
@@ -98,8 +99,7 @@ impl CountBlocks {
         let (entries, mut next) = (head.run(self).await?, vec![0; head.lanes()]);
         let memory = MemoryConsumer::new("pknn counts").register(&head.runtime().memory_pool);
         let lanes: Vec<_> = chunks.iter().map(|(lane, _)| lane.0).collect();
-        let (mut unread, mut undealt) =
-            (lanes.into_iter().peekable(), VecDeque::<usize>::new());
+        let (mut unread, mut undealt) = (lanes.into_iter().peekable(), VecDeque::<usize>::new());
         loop {
             let Counts { rows, grid, .. } = dealer.counts();
             memory.try_resize(rows.len() * grid.bins() * COUNT_BYTES).map_err(|_| {

@@ -48,6 +48,7 @@ pub(crate) fn chunks_to_route(
 ) -> impl Iterator<Item = Result<Rows>> {
     let bytes = (pivots * MESSAGE_BYTES).max(MIN_CHUNK_BYTES).min(workspace.chunk_bytes());
     lane.drain_chunks(scanned(role), bytes)
+        .inspect(|rows| lane.advance(rows.as_ref().map_or(0, Rows::len)))
 }
 
 impl Step for Route {

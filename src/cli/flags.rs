@@ -11,10 +11,12 @@ const EXAMPLES: &str = "Examples:
   pknn -c \"SELECT * FROM pknn('points.parquet', 5) LIMIT 10\"
   pknn --memory-limit 2G -c \"COPY (SELECT * FROM pknn('points.parquet', 5)) TO 'neighbors.parquet'\"
   pknn -c \"SELECT * FROM pknn_functions()\"
+  pknn --set DAY=2026-01-05 -c \"SELECT * FROM lof('s3://bucket/day=$DAY/', 20) WHERE lof > 2\"
+  pknn --plot clusters.png -c \"SELECT * FROM kmeans('points.csv', 8)\"
   pknn worker --listen 127.0.0.1:7100
   pknn --workers http://127.0.0.1:7100,http://127.0.0.1:7101 -f job.sql";
 
-/// Exact nearest-neighbour joins in SQL. With neither -c nor -f, reads standard input.
+/// Exact nearest-neighbour joins in SQL. With neither -c nor -f, opens a shell or reads standard input.
 #[derive(Debug, Parser)]
 #[command(name = "pknn", version, after_help = EXAMPLES)]
 pub struct Flags {
@@ -32,6 +34,18 @@ pub struct Flags {
     /// How results are printed
     #[arg(long, value_enum, default_value_t = Format::Table)]
     pub format: Format,
+
+    /// Fill $NAME in the statements with a value, which never becomes SQL
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
+    pub set: Vec<(String, String)>,
+
+    /// Draw the last result as points, coloured by cluster or part and sized by LOF
+    #[arg(long, value_name = "OUT.png|svg", value_parser = parse_picture)]
+    pub plot: Option<PathBuf>,
+
+    /// The most rows of a result to print on a terminal; a pipe or file gets all
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    pub max_rows: usize,
 
     /// Run pknn's functions on these workers
     #[arg(long, value_name = "URL,URL", value_delimiter = ',')]
@@ -61,9 +75,9 @@ pub struct Flags {
     #[arg(long, global = true)]
     pub insecure: bool,
 
-    /// Print no notes or warnings
+    /// Print no notes, warnings or progress
     #[arg(short, long, global = true)]
-    quiet: bool,
+    pub quiet: bool,
 
     /// Print each step as it starts
     #[arg(short, long, global = true, conflicts_with = "quiet")]
@@ -129,6 +143,11 @@ impl Flags {
 pub fn read_text(path: &Path) -> Result<String> {
     std::fs::read_to_string(path)
         .map_err(|error| config_datafusion_err!("cannot read {}: {error}", path.display()))
+}
+
+fn parse_picture(text: &str) -> Result<PathBuf, &'static str> {
+    let is_known = [".png", ".svg"].iter().any(|end| text.to_lowercase().ends_with(end));
+    is_known.then(|| text.into()).ok_or("the name must end in .png or .svg")
 }
 
 pub fn parse_assignment(text: &str) -> Result<(String, String), String> {

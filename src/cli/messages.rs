@@ -17,7 +17,7 @@ impl Log for Notices {
         if self.enabled(record.metadata()) {
             let kind = if record.level() <= Level::Warn { "warning" } else { "note" };
             // A worker outlives whatever was reading its log.
-            let _ = writeln!(io::stderr(), "{kind}: {}", record.args());
+            let _ = super::meter::aside(|| writeln!(io::stderr(), "{kind}: {}", record.args()));
         }
     }
 

@@ -1,13 +1,20 @@
 //! Reads the flags, does what they ask, and turns the outcome into an exit code.
 
+mod completion;
 mod federation;
 mod flags;
 mod messages;
+mod meter;
 mod output;
+mod plot;
 mod session;
+mod shell;
 mod signals;
 mod statements;
+mod stores;
+mod variables;
 
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -15,6 +22,7 @@ use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
 
 use self::flags::{Flags, Mode};
+use self::statements::Display;
 
 pub fn run() -> ExitCode {
     let flags = Flags::parse();
@@ -30,17 +38,30 @@ pub fn run() -> ExitCode {
 }
 
 fn run_with(flags: &Flags) -> Result<ExitCode> {
-    let statements = if flags.mode.is_none() { statements::read(flags)? } else { Vec::new() };
+    let has_script =
+        !(flags.command.is_empty() && flags.file.is_empty() && io::stdin().is_terminal());
+    let is_shell = flags.mode.is_none() && !has_script && flags.plot.is_none();
+    let statements =
+        if flags.mode.is_none() && has_script { statements::read(flags)? } else { Vec::new() };
     let ctx = session::open(flags)?;
     let work = async {
         match &flags.mode {
             Some(Mode::Worker(worker)) => serve(&ctx, flags, worker).await,
             Some(Mode::Owner { config }) => crate::federation::serve(&ctx, config).await,
             Some(Mode::Federation(setup)) => setup.run(),
-            None => statements::run(&ctx, statements, flags.format).await,
+            None if is_shell => shell::run(&ctx, flags).await,
+            None => {
+                statements::run_all(&ctx, statements, Display::of(flags), flags.plot.as_deref())
+                    .await
+            }
         }
     };
-    signals::run_until_stopped(flags.threads(), ctx.runtime_env().disk_manager.clone(), work)
+    signals::run_until_stopped(
+        flags.threads(),
+        ctx.runtime_env().disk_manager.clone(),
+        !is_shell,
+        work,
+    )
 }
 
 async fn serve(

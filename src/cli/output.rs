@@ -1,6 +1,6 @@
 //! Prints a result as it streams.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
@@ -10,9 +10,12 @@ use arrow::util::display::FormatOptions;
 use arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_plan::memory::MemoryStream;
 use futures::TryStreamExt;
+use indicatif::HumanCount;
 
 use super::flags::Format;
+use super::meter::aside;
 
 /// A table's columns are as wide as their widest value, so a longer result is printed as several.
 const ROWS_PER_TABLE: usize = 100_000;
@@ -30,11 +33,34 @@ pub async fn print(mut batches: SendableRecordBatchStream, format: Format) -> Re
 }
 
 /// Arrow's writers fill a buffer, so that a failure to print stays an `io::Error`.
-fn flush(text: &mut Vec<u8>) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    stdout.write_all(text)?;
+pub fn flush(text: &mut Vec<u8>) -> Result<()> {
+    let mut stdout = io::stdout();
+    let mut print = || stdout.write_all(text).and_then(|()| stdout.flush());
+    if io::stdout().is_terminal() { aside(print) } else { print() }?;
     text.clear();
-    Ok(stdout.flush()?)
+    Ok(())
+}
+
+/// Prints the first `most` rows, and then how many there are.
+pub async fn print_start(
+    mut batches: SendableRecordBatchStream,
+    format: Format,
+    most: usize,
+) -> Result<()> {
+    let (mut start, mut rows) = (Vec::new(), 0);
+    while let Some(batch) = batches.try_next().await? {
+        start.extend((rows < most).then(|| batch.slice(0, batch.num_rows().min(most - rows))));
+        rows += batch.num_rows();
+    }
+    print(Box::pin(MemoryStream::try_new(start, batches.schema(), None)?), format).await?;
+    if rows > most {
+        let rows = HumanCount(rows as u64);
+        flush(
+            &mut format!("{most} of {rows} rows. For more, use --max-rows, a pipe or COPY.\n")
+                .into_bytes(),
+        )?;
+    }
+    Ok(())
 }
 
 async fn print_tables(mut batches: SendableRecordBatchStream) -> Result<()> {

@@ -1,12 +1,17 @@
 //! The command's DataFusion session, and its credentials.
 
+use std::sync::Arc;
+
 use datafusion::common::{Result, config_datafusion_err};
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use super::flags::{Flags, read_text};
+use super::stores::Stores;
 use crate::Security;
+use crate::progress::Progress;
+use crate::sql::with_paths_as_tables;
 
 /// Of the machine's or container's memory. The rest is for what no pool counts, and for others.
 const DEFAULT_MEMORY_SHARE: f64 = 0.6;
@@ -17,7 +22,9 @@ pub fn open(flags: &Flags) -> Result<SessionContext> {
     if let Some(folder) = &flags.temp_dir {
         disks.set_mode(DiskManagerMode::Directories(vec![folder.clone()]));
     }
-    let mut runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(disks);
+    let mut runtime = RuntimeEnvBuilder::new()
+        .with_disk_manager_builder(disks)
+        .with_object_store_registry(Arc::new(Stores::default()));
     if let Some(limit) = flags.memory_limit.or_else(default_memory_limit) {
         runtime = runtime.with_memory_limit(limit, 1.0);
     }
@@ -30,9 +37,12 @@ pub fn open(flags: &Flags) -> Result<SessionContext> {
         None => error,
     })?;
 
-    let config =
+    let mut config =
         SessionConfig::new().with_target_partitions(flags.threads()).with_information_schema(true);
-    let ctx = SessionContext::new_with_config_rt(config, runtime).enable_url_table();
+    if !flags.quiet {
+        config.set_extension(Arc::new(Progress::default()));
+    }
+    let ctx = with_paths_as_tables(SessionContext::new_with_config_rt(config, runtime).state());
     crate::register(&ctx)?;
     if !flags.workers.is_empty() {
         crate::use_workers(&ctx, &flags.workers, security(flags)?)?;

@@ -18,13 +18,14 @@ const STUCK: Duration = Duration::from_secs(2);
 pub fn run_until_stopped(
     threads: usize,
     disks: Arc<DiskManager>,
+    stops_on_ctrl_c: bool,
     work: impl Future<Output = Result<()>>,
 ) -> Result<ExitCode> {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let outcome = runtime.block_on(async {
         let (stop, stopped) = oneshot::channel();
-        let (signal, disks) = (stop_signal()?, disks.clone());
+        let (signal, disks) = (stop_signal(stops_on_ctrl_c)?, disks.clone());
         tokio::spawn(async move {
             signal.await;
             let _ = stop.send(());
@@ -55,22 +56,20 @@ fn remove_temporary_folders(disks: &DiskManager) {
 }
 
 #[cfg(unix)]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
+fn stop_signal(stops_on_ctrl_c: bool) -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(async move {
         tokio::select! {
-            _ = interrupt.recv() => {}
+            _ = interrupt.recv(), if stops_on_ctrl_c => {}
             _ = terminate.recv() => {}
         }
     })
 }
 
 #[cfg(not(unix))]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
+fn stop_signal(stops_on_ctrl_c: bool) -> Result<impl Future<Output = ()>> {
     let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move {
-        interrupt.recv().await;
-    })
+    Ok(async move { while interrupt.recv().await.is_some() && !stops_on_ctrl_c {} })
 }

@@ -1,44 +1,79 @@
 //! Finds the statements, and runs them in order.
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 
-use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::prelude::SessionContext;
-use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::parser::Statement;
 
 use super::flags::{Flags, Format, read_text};
-use super::output;
+use super::meter::Meter;
+use super::{output, plot, variables};
+use crate::progress::Progress;
 
 /// All are parsed first, so that a typing mistake at the end costs no long run.
 pub fn read(flags: &Flags) -> Result<Vec<Statement>> {
-    let mut statements = Vec::new();
-    for script in scripts(flags)? {
-        statements.extend(DFParser::parse_sql(script.trim_start_matches('\u{feff}'))?);
-    }
-    Ok(statements)
-}
-
-fn scripts(flags: &Flags) -> Result<Vec<String>> {
-    if !flags.command.is_empty() {
-        return Ok(flags.command.clone());
-    }
-    if flags.file.is_empty() {
-        if io::stdin().is_terminal() {
-            eprintln!("Type SQL, then Ctrl-D to run it.");
-        }
+    let scripts = if !flags.command.is_empty() {
+        flags.command.clone()
+    } else if !flags.file.is_empty() {
+        flags.file.iter().map(|path| read_text(path)).collect::<Result<_>>()?
+    } else {
         let script = io::read_to_string(io::stdin());
-        return Ok(vec![
-            script.map_err(|error| plan_datafusion_err!("cannot read standard input: {error}"))?,
-        ]);
-    }
-    flags.file.iter().map(|path| read_text(path)).collect()
+        vec![script.map_err(|error| plan_datafusion_err!("cannot read standard input: {error}"))?]
+    };
+    let statements = scripts.iter().map(|script| variables::parse(script, &flags.set));
+    Ok(statements.collect::<Result<Vec<_>>>()?.concat())
 }
 
-pub async fn run(ctx: &SessionContext, statements: Vec<Statement>, format: Format) -> Result<()> {
-    for statement in statements {
-        let plan = ctx.state().statement_to_plan(statement).await?;
-        output::print(ctx.execute_logical_plan(plan).await?.execute_stream().await?, format)
-            .await?;
+/// How results are shown.
+#[derive(Clone, Copy)]
+pub struct Display {
+    format: Format,
+    most_rows: Option<usize>,
+}
+
+impl Display {
+    pub fn of(flags: &Flags) -> Self {
+        Self {
+            format: flags.format,
+            most_rows: io::stdout().is_terminal().then_some(flags.max_rows),
+        }
     }
-    Ok(())
+}
+
+pub fn start_meter(ctx: &SessionContext) -> Meter {
+    Meter::start(Progress::of(&ctx.copied_config()))
+}
+
+/// With a `picture`, the last result is drawn and not printed.
+pub async fn run_all(
+    ctx: &SessionContext,
+    mut statements: Vec<Statement>,
+    display: Display,
+    picture: Option<&Path>,
+) -> Result<()> {
+    let drawn = statements.pop_if(|_| picture.is_some());
+    for statement in statements {
+        let _meter = start_meter(ctx);
+        run(ctx, statement, display).await?;
+    }
+    let _meter = start_meter(ctx);
+    match (picture, drawn) {
+        (Some(path), Some(statement)) => {
+            let plan = ctx.state().statement_to_plan(statement).await?;
+            plot::draw(ctx, plan, path).await
+        }
+        (Some(_), None) => plan_err!("--plot needs a query."),
+        _ => Ok(()),
+    }
+}
+
+pub async fn run(ctx: &SessionContext, statement: Statement, display: Display) -> Result<()> {
+    let plan = ctx.state().statement_to_plan(statement).await?;
+    let batches = ctx.execute_logical_plan(plan).await?.execute_stream().await?;
+    match display.most_rows {
+        Some(most) => output::print_start(batches, display.format, most).await,
+        None => output::print(batches, display.format).await,
+    }
 }

@@ -87,7 +87,9 @@ impl Secrets {
             let derive = |shared: &[u8]| {
                 let pair = Salt::new(HKDF_SHA256, &self.query).extract(shared);
                 let key = |purpose: &[u8]| {
-                    Ok::<_, Unspecified>(LessSafeKey::new(pair.expand(&[purpose], &CHACHA20_POLY1305)?.into()))
+                    Ok::<_, Unspecified>(LessSafeKey::new(
+                        pair.expand(&[purpose], &CHACHA20_POLY1305)?.into(),
+                    ))
                 };
                 Ok(Pair { mask: key(b"pknn mask")?, carry: key(b"pknn carry")? })
             };

@@ -37,7 +37,9 @@ pub(crate) async fn serve(ctx: &SessionContext, path: &Path) -> Result<()> {
     let own = &file.owners[file.position().map_err(DataFusionError::Configuration)?];
     let identity = Identity::read(&file.key, &own.certificate)?;
     let state = ctx.state();
-    let input = FileTable::open(&state, "owner", &file.data).await?.into_input(&file.data)?;
+    let input = FileTable::open(&state, "owner: ", &file.data, &Default::default())
+        .await?
+        .into_input(&file.data)?;
     let holdings = Holdings::load(&state, input, &file).await?;
     let listener = TcpListener::bind(&file.listen)
         .await

@@ -1,6 +1,6 @@
 //! Turns an input's batch into rows, and checks their features.
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, AsArray, Float64Array, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{ArrowPrimitiveType, Float32Type, Float64Type};
@@ -14,7 +14,7 @@ use super::groups::group_keys;
 use super::labels::{describe_row, read_labels};
 use super::places::Coordinates;
 use super::sparse::SparseCoordinates;
-use super::{Labels, Places, Reading, Rows};
+use super::{Labels, Places, Reading, Rows, coordinates};
 
 /// The length of a vector, which all the others must share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -69,6 +69,13 @@ impl Converter<'_> {
         let columns = match &self.reading.layout.features {
             Features::Scalars(columns) => columns,
             &Features::Vector(at) => return self.vectors::<T>(batch.column(at), labels, nan),
+            &Features::Point(at) => {
+                let refuse = |row, what: String| {
+                    self.reading.refuse(labels, row, 0, &what, "only points can be measured")
+                };
+                let points = coordinates(batch.column(at), refuse)?.into_flattened();
+                return numbers::<T>(&Float64Array::from(points), nan);
+            }
             Features::Sparse(_) | Features::Text(_) => return Ok(Vec::new().into()),
         };
         let mut values = vec![T::Native::default(); batch.num_rows() * columns.len()];
@@ -139,6 +146,7 @@ impl Converter<'_> {
     pub fn dims(&self) -> Option<usize> {
         match &self.reading.layout.features {
             Features::Scalars(columns) => Some(columns.len()),
+            Features::Point(_) => Some(2),
             _ => self.length.as_ref().map(|length| length.dims),
         }
     }

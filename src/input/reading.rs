@@ -64,6 +64,7 @@ impl Reading {
     pub fn warn_of_unusable(&self, rows: u64) {
         let cause = match self.layout.features {
             Features::Text(_) => "no text, or no term of the vocabulary",
+            Features::Point(_) => "a NULL, empty or infinite point",
             _ if self.metric == Metric::Cosine => {
                 "a NULL, NaN or infinite feature, or a zero vector"
             }

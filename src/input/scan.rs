@@ -104,6 +104,7 @@ pub(crate) fn read_rows(
                 converter.rows(&batch, Numbering::provisional(partition, *read))?;
             *read += batch.num_rows() as u64;
             visit(rows, finite)?;
+            lane.advance(batch.num_rows());
         }
     }
     Ok(ScanReport { totals: Totals::default(), length: converter.length, rows_by_partition })

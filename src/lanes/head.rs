@@ -8,8 +8,8 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::execution_plan::reset_plan_states;
+use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
 use futures::TryStreamExt;
 use futures::stream::{BoxStream, SelectAll, select_all};
 use parking_lot::Mutex;
@@ -27,6 +27,7 @@ use super::step::{Run, StepExec};
 use super::upkeep::{Claim, Finish};
 use super::{AnyStep, Counter, LaneId, Step, Workspace, budget};
 use crate::operator::with_child;
+use crate::progress::Progress;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -157,6 +158,17 @@ impl Head {
         self.round(S::NAME, step, Some(portion)).await
     }
 
+    fn announce(&self, step: &'static str, input: Option<&Plan>) {
+        if let Some(progress) = Progress::of(self.context.session_config()) {
+            let rows = |plan: &Plan| {
+                let statistics =
+                    StatisticsContext::new().compute(&**plan, &StatisticsArgs::new()).ok()?;
+                statistics.num_rows.get_value().map(|&rows| rows as u64)
+            };
+            progress.begin(self.run.id.0, step, input.map(rows));
+        }
+    }
+
     async fn round<S: Step>(
         &self,
         tally_as: &str,
@@ -164,6 +176,7 @@ impl Head {
         portion: Option<Portion>,
     ) -> Result<Vec<S::Report>> {
         let started = Instant::now();
+        self.announce(S::NAME, portion.as_ref().and_then(|portion| portion.plans.first()));
         let step: Arc<dyn AnyStep> = Arc::new(step);
         let over =
             |input| Arc::new(StepExec::new(self.run.clone(), step.clone(), input, None)) as Plan;
@@ -209,6 +222,7 @@ impl Head {
         schema: SchemaRef,
         tail: &[Plan],
     ) -> Result<Vec<SendableRecordBatchStream>> {
+        self.announce(step.name(), input.as_ref());
         let input = input.map(reset_plan_states).transpose()?;
         let step: Plan = Arc::new(StepExec::new(self.run.clone(), step, input, Some(schema)));
         let plan = tail.iter().try_fold(step, |plan, operator| with_child(operator, plan))?;
@@ -219,6 +233,12 @@ impl Head {
     pub(super) async fn finish(&self, last: &dyn AnyStep, started: Instant) -> Result<()> {
         self.tally.add_time(last.name(), started.elapsed());
         last.conclude_encoded(&self.round(last.name(), Finish, None).await?)
+    }
+}
+
+impl Drop for Head {
+    fn drop(&mut self) {
+        Progress::of(self.context.session_config()).inspect(|progress| progress.end(self.run.id.0));
     }
 }
 

@@ -24,6 +24,7 @@ use super::shuffle::{Contents, message};
 use super::site::{Resident, Site, for_reading};
 use super::step::StepExec;
 use super::{Block, Counter, LaneId, Mailbox, concat_blocks};
+use crate::progress::Progress;
 
 /// Larger messages save no more time, and fall out of cache.
 const OUTBOX_BYTES: usize = 1 << 20;
@@ -70,6 +71,13 @@ impl<'a> Lane<'a> {
 
     pub fn count(&self, counter: Counter, amount: usize) {
         *self.counts.lock().entry(counter).or_default() += amount as u64;
+    }
+
+    /// Tells a progress bar that the step has done so many more rows.
+    pub fn advance(&self, rows: usize) {
+        if let Some(progress) = Progress::of(self.site.context.session_config()) {
+            progress.advance(self.operator.run.id.0, rows);
+        }
     }
 
     pub fn check_cancelled(&self) -> Result<()> {

@@ -120,6 +120,7 @@ impl Sources<'_> {
         finish: impl Fn(&[Range<usize>], Found) -> Result<T> + Sync,
     ) -> Result<Vec<Option<T>>> {
         let lane = self.lane;
+        lane.advance(wave.iter().flatten().map(Range::len).sum());
         let request = |slice| Request { limits, most_pairs, ..self.search.request(places, slice) };
         let begin = |slice| -> Result<_> {
             let own = Request { is_own: self.search.is_self_join, ..request(slice) }

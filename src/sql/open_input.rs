@@ -1,46 +1,68 @@
-//! Opens a path or a registered table. A relation planner has no session but a table function
-//! does, so the planner calls this one.
+//! Lends the session to the planner. A relation planner has none but a table function does, so the
+//! planner calls this one.
 
 use std::sync::Arc;
 
+use arrow::datatypes::{Schema, SchemaRef};
+use async_trait::async_trait;
 use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
-use datafusion::common::{Result, TableReference, plan_datafusion_err, plan_err};
-
-use super::blocking::wait_for;
-use crate::input::FileTable;
+use datafusion::common::{Result, TableReference, internal_datafusion_err, plan_err};
+use datafusion::datasource::source_as_provider;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::planner::ContextProvider;
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
 
 pub(crate) const OPEN_INPUT: &str = "__pknn_open_input";
-pub(super) const PATH: &str = "path";
-pub(super) const TABLE: &str = "table";
 
-/// Takes the calling function's name, then [`PATH`] or [`TABLE`], then the path or quoted name.
 #[derive(Debug)]
 pub(crate) struct OpenInput;
 
+/// Passes for a table only on its way to the planner.
+#[derive(Debug)]
+struct Lent(Arc<SessionState>);
+
 impl TableFunctionImpl for OpenInput {
     fn call_with_args(&self, args: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
-        let texts: Option<Vec<&str>> =
-            args.exprs().iter().map(|expr| expr.as_literal()?.try_as_str()?).collect();
-        match texts.as_deref() {
-            Some(&[function, PATH, path]) => Ok(Arc::new(wait_for(FileTable::open(args.session(), function, path))?)),
-            Some(&[function, TABLE, name]) => wait_for(find_table(args.session(), name))?.ok_or_else(|| {
-                plan_datafusion_err!("{function}: there is no table, view or CTE {name}. A path needs single quotes.")
-            }),
-            _ => plan_err!("{OPEN_INPUT} is internal to pknn."),
-        }
+        let state = args.session().as_any().downcast_ref::<SessionState>();
+        let state = state.ok_or_else(|| internal_datafusion_err!("pknn needs a SessionState"))?;
+        Ok(Arc::new(Lent(Arc::new(state.clone()))))
     }
 }
 
-async fn find_table(session: &dyn Session, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-    let defaults = &session.config_options().catalog;
-    let name = TableReference::parse_str(name)
-        .resolve(&defaults.default_catalog, &defaults.default_schema);
-    match session
-        .catalog_list()
-        .catalog(&name.catalog)
-        .and_then(|catalog| catalog.schema(&name.schema))
-    {
-        Some(schema) => schema.table(&name.table).await,
-        None => Ok(None),
+#[async_trait]
+impl TableProvider for Lent {
+    fn schema(&self) -> SchemaRef {
+        Arc::new(Schema::empty())
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        plan_err!("{OPEN_INPUT} is internal to pknn.")
+    }
+}
+
+pub(super) fn session_of(provider: &dyn ContextProvider) -> Result<Arc<SessionState>> {
+    let lent = source_as_provider(&provider.get_table_function_source(OPEN_INPUT, Vec::new())?)?;
+    let session = lent.downcast_ref().map(|Lent(session)| session.clone());
+    session.ok_or_else(|| internal_datafusion_err!("{OPEN_INPUT} is not pknn's"))
+}
+
+pub(super) async fn find_table(
+    session: &SessionState,
+    name: TableReference,
+) -> Result<Option<Arc<dyn TableProvider>>> {
+    match session.schema_for_ref(name.clone()) {
+        Ok(schema) => schema.table(name.table()).await,
+        Err(_) => Ok(None),
     }
 }

@@ -5,22 +5,23 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use datafusion::common::{DFSchema, Result, ScalarValue, internal_datafusion_err, plan_err};
-use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{
     self, Expr, FunctionArg, FunctionArgExpr, ObjectName, TableFactor,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
-use pknn_udfs::{Argument, Arguments, FUNCTIONS, Input, Kind, Signature, Value};
+use pknn_udfs::{Arguments, FUNCTIONS, Input, Kind, Signature, TextOptions, Value};
 
-use super::open_input::{OPEN_INPUT, PATH, TABLE};
+use super::blocking::wait_for;
+use super::open_input::{find_table, session_of};
 use super::table::table_for;
 use crate::input::FileTable;
 
@@ -81,8 +82,24 @@ impl Call<'_> {
             exprs.push(expr);
         }
         let bound = self.signature.bind(&names)?.into_iter().zip(exprs);
-        let given = bound.map(|(argument, expr)| Ok((argument.name, self.value(argument, expr)?)));
-        let given = given.collect::<Result<_>>()?;
+        // Constants first, since some of them say how to read the inputs.
+        let (inputs, constants): (Vec<_>, Vec<_>) =
+            bound.partition(|(argument, _)| matches!(argument.kind, Kind::Input));
+        let mut given = Vec::new();
+        for (argument, expr) in constants {
+            let value = self.constant(expr).and_then(|constant| argument.accept(&constant));
+            given.push((
+                argument.name,
+                value.ok_or_else(|| argument.refusal(function, &expr.to_string()))?,
+            ));
+        }
+        let options = TextOptions::of(&Arguments::new(self.signature, given.clone()))?;
+        for (argument, expr) in inputs {
+            let input = self
+                .input(expr, &options)?
+                .ok_or_else(|| argument.refusal(function, &expr.to_string()))?;
+            given.push((argument.name, Value::Input(Box::new(input))));
+        }
         let job = (self.signature.plan)(&Arguments::new(self.signature, given))?;
         // DataFusion takes scans of one name for the same rows, and would run one subquery for both.
         static CALLS: AtomicU64 = AtomicU64::new(1);
@@ -92,14 +109,6 @@ impl Call<'_> {
             .build()
     }
 
-    fn value(&mut self, argument: &Argument, expr: &Expr) -> Result<Value> {
-        let value = match argument.kind {
-            Kind::Input => self.input(expr)?.map(|input| Value::Input(Box::new(input))),
-            _ => self.constant(expr).and_then(|constant| argument.accept(&constant)),
-        };
-        value.ok_or_else(|| argument.refusal(self.signature.name, &expr.to_string()))
-    }
-
     fn constant(&mut self, expr: &Expr) -> Option<ScalarValue> {
         let no_columns = DFSchema::empty();
         let simplifier = ExprSimplifier::new(SimplifyContext::builder().build());
@@ -107,14 +116,16 @@ impl Call<'_> {
         simplifier.simplify(simplifier.coerce(expr, &no_columns).ok()?).ok()?.as_literal().cloned()
     }
 
-    fn input(&mut self, expr: &Expr) -> Result<Option<Input>> {
+    fn input(&mut self, expr: &Expr, options: &TextOptions) -> Result<Option<Input>> {
         let plan = match expr {
             // The parser reads `(VALUES (1), (2))` in an argument as a call followed by tuples.
-            Expr::Nested(first) if is_values(first) => return self.input(&as_subquery(expr)?),
-            Expr::Tuple(items) if items.first().is_some_and(is_values) => {
-                return self.input(&as_subquery(expr)?);
+            Expr::Nested(first) if is_values(first) => {
+                return self.input(&as_subquery(std::slice::from_ref(first))?, options);
             }
-            Expr::Nested(inner) => return self.input(inner),
+            Expr::Tuple(rows) if rows.first().is_some_and(is_values) => {
+                return self.input(&as_subquery(rows)?, options);
+            }
+            Expr::Nested(inner) => return self.input(inner, options),
             Expr::Subquery(query) => {
                 let subquery = query.clone();
                 self.context.plan(TableFactor::Derived {
@@ -140,7 +151,7 @@ impl Call<'_> {
                 return path
                     .as_ref()
                     .and_then(|path| path.try_as_str()?)
-                    .map(|path| self.path(path))
+                    .map(|path| self.path(path, options))
                     .transpose();
             }
         };
@@ -151,20 +162,21 @@ impl Call<'_> {
     fn named_table(&mut self, name: ObjectName) -> Result<LogicalPlan> {
         self.context.plan(table_factor(name.clone(), None)).or_else(|_| {
             let name = self.context.object_name_to_table_reference(name)?;
-            let args = vec![lit(self.signature.name), lit(TABLE), lit(name.to_quoted_string())];
-            let source =
-                self.context.context_provider().get_table_function_source(OPEN_INPUT, args)?;
-            LogicalPlanBuilder::scan(name, source, None)?.build()
+            let session = session_of(self.context.context_provider())?;
+            let Some(table) = wait_for(find_table(&session, name.clone()))? else {
+                let (function, name) = (self.signature.name, name.to_quoted_string());
+                return plan_err!(
+                    "{function}: there is no table, view or CTE {name}. A path needs single quotes."
+                );
+            };
+            LogicalPlanBuilder::scan(name, provider_as_source(table), None)?.build()
         })
     }
 
-    fn path(&self, path: &str) -> Result<Input> {
-        let args = vec![lit(self.signature.name), lit(PATH), lit(path)];
-        let source = self.context.context_provider().get_table_function_source(OPEN_INPUT, args)?;
-        let files = source_as_provider(&source)?.downcast_ref::<FileTable>().cloned();
-        files
-            .ok_or_else(|| internal_datafusion_err!("{OPEN_INPUT} is not pknn's"))?
-            .into_input(path)
+    fn path(&self, path: &str, options: &TextOptions) -> Result<Input> {
+        let (session, prefix) =
+            (session_of(self.context.context_provider())?, format!("{}: ", self.signature.name));
+        wait_for(FileTable::open(&*session, &prefix, path, options))?.into_input(path)
     }
 }
 
@@ -172,8 +184,29 @@ fn is_values(expr: &Expr) -> bool {
     matches!(expr, Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("values"))
 }
 
-fn as_subquery(expr: &Expr) -> Result<Expr> {
-    Ok(Expr::Subquery(Parser::new(&GenericDialect).try_with_sql(&expr.to_string())?.parse_query()?))
+/// Built from the syntax, since a text that is printed and parsed again may not stay one text.
+fn as_subquery(rows: &[Expr]) -> Result<Expr> {
+    let cells = |row: &Expr| match row {
+        Expr::Function(ast::Function { args: ast::FunctionArguments::List(list), .. })
+            if is_values(row) =>
+        {
+            let cells = list.args.iter().map(|cell| match cell {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(cell)) => Ok(cell.clone()),
+                _ => plan_err!("{cell} is not a value."),
+            });
+            cells.collect()
+        }
+        Expr::Tuple(cells) => Ok(cells.clone()),
+        cell => Ok(vec![cell.clone()]),
+    };
+    let rows = rows
+        .iter()
+        .map(|row| cells(row).map(ast::Parens::with_empty_span))
+        .collect::<Result<_>>()?;
+    let mut query = Parser::new(&GenericDialect).try_with_sql("VALUES (0)")?.parse_query()?;
+    *query.body =
+        ast::SetExpr::Values(ast::Values { explicit_row: false, value_keyword: false, rows });
+    Ok(Expr::Subquery(query))
 }
 
 fn table_factor(name: ObjectName, args: Option<ast::TableFunctionArgs>) -> TableFactor {

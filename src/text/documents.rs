@@ -108,6 +108,7 @@ impl Weighing {
             for_each_document(&labels.0[self.text], &mut tokenizer, |words| {
                 self.vectorizer.push(words, &mut rows)
             });
+            lane.advance(labels.len());
             Ok((labels, rows))
         };
         let at_once = (self.workspace.wave_bytes() / BLOCK_BYTES).clamp(1, 4 * lane.threads());

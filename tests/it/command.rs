@@ -167,3 +167,38 @@ fn a_closed_pipe_ends_quietly() {
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{}", text(&output.stderr));
 }
+
+#[test]
+fn a_set_value_stays_a_value() {
+    let run = |value: &str, sql| {
+        stdout_of(&["--format", "json", "--set", &format!("V={value}"), "-c", sql])
+    };
+    for text in ["it's", "''", "\\'), ('b", "'; SELECT 1; --", "007", "$V", "1 + 1", ""] {
+        let expected = format!("[{{\"a\":{}}}]\n", serde_json::json!(text));
+        assert_eq!(run(text, "SELECT $V AS a"), expected);
+        assert_eq!(run(text, "SELECT '${V}' AS a -- $W"), expected);
+        assert_eq!(run(text, "SELECT column1 AS a FROM lof((VALUES ($V, 1.0)))"), expected);
+    }
+    assert_eq!(run("-2", "SELECT 1-$V AS a, 'x$V/$VV$' AS b"), "[{\"a\":3,\"b\":\"x-2/$VV$\"}]\n");
+    assert!(failure(pknn(&["-c", "SELECT $DAY"]).output().unwrap()).contains("--set DAY="));
+}
+
+#[test]
+fn a_plot_has_axes_a_legend_and_labels_that_stay_text() {
+    let folder = tempfile::tempdir().unwrap();
+    let plot =
+        |name, sql| pknn(&["--plot", name, "-c", sql]).current_dir(&folder).output().unwrap();
+    let sql = "SELECT id, x0 AS \"<b>&\", x1, CASE WHEN id < 9 THEN '</text>' END AS part, lof FROM lof(random_points(300, 2))";
+    assert_eq!(success(plot("a.svg", sql)), "");
+    let svg = std::fs::read_to_string(folder.path().join("a.svg")).unwrap();
+    for text in
+        ["&lt;b&gt;&amp;", "\nx1\n", "&lt;/text&gt; (9)", "none (291)", "\nlof\n", "300 rows"]
+    {
+        assert!(svg.contains(text), "{text}");
+    }
+    success(plot("b.PNG", "SELECT 1e100 AS x, 0 AS y"));
+    assert!(std::fs::read(folder.path().join("b.PNG")).unwrap().starts_with(b"\x89PNG"));
+    assert!(failure(plot("c.png", "SELECT 'a', 1")).contains("two numeric columns"));
+    assert!(failure(plot("c.png", "SELECT 1 AS x, 'nan'::DOUBLE AS y")).contains("no row"));
+    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 2);
+}

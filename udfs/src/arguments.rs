@@ -130,6 +130,7 @@ pub struct Arguments {
     pub(crate) function: &'static str,
     values: HashMap<&'static str, Value>,
     given: Vec<&'static str>,
+    table: &'static [Argument],
 }
 
 impl Arguments {
@@ -146,12 +147,22 @@ impl Arguments {
             Some((argument.name, value))
         });
         let names = given.iter().map(|(name, _)| *name).collect();
-        Self { function: signature.name, values: defaults.chain(given).collect(), given: names }
+        Self {
+            function: signature.name,
+            values: defaults.chain(given).collect(),
+            given: names,
+            table: signature.arguments,
+        }
     }
 
     /// None for a default.
     pub(crate) fn given(&self, name: &str) -> Option<&Value> {
         self.values.get(name).filter(|_| self.given.contains(&name))
+    }
+
+    pub(crate) fn allows(&self, name: &str, choice: &str) -> bool {
+        let has_it = |kind| matches!(kind, Kind::Choice(choices) if choices.contains(&choice));
+        self.table.iter().any(|argument| argument.name == name && has_it(argument.kind))
     }
 
     pub(crate) fn set(&mut self, name: &'static str, value: Value) {

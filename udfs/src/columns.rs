@@ -22,8 +22,20 @@ pub(crate) fn unmark_added(schema: &Schema, position: usize) -> SchemaRef {
     Arc::new(Schema::new(fields))
 }
 
-pub(crate) fn is_added(field: &Field) -> bool {
+pub fn is_added(field: &Field) -> bool {
     field.metadata().contains_key(ADDED)
+}
+
+/// Field metadata on a file's column of text that is mostly numbers: why it is text, and the remedy.
+const ALMOST_NUMERIC: &str = "pknn.almost_numeric";
+
+pub fn mark_almost_numeric(mut field: Field, why: String) -> Field {
+    field.metadata_mut().insert(ALMOST_NUMERIC.into(), why);
+    field
+}
+
+pub(crate) fn why_not_numeric(field: &Field) -> Option<&String> {
+    field.metadata().get(ALMOST_NUMERIC).filter(|_| value_type(field).is_string())
 }
 
 /// What messages call an input, and the arguments that name it and its columns.

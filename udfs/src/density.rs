@@ -10,6 +10,7 @@ use crate::{Arguments, Input, Job, Kind, Side, Signature, Space, rows};
 
 pub(crate) static LOF: Signature = Signature {
     name: "lof",
+    summary: "Adds each row's local outlier factor.",
     positional: 2,
     arguments: &[
         argument("input", Kind::Input, Omitted::Error, "The rows to score."),
@@ -48,6 +49,7 @@ pub(crate) static LOF: Signature = Signature {
 
 pub(crate) static DBSCAN: Signature = Signature {
     name: "dbscan",
+    summary: "Adds each row's density cluster, or NULL for noise.",
     positional: 2,
     arguments: &[
         argument("input", Kind::Input, Omitted::Error, "The rows to cluster."),

@@ -6,7 +6,9 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::common::{Result, internal_err, plan_err};
 use serde::{Deserialize, Serialize};
 
-use crate::columns::{Columns, is_added, value_type};
+use crate::columns::{Columns, is_added, value_type, why_not_numeric};
+use crate::geometry::{encoding, is_geometry, may_hold_points};
+use crate::metrics::{is_latitude, is_longitude};
 use crate::sparse::is_sparse;
 
 pub const MAX_DIMS: usize = 16_384;
@@ -17,6 +19,8 @@ pub enum Features {
     Scalars(Vec<usize>),
     Vector(usize),
     Sparse(usize),
+    /// Of WKB, or of structs with x and y.
+    Point(usize),
     /// Of strings, or lists of them.
     Text(usize),
 }
@@ -25,9 +29,10 @@ impl Features {
     pub fn columns(&self) -> &[usize] {
         match self {
             Self::Scalars(columns) => columns,
-            Self::Vector(column) | Self::Sparse(column) | Self::Text(column) => {
-                std::slice::from_ref(column)
-            }
+            Self::Vector(column)
+            | Self::Sparse(column)
+            | Self::Point(column)
+            | Self::Text(column) => std::slice::from_ref(column),
         }
     }
 
@@ -41,6 +46,7 @@ impl Features {
             Self::Scalars(columns) => Self::Scalars(columns.iter().map(position).collect()),
             Self::Vector(at) => Self::Vector(position(at)),
             Self::Sparse(at) => Self::Sparse(position(at)),
+            Self::Point(at) => Self::Point(position(at)),
             Self::Text(at) => Self::Text(position(at)),
         }
     }
@@ -58,13 +64,14 @@ impl Features {
     pub(crate) fn dims(&self, fields: &Fields) -> Option<usize> {
         match (self, fields[self.columns()[0]].data_type()) {
             (Self::Scalars(columns), _) => Some(columns.len()),
+            (Self::Point(_), _) => Some(2),
             (_, &DataType::FixedSizeList(_, size)) => usize::try_from(size).ok(),
             _ => None,
         }
     }
 }
 
-pub(crate) fn item_of(data_type: &DataType) -> Option<&FieldRef> {
+pub fn item_of(data_type: &DataType) -> Option<&FieldRef> {
     use DataType::*;
     match data_type {
         List(item) | LargeList(item) | ListView(item) | LargeListView(item) => Some(item),
@@ -77,8 +84,19 @@ pub(crate) fn is_vector(data_type: &DataType) -> bool {
     item_of(data_type).is_some_and(|item| value_type(item).is_numeric())
 }
 
+/// Whether the column places a row by itself.
 fn is_any_vector(field: &Field) -> bool {
-    is_vector(field.data_type()) || is_sparse(field.data_type())
+    is_vector(field.data_type()) || is_sparse(field.data_type()) || is_geometry(field)
+}
+
+/// Text that is probably meant as a coordinate.
+fn is_misread(field: &Field) -> bool {
+    let (name, axis) =
+        (field.name(), field.name().trim_end_matches(|it: char| it.is_ascii_digit()));
+    let is_coordinate = is_longitude(name)
+        || is_latitude(name)
+        || ["x", "y", "z"].iter().any(|it| it.eq_ignore_ascii_case(axis));
+    why_not_numeric(field).is_some() || is_coordinate && value_type(field).is_string()
 }
 
 fn is_text(field: &Field) -> bool {
@@ -94,11 +112,17 @@ pub fn as_lists(column: &dyn Array) -> Result<LargeListArray> {
 }
 
 impl Columns<'_> {
-    fn vector(&self, at: usize) -> Features {
-        if is_sparse(self.fields[at].data_type()) {
-            Features::Sparse(at)
-        } else {
-            Features::Vector(at)
+    fn vector(&self, at: usize) -> Result<Features> {
+        let field = &self.fields[at];
+        match encoding(field) {
+            _ if may_hold_points(field) => Ok(Features::Point(at)),
+            _ if is_sparse(field.data_type()) => Ok(Features::Sparse(at)),
+            Some(kind) if !is_vector(field.data_type()) => plan_err!(
+                "{}: '{}' holds {kind} geometries, and only points can be measured.",
+                self.function,
+                field.name()
+            ),
+            _ => Ok(Features::Vector(at)),
         }
     }
 
@@ -152,13 +176,16 @@ impl Columns<'_> {
         for name in names {
             let at = self.find(name, self.naming.features)?;
             let data_type = value_type(&self.fields[at]);
-            if is_any_vector(&self.fields[at]) {
+            if let Some(why) = why_not_numeric(&self.fields[at]) {
+                return plan_err!("{function}: the feature '{name}' holds text, since {why}.");
+            }
+            if is_any_vector(&self.fields[at]) || may_hold_points(&self.fields[at]) {
                 if names.len() > 1 {
                     return plan_err!(
                         "{function}: the feature '{name}' is a vector, so it must be the only one. Join the features into one list in a subquery."
                     );
                 }
-                return Ok(self.vector(at));
+                return self.vector(at);
             }
             if !data_type.is_numeric() {
                 let (kind, remedy) = match data_type.is_string() {
@@ -180,7 +207,9 @@ impl Columns<'_> {
     /// `taken` are the columns that have another job.
     pub fn inferred_features(&self, taken: &[usize]) -> Result<Features> {
         let candidates = |wanted: fn(&Field) -> bool| {
-            let is_pandas_index = |field: &Field| field.name().starts_with("__index_level_");
+            let is_pandas_index = |field: &Field| {
+                field.name().starts_with("__index_level_") || field.name() == "Unnamed: 0"
+            };
             let mut columns = self
                 .positions(|field| wanted(field) && !is_added(field) && !is_pandas_index(field));
             columns.retain(|at| !taken.contains(at));
@@ -190,17 +219,27 @@ impl Columns<'_> {
         let refuse = |why: String| plan_err!("{}: cannot choose {argument}: {why}", self.function);
         match candidates(is_any_vector)[..] {
             [] => {}
-            [at] => return Ok(self.vector(at)),
+            [at] => return self.vector(at),
             ref several => {
                 let (all, first) = (self.list(several), self.list(&several[..1]));
                 return refuse(format!(
-                    "{all} are all vectors.\nPass one, as in {argument} => {first}."
+                    "{all} are all vectors or geometries.\nPass one, as in {argument} => {first}."
                 ));
             }
         }
 
         let columns = candidates(|field| value_type(field).is_numeric());
         let all = self.list(&columns);
+        if let Some(field) = candidates(is_misread).first().map(|&at| &self.fields[at]) {
+            let why = why_not_numeric(field)
+                .map_or(". Cast it in a subquery".into(), |why| format!(", since {why}"));
+            let otherwise = if columns.is_empty() {
+                String::new()
+            } else {
+                format!("\nTo leave it out, pass {argument} => {all}.")
+            };
+            return refuse(format!("'{}' holds text{why}.{otherwise}", field.name()));
+        }
         if columns.is_empty() {
             return refuse(format!(
                 "none of {} is a numeric column to measure by. Pass {argument} => [...].",

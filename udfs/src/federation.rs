@@ -19,6 +19,7 @@ pub const ADDED_COLUMNS: [&str; 2] = ["rank", "distance"];
 
 pub(crate) static FEDERATED_KNN: Signature = Signature {
     name: "federated_knn",
+    summary: "Returns the nearest rows of several owners' tables.",
     positional: 3,
     arguments: &[
         argument("federation", Kind::Text, Omitted::Error, "The path of a federation.toml."),

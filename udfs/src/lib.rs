@@ -10,6 +10,7 @@ pub mod density;
 mod distance;
 mod features;
 pub mod federation;
+pub mod geometry;
 mod input;
 mod metrics;
 pub mod neighbors;
@@ -21,17 +22,19 @@ mod signature;
 mod space;
 mod sparse;
 pub mod text;
+mod text_files;
 
 pub use arguments::{Arguments, Value};
-pub use columns::{mark_added, sql_list, value_type};
+pub use columns::{is_added, mark_added, mark_almost_numeric, sql_list, value_type};
 pub use distance::scalar_functions;
-pub use features::{Features, MAX_DIMS, as_lists};
+pub use features::{Features, MAX_DIMS, as_lists, item_of};
 pub use input::Input;
-pub use metrics::{check_dims, metric_name};
+pub use metrics::{check_dims, is_latitude, is_longitude, metric_name};
 pub use rows::{RowLayout, Side};
 pub use signature::{Argument, Kind, Signature};
 pub use space::{MAX_PIVOTS, Space, Support};
 pub use sparse::{SparseColumn, sparse_array};
+pub use text_files::{TEXT_FILE_ARGUMENTS, TextOptions};
 
 /// Every table function.
 pub static FUNCTIONS: &[&Signature] = &[

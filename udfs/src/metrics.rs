@@ -3,6 +3,7 @@
 use datafusion::common::{Result, plan_err};
 use pknn_kernels::Metric;
 
+use crate::geometry::{is_geography, is_in_degrees};
 use crate::{Arguments, MAX_DIMS, Side};
 
 /// In the order of [`Metric::ALL`].
@@ -36,7 +37,11 @@ pub(crate) fn choose_metric(
 ) -> Result<Metric> {
     let (function, features) = (arguments.function, sides.iter().map(|side| side.feature_names()));
     let mut pairs = features.filter_map(|names| <[&str; 2]>::try_from(names).ok());
-    let metric = arguments.choice("metric", &METRICS, &Metric::ALL);
+    let geometries = || sides.iter().filter_map(|side| side.geometry());
+    let is_on_the_globe = arguments.allows("metric", "haversine") && geometries().any(is_geography);
+    let metric = arguments
+        .choice("metric", &METRICS, &Metric::ALL)
+        .or(is_on_the_globe.then_some(Metric::Haversine));
     if sides[0].layout.features.is_sparse() {
         if let Some(metric) =
             metric.filter(|metric| !matches!(metric, Metric::Euclidean | Metric::Cosine))
@@ -63,7 +68,10 @@ pub(crate) fn choose_metric(
             );
         }
     } else if metric.is_none()
-        && pairs.any(|pair| pair.into_iter().any(is_longitude) && pair.into_iter().any(is_latitude))
+        && (geometries().any(is_in_degrees)
+            || pairs.any(|pair| {
+                pair.into_iter().any(is_longitude) && pair.into_iter().any(is_latitude)
+            }))
     {
         log::warn!(
             target: "pknn",
@@ -76,11 +84,11 @@ pub(crate) fn choose_metric(
 const LONGITUDE: &[&str] = &["lon", "lng", "long", "longitude"];
 const LATITUDE: &[&str] = &["lat", "latitude"];
 
-fn is_longitude(name: &str) -> bool {
+pub fn is_longitude(name: &str) -> bool {
     has_word(name, LONGITUDE) && !has_word(name, LATITUDE)
 }
 
-fn is_latitude(name: &str) -> bool {
+pub fn is_latitude(name: &str) -> bool {
     has_word(name, LATITUDE) && !has_word(name, LONGITUDE)
 }
 

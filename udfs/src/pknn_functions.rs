@@ -8,8 +8,13 @@ use datafusion::common::Result;
 use crate::signature::Omitted;
 use crate::{Argument, Arguments, FUNCTIONS, Job, Kind, Signature};
 
-pub(crate) static SIGNATURE: Signature =
-    Signature { name: "pknn_functions", positional: 0, arguments: &[], plan };
+pub(crate) static SIGNATURE: Signature = Signature {
+    name: "pknn_functions",
+    summary: "Lists the arguments of every function.",
+    positional: 0,
+    arguments: &[],
+    plan,
+};
 
 fn plan(_: &Arguments) -> Result<Job> {
     Ok(Job::Constant(RecordBatch::try_from_iter([
@@ -23,8 +28,26 @@ fn plan(_: &Arguments) -> Result<Job> {
 fn column(value: fn(&Signature, &Argument) -> Option<String>) -> ArrayRef {
     let values = FUNCTIONS
         .iter()
-        .flat_map(|function| function.arguments.iter().map(move |it| value(function, it)));
+        .flat_map(|function| function.all_arguments().map(move |it| value(function, it)));
     Arc::new(StringArray::from(values.collect::<Vec<_>>()))
+}
+
+impl Signature {
+    /// In Markdown that also reads well as plain text.
+    pub fn help(&self) -> String {
+        let positional: Vec<_> =
+            self.arguments[..self.positional].iter().map(|it| it.name).collect();
+        let arguments: String = self.arguments.iter().map(Argument::help).collect();
+        format!("## {}({})\n\n{}\n\n{arguments}", self.name, positional.join(", "), self.summary)
+    }
+}
+
+impl Argument {
+    pub fn help(&self) -> String {
+        let default =
+            default_value(self).map_or(String::new(), |value| format!(" (default `{value}`)"));
+        format!("- `{}`{default}: {}\n", self.name, description(self))
+    }
 }
 
 fn default_value(argument: &Argument) -> Option<String> {

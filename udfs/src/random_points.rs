@@ -16,6 +16,7 @@ const MAX_CLUSTERS: i64 = 1_000_000;
 
 pub(crate) static SIGNATURE: Signature = Signature {
     name: "random_points",
+    summary: "Makes rows in Gaussian clusters of Zipf sizes.",
     positional: 2,
     arguments: &[
         Argument {

@@ -166,10 +166,9 @@ impl Side {
     /// Inferred columns are paired by name, since the tables may list them in different orders.
     fn features_like(&self, queries: &Self, columns: Columns) -> Option<Features> {
         match (&queries.layout.features, &self.layout.features) {
-            (
-                Features::Vector(_) | Features::Sparse(_),
-                held @ (Features::Vector(_) | Features::Sparse(_)),
-            ) => Some(held.clone()),
+            (asked, held) if [asked, held].iter().all(|it| !matches!(it, Features::Scalars(_))) => {
+                Some(held.clone())
+            }
             (Features::Scalars(asked), Features::Scalars(held)) if asked.len() == held.len() => {
                 let names: Vec<_> = queries.feature_names().into_iter().map(String::from).collect();
                 let features = columns.named_features(&names).ok()?;
@@ -197,6 +196,11 @@ impl Side {
 
     pub fn dims(&self) -> Option<usize> {
         self.layout.features.dims(self.fields())
+    }
+
+    pub(crate) fn geometry(&self) -> Option<&Field> {
+        let Features::Point(at) = self.layout.features else { return None };
+        Some(&self.fields()[at])
     }
 
     pub fn feature_names(&self) -> Vec<&str> {

@@ -3,11 +3,12 @@
 use datafusion::common::{Result, plan_err};
 
 use crate::balance::MAX_AXIS_BINS;
-use crate::{Arguments, Job};
+use crate::{Arguments, Job, TEXT_FILE_ARGUMENTS};
 
 #[derive(Debug)]
 pub struct Signature {
     pub name: &'static str,
+    pub summary: &'static str,
     /// How many leading arguments may be given by position.
     pub positional: usize,
     pub arguments: &'static [Argument],
@@ -70,6 +71,12 @@ pub enum Omitted {
 }
 
 impl Signature {
+    /// Its own, and those of text files if it reads any.
+    pub fn all_arguments(&self) -> impl Iterator<Item = &'static Argument> + use<> {
+        let has_input = self.arguments.iter().any(|it| matches!(it.kind, Kind::Input));
+        self.arguments.iter().chain(TEXT_FILE_ARGUMENTS.iter().filter(move |_| has_input))
+    }
+
     /// Matches a call's arguments, named or not, to the table.
     pub fn bind(&self, names: &[Option<String>]) -> Result<Vec<&'static Argument>> {
         let function = self.name;
@@ -105,14 +112,14 @@ impl Signature {
     }
 
     fn argument(&self, name: &str) -> Result<&'static Argument> {
-        match self.arguments.iter().find(|argument| argument.name.eq_ignore_ascii_case(name)) {
+        match self.all_arguments().find(|argument| argument.name.eq_ignore_ascii_case(name)) {
             Some(argument) => Ok(argument),
             None => plan_err!("{}: unknown argument '{name}'. {}", self.name, self.usage()),
         }
     }
 
     fn usage(&self) -> String {
-        let names: Vec<_> = self.arguments.iter().map(|argument| argument.name).collect();
+        let names: Vec<_> = self.all_arguments().map(|argument| argument.name).collect();
         let (positional, named) = names.split_at(self.positional);
         let call = format!("Call it as {}({})", self.name, positional.join(", "));
         match named {

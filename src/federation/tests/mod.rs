@@ -117,11 +117,13 @@ impl Federation {
     }
 }
 
+type Tamper = fn(&mut Request);
+
 struct Local {
     name: String,
     session: Session,
     record: Vec<(Request, Reply)>,
-    tamper: fn(&mut Request),
+    tamper: Tamper,
 }
 
 #[async_trait]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use pknn_udfs::federation::Method;
 use tokio::net::TcpListener;
 
-use super::{Federation, approximate};
+use super::{Federation, Tamper, approximate};
 use crate::federation::client::Remote;
 use crate::federation::files::Party;
 use crate::federation::identity::Identity;
@@ -26,7 +26,7 @@ fn change_terms(request: &mut Request, change: fn(&mut Terms)) {
 #[tokio::test]
 async fn a_querier_that_departs_from_the_protocol_is_refused() {
     let federation = Federation::new(&rows()).await;
-    let cases: [(fn(&mut Request), &str); 11] = [
+    let cases: [(Tamper, &str); 11] = [
         (|it| it.step = it.step.min(2), "'o1' refuses: step 2 is repeated"),
         (|it| change_terms(it, |terms| terms.k = 1025), "its max_k is 1024"),
         (

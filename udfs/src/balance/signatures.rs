@@ -9,6 +9,7 @@ use crate::{Argument, Kind, Signature};
 
 pub(crate) static BALANCE: Signature = Signature {
     name: "balance",
+    summary: "Adds a part, so that all parts share one distribution.",
     positional: 2,
     arguments: &[
         INPUT, PARTS, FEATURES, GIVEN, BINS, BLOCK_ROWS, BLOCK_BY, METHOD, CAPACITY, ID, MODEL,
@@ -18,6 +19,7 @@ pub(crate) static BALANCE: Signature = Signature {
 };
 pub(crate) static BALANCE_FIT: Signature = Signature {
     name: "balance_fit",
+    summary: "Returns each part's counts, as a model to continue from.",
     positional: 2,
     arguments: &[
         INPUT, PARTS, FEATURES, GIVEN, BINS, BLOCK_ROWS, BLOCK_BY, METHOD, CAPACITY, ID, MODEL,
@@ -26,6 +28,7 @@ pub(crate) static BALANCE_FIT: Signature = Signature {
 };
 pub(crate) static BALANCE_REPORT: Signature = Signature {
     name: "balance_report",
+    summary: "Returns each part's rows, and its share of the divergence.",
     positional: 2,
     arguments: &[
         argument("input", Kind::Input, Omitted::Error, "Rows that already have a part."),

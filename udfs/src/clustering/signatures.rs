@@ -10,15 +10,17 @@ pub(super) const MAX_CLUSTERS: i64 = 65_536;
 
 /// A function and its `_fit`, from the arguments that are their own.
 macro_rules! signatures {
-    ($labels:ident, $fit:ident, $algorithm:expr, $name:literal, $positional:literal, [$($own:expr),*]) => {
+    ($labels:ident, $fit:ident, $algorithm:expr, $name:literal, $adds:literal, $returns:literal, $positional:literal, [$($own:expr),*]) => {
         pub(crate) static $labels: Signature = Signature {
             name: $name,
+            summary: concat!("Adds each row's ", $adds, "."),
             positional: $positional,
             arguments: signatures!([$($own),*], [MODEL, PREFIX]),
             plan: |arguments| plan($algorithm, arguments, true),
         };
         pub(crate) static $fit: Signature = Signature {
             name: concat!($name, "_fit"),
+            summary: concat!("Returns ", $returns, ", as a model."),
             positional: $positional,
             arguments: signatures!([$($own),*], []),
             plan: |arguments| plan($algorithm, arguments, false),
@@ -32,16 +34,36 @@ macro_rules! signatures {
     };
 }
 
-signatures!(KMEANS, KMEANS_FIT, Algorithm::KMeans, "kmeans", 2, [K, METRIC]);
+signatures!(
+    KMEANS,
+    KMEANS_FIT,
+    Algorithm::KMeans,
+    "kmeans",
+    "k-means cluster, and its distance to the centre",
+    "the k-means centres",
+    2,
+    [K, METRIC]
+);
 signatures!(
     FUZZY_KMEANS,
     FUZZY_KMEANS_FIT,
     Algorithm::Fuzzy,
     "fuzzy_kmeans",
+    "memberships of k clusters",
+    "the fuzzy centres",
     2,
     [K, FUZZINESS, METRIC]
 );
-signatures!(DIRICHLET, DIRICHLET_FIT, Algorithm::Dirichlet, "dirichlet", 1, [ALPHA, COVARIANCE]);
+signatures!(
+    DIRICHLET,
+    DIRICHLET_FIT,
+    Algorithm::Dirichlet,
+    "dirichlet",
+    "cluster, in a mixture that chooses how many there are",
+    "the mixture",
+    1,
+    [ALPHA, COVARIANCE]
+);
 
 const INPUT: Argument = argument("input", Kind::Input, Omitted::Error, "The rows to cluster.");
 const K: Argument = argument(

@@ -13,12 +13,14 @@ pub const MAX_PRIOR: f64 = 1e6;
 
 pub(crate) static VECTORIZE: Signature = Signature {
     name: "vectorize",
+    summary: "Adds each document's sparse vector of terms.",
     positional: 1,
     arguments: &[INPUT, TEXT, NGRAMS, WEIGHTING, MIN_DF, MAX_DF, STOP_WORDS, ROW_ID, MODEL, PREFIX],
     plan: |arguments| plan(TextFunction::Vectorize, arguments, true),
 };
 pub(crate) static VECTORIZE_FIT: Signature = Signature {
     name: "vectorize_fit",
+    summary: "Returns the vocabulary, as a model.",
     arguments: &[INPUT, TEXT, NGRAMS, WEIGHTING, MIN_DF, MAX_DF, STOP_WORDS, ROW_ID],
     plan: |arguments| plan(TextFunction::Vectorize, arguments, false),
     ..VECTORIZE
@@ -36,12 +38,14 @@ macro_rules! lda_arguments {
 
 pub(crate) static LDA: Signature = Signature {
     name: "lda",
+    summary: "Adds each document's topic and topic weights.",
     positional: 2,
     arguments: lda_arguments!(MODEL, PREFIX),
     plan: |arguments| plan(TextFunction::Lda, arguments, true),
 };
 pub(crate) static LDA_FIT: Signature = Signature {
     name: "lda_fit",
+    summary: "Returns the topics, as a model.",
     arguments: lda_arguments!(),
     plan: |arguments| plan(TextFunction::Lda, arguments, false),
     ..LDA

@@ -1,0 +1,149 @@
+//! Draws the marks, the axes and the legend.
+
+use indicatif::HumanCount;
+use plotters::coord::Shift;
+use plotters::prelude::*;
+
+use super::marks::Scatter;
+
+pub(super) const SIZE: (u32, u32) = (1300, 780);
+const LEGEND_WIDTH: u32 = 230;
+const LEGEND_GROUPS: usize = 16;
+const FONT: &str = "sans-serif";
+const NO_GROUP: RGBColor = RGBColor(190, 190, 190);
+
+type Drawn<B> = Result<(), DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>>;
+
+/// Hues a golden angle apart, at three lightnesses.
+fn colour(rank: usize) -> RGBAColor {
+    HSLColor((0.58 + rank as f64 * 0.381_966) % 1.0, 0.7, [0.42, 0.55, 0.33][rank % 3]).to_rgba()
+}
+
+/// A user's text, short, and without what XML forbids.
+fn label(text: &str, most: usize) -> String {
+    let letters = text.chars().map(|it| if it.is_control() { ' ' } else { it });
+    letters.take(most).chain((text.chars().count() > most).then_some('…')).collect()
+}
+
+fn tick(value: &f64) -> String {
+    // Twelve digits hide the rounding of a tick's position.
+    let rounded: f64 = format!("{value:.11e}").parse().unwrap_or(*value);
+    if rounded == 0.0 || (1e-4..1e9).contains(&rounded.abs()) {
+        format!("{}", rounded + 0.0)
+    } else {
+        format!("{rounded:e}")
+    }
+}
+
+struct Styles {
+    /// Positions of groups, the largest first.
+    by_size: Vec<usize>,
+    colours: Vec<RGBAColor>,
+    top_score: f64,
+    least_radius: f64,
+}
+
+impl Styles {
+    fn new(scatter: &Scatter) -> Self {
+        let mut by_size: Vec<_> = (1..scatter.groups.len()).collect();
+        by_size.sort_by_key(|&at| (std::cmp::Reverse(scatter.groups[at].1), &scatter.groups[at].0));
+        let mut colours = vec![
+            if scatter.colour.is_some() { NO_GROUP.to_rgba() } else { colour(0) };
+            scatter.groups.len()
+        ];
+        by_size.iter().enumerate().for_each(|(rank, &at)| colours[at] = colour(rank));
+        let top_score = scatter
+            .marks
+            .iter()
+            .map(|mark| f64::from(mark.score))
+            .filter(|it| it.is_finite())
+            .fold(2.0, f64::max);
+        Self {
+            by_size,
+            colours,
+            top_score,
+            least_radius: if scatter.marks.len() < 3000 { 3.0 } else { 1.0 },
+        }
+    }
+
+    /// A score of 1 is ordinary, and a few scores may be huge.
+    fn radius(&self, score: f64) -> i32 {
+        (self.least_radius + 11.0 * (score.max(1.0).ln() / self.top_score.ln()).min(1.0)) as i32
+    }
+
+    fn circle<C>(&self, at: C, score: f64, group: usize) -> Circle<C, i32> {
+        let (radius, colour) =
+            (self.radius(score), self.colours.get(group).copied().unwrap_or(colour(group)));
+        Circle::new(at, radius, colour.mix(if radius > 3 { 0.55 } else { 1.0 }).filled())
+    }
+}
+
+pub(super) fn render<B: DrawingBackend>(
+    scatter: &Scatter,
+    page: &DrawingArea<B, Shift>,
+) -> Drawn<B> {
+    // A font of its own, since a server may have none.
+    let _ = plotters::style::register_font(FONT, FontStyle::Normal, dejavu::sans::regular());
+    page.fill(&WHITE)?;
+    let (styles, (main, side)) =
+        (Styles::new(scatter), page.split_horizontally(SIZE.0 - LEGEND_WIDTH));
+    let mut chart = ChartBuilder::on(&main)
+        .margin(16)
+        .x_label_area_size(50)
+        .y_label_area_size(80)
+        .build_cartesian_2d(scatter.range(0), scatter.range(1))?;
+    let [x_name, y_name] = scatter.axis_names.each_ref().map(|name| label(name, 70));
+    let mut mesh = chart.configure_mesh();
+    mesh.x_desc(x_name)
+        .y_desc(y_name)
+        .x_label_formatter(&tick)
+        .y_label_formatter(&tick)
+        .label_style((FONT, 16));
+    mesh.max_light_lines(0).bold_line_style(RGBColor(235, 235, 235)).draw()?;
+    chart.draw_series(
+        scatter
+            .marks
+            .iter()
+            .map(|it| styles.circle((it.at[0], it.at[1]), it.score.into(), it.group as usize)),
+    )?;
+    legend(scatter, &styles, &side)?;
+    page.present()
+}
+
+fn legend<B: DrawingBackend>(
+    scatter: &Scatter,
+    styles: &Styles,
+    side: &DrawingArea<B, Shift>,
+) -> Drawn<B> {
+    let mut lines = vec![(None, format!("{} rows", HumanCount(scatter.rows)))];
+    if let Some((_, name)) = &scatter.colour {
+        lines.push((None, label(name, 22)));
+        let mut shown: Vec<_> = styles.by_size.iter().copied().take(LEGEND_GROUPS).collect();
+        shown.sort_by_key(|&at| scatter.groups[at].0.as_ref().map(|text| (text.len(), text)));
+        for at in shown.into_iter().chain((scatter.groups[0].1 > 0).then_some(0)) {
+            let (text, rows) = &scatter.groups[at];
+            let text =
+                format!("{} ({})", label(text.as_deref().unwrap_or("none"), 14), HumanCount(*rows));
+            lines.push((Some((6, styles.colours[at])), text));
+        }
+        lines.extend(
+            (styles.by_size.len() > LEGEND_GROUPS).then(|| (None, "and smaller ones".into())),
+        );
+    }
+    if let Some((_, name)) = &scatter.size {
+        lines.push((None, label(name, 22)));
+        let scores = [1.0, styles.top_score.sqrt(), styles.top_score];
+        lines.extend(
+            scores.map(|score| {
+                (Some((styles.radius(score), BLACK.mix(0.45))), format!("{score:.1}"))
+            }),
+        );
+    }
+    for (y, (sample, text)) in (20..).step_by(28).zip(lines) {
+        if let Some((radius, colour)) = sample {
+            side.draw(&Circle::new((18, y + 7), radius, colour.filled()))?;
+        }
+        side.draw(&Text::new(text, (if sample.is_some() { 38 } else { 4 }, y), (FONT, 17)))?;
+    }
+    Ok(())
+}

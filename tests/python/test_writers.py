@@ -1,0 +1,109 @@
+"""Files of other tools give the clean file's result, and those tools open ours.
+
+The variable PKNN names the program.
+"""
+
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+XY = np.random.default_rng(0).integers(0, 4000, (300, 2)) / 8
+TABLE = pa.table({"id": np.arange(300), "x": XY[:, 0], "y": XY[:, 1]})
+
+
+def nearest() -> list[str]:
+    squares = ((XY[:, None] - XY[None]) ** 2).sum(axis=2) + np.diag([np.inf] * len(XY))
+    return [f"{row},{neighbor}" for row, neighbor in enumerate(squares.argmin(axis=1))]
+
+
+class Writers(unittest.TestCase):
+    def setUp(self) -> None:
+        folder = tempfile.TemporaryDirectory(prefix="l'été [1] ")
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def run_sql(self, sql: str, name: str) -> list[str]:
+        flags = ["--quiet", "--format", "csv", "--set", f"PATH={self.folder / name}"]
+        output = subprocess.check_output([os.environ["PKNN"], *flags, "-c", sql], text=True)
+        return output.splitlines()[1:]
+
+    def check_every_file(self, at_least: int) -> None:
+        names = [path.name for path in self.folder.iterdir()]
+        self.assertGreaterEqual(len(names), at_least)
+        for name in names:
+            with self.subTest(name):
+                sql = "SELECT id, neighbor_id FROM pknn($PATH, 1) ORDER BY id"
+                self.assertEqual(self.run_sql(sql, name), nearest())
+
+    def test_pandas(self) -> None:
+        frame = TABLE.to_pandas().sample(frac=1, random_state=0)
+        for codec in [None, "snappy", "gzip", "brotli", "lz4", "zstd"]:
+            frame.to_parquet(self.folder / f"{codec}.PARQUET", compression=codec)
+        frame.to_parquet(self.folder / "named.parquet.gzip", compression="gzip")
+        frame.rename_axis("row").to_parquet(self.folder / "named index.parquet")
+        frame.set_index("id").to_parquet(self.folder / "id index.parquet")
+        frame.rename(columns={"x": 'côté "a"', "y": "b.c"}).to_parquet(self.folder / "names.pq")
+        for end in ["", ".gz", ".bz2", ".xz"]:
+            frame.to_csv(self.folder / f"p.csv{end}")
+            frame.to_json(self.folder / f"p.jsonl{end}", orient="records", lines=True)
+        frame.to_csv(self.folder / "p.TSV", sep="\t", encoding="utf-16")
+        for codec in ["uncompressed", "lz4", "zstd"]:
+            frame.to_feather(self.folder / f"{codec}.feather", compression=codec)
+        self.check_every_file(22)
+
+    def test_polars(self) -> None:
+        frame = pl.DataFrame(TABLE).with_columns(kind=pl.lit("a", pl.Categorical))
+        frame.write_parquet(self.folder / "p.parquet")
+        frame.write_ipc(self.folder / "p.arrow")
+        frame.write_ipc_stream(self.folder / "p.arrows")
+        frame.write_ndjson(self.folder / "p.ndjson")
+        vectors = frame.select("id", v=pl.concat_arr("x", "y").cast(pl.Array(pl.Float32, 2)))
+        vectors.write_parquet(self.folder / "vectors.parquet")
+        self.check_every_file(5)
+
+    def test_duckdb(self) -> None:
+        rows = "SELECT id, x::DECIMAL(9, 3) AS x, y, id % 3 AS day FROM points"
+        with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+            database.register("points", TABLE)
+            for name, options in [
+                ("hive", "FORMAT parquet, PARTITION_BY day"),
+                ("hive text", "FORMAT csv, PARTITION_BY day"),
+            ]:
+                database.execute(f"COPY ({rows}) TO ? ({options})", [str(self.folder / name)])
+            for name in ["d.csv.zst", "d.json.zst"]:
+                database.execute("COPY points TO ?", [str(self.folder / name)])
+        self.check_every_file(4)
+
+    def test_a_folder_as_spark_lays_it_out(self) -> None:
+        narrow = pa.schema([("y", pa.float32()), ("id", pa.int32()), ("x", pa.float32())])
+        parts = {
+            "day=1": TABLE[:100].select(narrow.names).cast(narrow),
+            "day=2": TABLE[100:].append_column("note", pa.array(["a"] * 200)),
+            "day=__HIVE_DEFAULT_PARTITION__": TABLE[:0],
+        }
+        for name, part in parts.items():
+            (folder := self.folder / "table" / name).mkdir(parents=True)
+            pq.write_table(part, folder / "part-00000.snappy.parquet", flavor="spark")
+            (folder / ".part-00000.snappy.parquet.crc").write_text("crc")
+            (folder.parent / "_SUCCESS").touch()
+        self.check_every_file(1)
+
+    def test_our_output_opens_everywhere(self) -> None:
+        rows = "(SELECT *, 'é' || id AS name FROM random_points(300, 2))"
+        self.run_sql(f"COPY (SELECT * FROM fuzzy_kmeans({rows}, 3)) TO $PATH", "out.parquet")
+        path = self.folder / "out.parquet"
+        expected = pq.read_table(path).to_pylist()
+        self.assertEqual({row["name"] for row in expected}, {f"é{at}" for at in range(300)})
+        self.assertEqual(pl.read_parquet(path, glob=False).to_dicts(), expected)
+        self.assertEqual(len(pd.read_parquet(path)), 300)
+        read = duckdb.execute("FROM read_parquet(?)", [str(path)]).fetchall()
+        self.assertEqual(read, [tuple(row.values()) for row in expected])
