@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-
 from measure import median, run_csv, sql_text
 
 EDGES = "bins => [-1.75, -1.25, -0.75, -0.25, 0.25, 0.75, 1.25, 1.75]"
@@ -42,7 +41,7 @@ def divergences() -> None:
     inputs = {
         "Sorted": f"(SELECT rank() OVER (ORDER BY {NORMAL}) AS id, {NORMAL} AS x FROM {draws})",
         "Shuffled": f"(SELECT id, {NORMAL} AS x FROM {draws})",
-        "Three sources in turn": f"(SELECT id, 1.2 * (id / 5 % 3 - 1) + {NORMAL} / 2 AS x FROM {draws})",
+        "Three sources": f"(SELECT id, 1.2 * (id / 5 % 3 - 1) + {NORMAL} / 2 AS x FROM {draws})",
     }
     methods = ["round_robin", "greedy", "load", "guarded"]
     print(f"\n| Rows | J and largest part: {' | '.join(methods)} |\n|---|--:|--:|--:|--:|")

@@ -16,9 +16,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
-
 from measure import build_pknn, counter, run_csv, sql_text
+from numpy.typing import NDArray
 
 ROWS = 1_000_000
 QUERIES = 200

@@ -14,8 +14,6 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
-
 from measure import (
     BENCHES,
     all_cores,
@@ -28,6 +26,7 @@ from measure import (
     sql_text,
     workload,
 )
+from numpy.typing import NDArray
 
 # Recall is judged on this many of the first queries, which are in random order.
 JUDGED = 5000

@@ -14,9 +14,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
-
 from faiss_peer import import_faiss
+from numpy.typing import NDArray
 
 faiss = import_faiss()
 Vectors = NDArray[np.float32]

@@ -14,6 +14,8 @@ from functools import cache
 
 import numpy as np
 from measure import BENCHES, Measured, measure_peer, median, run_csv, sql_text, workload
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import normalized_mutual_info_score
 from workloads import WORKLOADS, true_topics
 
 SEEDS = range(5)
@@ -32,9 +34,8 @@ def run_peer(job: str, path: str, seed: int) -> tuple[Measured, list[Row]]:
 @cache
 def single_topics(reuters: str) -> dict[int, str]:
     """Of the articles that have exactly one."""
-    rows = run_csv(f"SELECT id, topics[1] FROM {sql_text(reuters)} WHERE cardinality(topics) = 1")[
-        1
-    ]
+    sql = f"SELECT id, topics[1] FROM {sql_text(reuters)} WHERE cardinality(topics) = 1"
+    _, rows = run_csv(sql)
     return {int(article): topic for article, topic in rows}
 
 
@@ -52,9 +53,8 @@ def span(values: Iterable[float]) -> str:
 
 def runs(reuters: str) -> None:
     vectors = f"vectorize({sql_text(reuters)}, {PAPER_TERMS})"
-    terms = run_csv(f"SELECT count(*) FROM vectorize_fit({sql_text(reuters)}, {PAPER_TERMS})")[1][
-        0
-    ][0]
+    vocabulary = f"vectorize_fit({sql_text(reuters)}, {PAPER_TERMS})"
+    _, [[terms]] = run_csv(f"SELECT count(*) FROM {vocabulary}")
     print(f"| Job, on {terms} terms | Seconds | MiB | Clusters | NMI |\n|---|--:|--:|--:|--:|")
     for name, label, call in [
         ("k-means, 100 iterations", "cluster_id", f"kmeans({vectors}, 88, max_iter => 100"),

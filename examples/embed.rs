@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::record_batch;
 use object_store::memory::InMemory;
+use pknn::datafusion::arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray};
 use pknn::datafusion::error::Result;
 use pknn::datafusion::execution::memory_pool::FairSpillPool;
 use pknn::datafusion::execution::object_store::ObjectStoreUrl;
@@ -21,11 +21,11 @@ async fn main() -> Result<()> {
     );
     pknn::register(&ctx)?;
 
-    let depots = record_batch!(
-        ("id", Utf8, ["west", "east"]),
-        ("x0", Float64, [0.0, 1000.0]),
-        ("x1", Float64, [500.0, 500.0])
-    )?;
+    let depots = RecordBatch::try_from_iter([
+        ("id", Arc::new(StringArray::from(vec!["west", "east"])) as ArrayRef),
+        ("x0", Arc::new(Float64Array::from(vec![0.0, 1000.0]))),
+        ("x1", Arc::new(Float64Array::from(vec![500.0, 500.0]))),
+    ])?;
     ctx.register_batch("depots", depots)?;
     ctx.sql("COPY (SELECT * FROM random_points(10000, 2)) TO 'memory://lake/orders.parquet'")
         .await?
