@@ -6,6 +6,9 @@ const UNIT: f64 = (1u64 << 44) as f64;
 /// The weight of rows that take up no volume.
 pub const MAX_WEIGHT: u128 = 1 << 88;
 
+/// The frontier is an estimate, so an owner's last row counts as beyond it only past this factor.
+const SLACK: f64 = 2.0;
+
 /// The power that turns a radius into a volume. Above 8 features, rows fill fewer dimensions.
 pub fn default_exponent(dims: usize) -> f64 {
     dims.min(8).max(dims / 2) as f64
@@ -76,7 +79,8 @@ impl Contribution {
         if rows == 0 {
             return 0;
         }
-        let inner = self.volumes[..self.taken].last().map_or(0.0, |last| last.min(self.frontier));
+        let inner =
+            self.volumes[..self.taken].last().map_or(0.0, |last| last.min(SLACK * self.frontier));
         let shell = self.volumes[self.taken + rows - 1] - inner;
         if shell <= 0.0 {
             return MAX_WEIGHT;

@@ -45,7 +45,7 @@ async fn an_ambiguous_file_names_the_argument_that_settles_it() {
     let latin = CLEAN.replace('\n', ",é\n").chars().map(|letter| letter as u8).collect();
     for (bytes, argument, more) in [
         (CLEAN.replace(',', ";").replace('.', ",").into_bytes(), "decimal => ','", ""),
-        (format!("Shops of 2026\n\n{CLEAN}").replace(" 2026", " old").into(), "skip_rows => 2", ""),
+        (format!("Shops\n\n{CLEAN}").replace('\n', "\r\n").into(), "skip_rows => 2", ""),
         (format!("Shops,,\n{CLEAN}").into(), "skip_rows => 1", ""),
         (CLEAN[7..].into(), "header => false", ", id => 'column_1'"),
         (latin, "encoding => 'windows-1252'", ""),

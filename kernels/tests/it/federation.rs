@@ -25,10 +25,7 @@ fn the_toy_example_has_the_slides_shares() {
     let lists = squares.map(|list| list.map(|square| f64::from(square).sqrt()).to_vec());
     for seed in 0..50 {
         assert_eq!(shares(&lists, 8, 1, &mut Draws::new(seed, 0, 0)), [4, 2, 2]);
-        let [first, second, third] = shares(&lists, 8, 2, &mut Draws::new(seed, 0, 0))[..] else {
-            panic!()
-        };
-        assert_eq!([first, second, third], [3, 3, 2], "seed {seed}");
+        assert_eq!(shares(&lists, 8, 2, &mut Draws::new(seed, 0, 0)), [3, 3, 2]);
     }
 }
 

@@ -211,7 +211,7 @@ impl Scatter {
             self.thin(1);
             self.marks.sort_by_cached_key(Mark::depth);
         }
-        if self.unplaced > 0 {
+        if self.rows > 0 && self.unplaced > 0 {
             log::warn!(target: "pknn", "--plot: rows without two finite coordinates: {}", self.unplaced);
         }
         self.rows > 0

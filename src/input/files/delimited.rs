@@ -30,6 +30,7 @@ pub(super) struct Delimited {
     /// The first row, of a file without a header.
     unread: Option<StringRecord>,
     has_ended: bool,
+    has_crlf: bool,
 }
 
 impl Delimited {
@@ -43,7 +44,9 @@ impl Delimited {
         let is_tsv = extension(&file.path).0.is_some_and(|it| it == "tsv");
         let delimiter =
             options.delimiter.or(is_tsv.then_some(b'\t')).or_else(sniff).unwrap_or(b',');
-        let text = Cursor::new(start).chain(text).chain(Cursor::new(format!("\n{END}")));
+        let has_crlf = start.contains(&b'\r');
+        let end = format!("{}\n{END}", if has_crlf { "\r" } else { "" });
+        let text = Cursor::new(start).chain(text).chain(Cursor::new(end));
         let reader = ReaderBuilder::new()
             .delimiter(delimiter)
             .has_headers(false)
@@ -57,6 +60,7 @@ impl Delimited {
             header_line: 0,
             unread: None,
             has_ended: false,
+            has_crlf,
         };
         rows.read_header()?;
         Ok(rows)
@@ -96,8 +100,13 @@ impl Delimited {
         }
     }
 
+    /// Of the record just read. Its own position is that of any empty lines before it.
     fn line(&self, record: &StringRecord) -> u64 {
-        record.position().map_or(0, csv::Position::line) + self.options.skip_rows as u64
+        let inner_ends = record.as_slice().bytes().filter(|&byte| byte == b'\n').count() as u64;
+        // The reader stops between a CR and its LF.
+        let own_end = u64::from(!self.has_crlf && !record.as_slice().ends_with(END));
+        (self.reader.position().line() - inner_ends - own_end).max(1)
+            + self.options.skip_rows as u64
     }
 
     /// The next record that has a value.
