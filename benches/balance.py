@@ -30,18 +30,18 @@ def times(folder: Path) -> None:
     }
     turns = [[run_csv(sql)[0] for sql in queries.values()] for _ in range(5)]
     runs = [median(own) for own in zip(*turns, strict=True)]
-    print("| Query | Seconds | Times the first | MiB |\n|---|--:|--:|--:|")
+    print("| Query | Seconds | Times the first |\n|---|--:|--:|")
     for name, run in zip(queries, runs, strict=True):
         ratio = run.seconds / runs[0].seconds
-        print(f"| {name} | {run.seconds:.2f} | {ratio:.1f} | {run.peak_mib:.0f} |")
+        print(f"| {name} | {run.seconds:.2f} | {ratio:.1f} |")
 
 
 def divergences() -> None:
-    draws = "random_points(2000, 2, clusters => 0)"
+    draws = f"(SELECT id, {NORMAL} AS x FROM random_points(2000, 2, clusters => 0))"
     inputs = {
-        "Sorted": f"(SELECT rank() OVER (ORDER BY {NORMAL}) AS id, {NORMAL} AS x FROM {draws})",
-        "Shuffled": f"(SELECT id, {NORMAL} AS x FROM {draws})",
-        "Three sources": f"(SELECT id, 1.2 * (id / 5 % 3 - 1) + {NORMAL} / 2 AS x FROM {draws})",
+        "Sorted": f"(SELECT x AS id, x FROM {draws})",
+        "Shuffled": draws,
+        "Three sources in turn": f"(SELECT id, 1.2 * (id / 5 % 3 - 1) + x / 2 AS x FROM {draws})",
     }
     methods = ["round_robin", "greedy", "load", "guarded"]
     print(f"\n| Rows | J and largest part: {' | '.join(methods)} |\n|---|--:|--:|--:|--:|")

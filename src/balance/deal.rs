@@ -18,8 +18,8 @@ const PIECES: Mailbox<Pieces> = Mailbox::new(Topic::Pieces);
 pub(super) const DEALS: Mailbox<Deal> = Mailbox::new(Topic::Deals);
 /// What one entry of a histogram takes on its way through the head, at most.
 const ENTRY_BYTES: usize = 64;
-/// A count, its logarithm, and a copy while a part splits.
-const COUNT_BYTES: usize = 32;
+/// A count and its logarithm, twice while a part splits.
+const COUNT_BYTES: usize = 48;
 
 block!(Pieces { rows, entry_ends, bins, counts });
 block!(Deal { parts, splits_before, seats });

@@ -4,8 +4,10 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
-use datafusion::sql::parser::Statement;
+use datafusion::sql::parser::{CopyToStatement, Statement};
+use url::Url;
 
 use super::flags::{Flags, Format, read_text};
 use super::meter::Meter;
@@ -60,17 +62,27 @@ pub async fn run_all(
     }
     let _meter = start_meter(ctx);
     match (picture, drawn) {
-        (Some(path), Some(statement)) => {
-            let plan = ctx.state().statement_to_plan(statement).await?;
-            plot::draw(ctx, plan, path).await
-        }
+        (Some(path), Some(statement)) => plot::draw(ctx, plan(ctx, statement).await?, path).await,
         (Some(_), None) => plan_err!("--plot needs a query."),
         _ => Ok(()),
     }
 }
 
+async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<LogicalPlan> {
+    // DataFusion would take `report [1].csv` for a pattern, and write to the folder above it.
+    if let Statement::CopyTo(CopyToStatement { target, .. }) = &mut statement
+        && target.contains(['*', '?', '['])
+        && !target.contains("://")
+        && let Ok(url) = Url::from_file_path(std::path::absolute(&target)?)
+    {
+        let is_folder = target.ends_with('/') || Path::new(target).is_dir();
+        *target = format!("{url}{}", if is_folder { "/" } else { "" });
+    }
+    ctx.state().statement_to_plan(statement).await
+}
+
 pub async fn run(ctx: &SessionContext, statement: Statement, display: Display) -> Result<()> {
-    let plan = ctx.state().statement_to_plan(statement).await?;
+    let plan = plan(ctx, statement).await?;
     let batches = ctx.execute_logical_plan(plan).await?.execute_stream().await?;
     match display.most_rows {
         Some(most) => output::print_start(batches, display.format, most).await,

@@ -79,6 +79,21 @@ async fn no_row_or_coordinate_is_lost_in_silence() {
 }
 
 #[tokio::test]
+async fn keys_keep_their_order_and_a_header_alone_is_an_empty_table() {
+    let places = b"{\"lon\": 100.5, \"lat\": 0.5}\n{\"lat\": 1.5, \"lon\": 100.5}";
+    assert!(
+        neighbors("a.json", places, ", metric => 'haversine'").await.unwrap().contains("111195.")
+    );
+    assert!(
+        query("a.csv", b"id,x,y", "SELECT * FROM pknn(PATH, 1)")
+            .await
+            .unwrap()
+            .numbers()
+            .is_empty()
+    );
+}
+
+#[tokio::test]
 async fn lists_in_cells_are_vectors() {
     let found = query(
         "a.csv",

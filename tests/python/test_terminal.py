@@ -6,6 +6,7 @@ import select
 import subprocess
 import tempfile
 import termios
+import time
 import unittest
 from pathlib import Path
 
@@ -23,7 +24,7 @@ class Terminal(unittest.TestCase):
         self.terminal, far_end = pty.openpty()
         termios.tcsetwinsize(self.terminal, (40, 200))
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", os.environ["PKNN"], "--threads", "2"],
+            ["setsid", "--ctty", os.environ["PKNN"], "--threads=2", f"--temp-dir={self.home}"],
             stdin=far_end,
             stdout=far_end,
             stderr=far_end,
@@ -38,11 +39,12 @@ class Terminal(unittest.TestCase):
     def type(self, keys: str, *expected: str) -> None:
         """Waits until the `expected` texts have appeared in turn."""
         os.write(self.terminal, keys.encode())
-        seen = b""
+        seen, deadline = b"", time.monotonic() + 60
         for text in expected:
             while text.encode() not in seen:
-                self.assertTrue(select.select([self.terminal], [], [], 60)[0], f"{text}: {seen!r}")
-                seen += os.read(self.terminal, 65536)
+                self.assertLess(time.monotonic(), deadline, f"{text}: {seen!r}")
+                if select.select([self.terminal], [], [], 1)[0]:
+                    seen += os.read(self.terminal, 65536)
             seen = seen.split(text.encode(), 1)[1]
 
     def test_statements_span_lines_and_come_back_from_history(self) -> None:
@@ -62,6 +64,6 @@ class Terminal(unittest.TestCase):
 
     def test_progress_shows_and_ctrl_c_cancels_only_the_query(self) -> None:
         self.start()
-        self.type("SELECT max(lof) FROM lof(random_points(1e10, 2));\r", "scan: ", "rows, ", "left")
+        self.type("SELECT max(lof) FROM lof(random_points(2e9, 2));\r", "scan: ", "rows, ", "left")
         self.type(CTRL_C, "cancelled", PROMPT)
         self.type("SELECT 6 * 7;\r", "| 42 ")

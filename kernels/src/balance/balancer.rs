@@ -34,19 +34,47 @@ pub struct Balancer {
     /// By bin.
     stratum_of: Vec<u32>,
     totals: Vec<u64>,
-    /// ln c, by bin and then part.
-    logs: Vec<f64>,
+    /// By bin and then part.
+    cells: Vec<Cell>,
     /// The rows and F, by stratum and then part.
-    stratum_rows: Vec<u64>,
+    stratum_rows: Vec<f64>,
     fs: Vec<f64>,
     /// By part. Kept to spare each block their allocation.
     eligible: Vec<usize>,
     costs: Vec<f64>,
-    inverse_ns: Vec<f64>,
+    /// 1/n without and with the block.
+    inverse_ns: Vec<[f64; 2]>,
 }
 
-fn ln_count(rows: u64) -> f64 {
-    if rows == 0 { 0.0 } else { libm::log((rows + 1) as f64) }
+/// One part's c and ln c in one bin.
+#[derive(Clone, Copy)]
+struct Cell {
+    count: f64,
+    log: f64,
+}
+
+impl Cell {
+    fn new(rows: u64) -> Self {
+        let count = (rows + 1) as f64;
+        Self { count, log: libm::log(count) }
+    }
+
+    /// Of ln c, if `rows` were added.
+    fn rise(self, rows: f64) -> f64 {
+        let x = rows / self.count;
+        // Once a part has grown, five terms of the series are as exact as the logarithm, and far faster.
+        if x < 1e-3 {
+            x * (1.0 - x * (0.5 - x * (1.0 / 3.0 - x * (0.25 - x * 0.2))))
+        } else {
+            libm::log1p(x)
+        }
+    }
+
+    /// `all_logs` is the bin's L.
+    fn change_in_f(self, rows: f64, rise: f64, all_logs: f64, parts: usize) -> f64 {
+        rows * (parts as f64 * self.log - all_logs)
+            + (self.count + rows) * (parts as f64 - 1.0) * rise
+    }
 }
 
 impl Balancer {
@@ -56,20 +84,19 @@ impl Balancer {
         let stratum_of: Vec<_> =
             (0..).zip(&strata).flat_map(|(at, it)| it.bins.clone().map(move |_| at)).collect();
         let totals: Vec<_> = (0..bins).map(|bin| counts.total(bin)).collect();
-        let (mut logs, mut fs) = (vec![0.0; bins * parts], vec![0.0; strata.len() * parts]);
-        let mut stratum_rows = vec![0; fs.len()];
-        for bin in (0..bins).filter(|&bin| totals[bin] > 0) {
-            let (logs, first) =
-                (&mut logs[bin * parts..][..parts], stratum_of[bin] as usize * parts);
-            logs.iter_mut().zip(&counts.rows).for_each(|(log, own)| *log = ln_count(own[bin]));
-            let all: f64 = logs.iter().sum();
-            for (part, own) in counts.rows.iter().enumerate() {
-                stratum_rows[first + part] += own[bin];
-                fs[first + part] += (own[bin] + 1) as f64 * (parts as f64 * logs[part] - all);
+        let cells =
+            (0..bins).flat_map(|bin| counts.rows.iter().map(move |own| Cell::new(own[bin])));
+        let (cells, mut fs) = (cells.collect::<Vec<_>>(), vec![0.0; strata.len() * parts]);
+        let mut stratum_rows = fs.clone();
+        for (cells, &stratum) in cells.chunks(parts.max(1)).zip(&stratum_of) {
+            let all_logs: f64 = cells.iter().map(|cell| cell.log).sum();
+            for (at, cell) in (stratum as usize * parts..).zip(cells) {
+                stratum_rows[at] += cell.count - 1.0;
+                fs[at] += cell.count * (parts as f64 * cell.log - all_logs);
             }
         }
         let (sizes, live, costs) = (counts.sizes(), counts.live(), vec![0.0; parts]);
-        let (eligible, inverse_ns) = (Vec::new(), costs.clone());
+        let (eligible, inverse_ns) = (Vec::new(), vec![[0.0; 2]; parts]);
         Self {
             counts,
             method,
@@ -78,7 +105,7 @@ impl Balancer {
             strata,
             stratum_of,
             totals,
-            logs,
+            cells,
             stratum_rows,
             fs,
             eligible,
@@ -109,8 +136,8 @@ impl Balancer {
         let of_stratum = |at: usize| {
             let (rows, bins) = (&self.stratum_rows[at * parts..][..parts], self.live_bins_in(at));
             let j: f64 =
-                rows.iter().zip(&self.fs[at * parts..]).map(|(&n, f)| f / (n as f64 + bins)).sum();
-            2.0 * j * rows.iter().sum::<u64>() as f64 / all_rows.max(1) as f64
+                rows.iter().zip(&self.fs[at * parts..]).map(|(&n, f)| f / (n + bins)).sum();
+            2.0 * j * rows.iter().sum::<f64>() / all_rows.max(1) as f64
         };
         (0..self.strata.len()).map(of_stratum).sum()
     }
@@ -176,59 +203,44 @@ impl Balancer {
         let (parts, bins) = (self.sizes.len(), self.live_bins_in(stratum));
         let (held, fs) =
             (&self.stratum_rows[stratum * parts..][..parts], &self.fs[stratum * parts..]);
-        let added: u64 = block.iter().map(|(_, rows)| rows).sum();
-        let weight = 2.0 * (held.iter().sum::<u64>() + added) as f64 / all_rows as f64;
-        self.inverse_ns
-            .iter_mut()
-            .zip(held)
-            .for_each(|(inverse, &n)| *inverse = 1.0 / (n as f64 + bins));
-        let inverse_after = |part: usize| 1.0 / ((held[part] + added) as f64 + bins);
+        let added = block.iter().map(|&(_, rows)| rows).sum::<u64>() as f64;
+        let weight = 2.0 * (held.iter().sum::<f64>() + added) / all_rows as f64;
+        for (inverses, rows) in self.inverse_ns.iter_mut().zip(held) {
+            *inverses = [1.0 / (rows + bins), 1.0 / (rows + bins + added)];
+        }
         for &(bin, rows) in block {
-            let (logs, count) =
-                (&self.logs[bin * parts..][..parts], |part: usize| self.counts.rows[part][bin]);
-            let share = |part: usize| (count(part) + 1) as f64 * self.inverse_ns[part];
+            let (cells, rows) = (&self.cells[bin * parts..][..parts], rows as f64);
+            let shares =
+                cells.iter().zip(&self.inverse_ns).map(|(cell, [now, _])| cell.count * now);
             let (all_logs, all_shares) =
-                (logs.iter().sum::<f64>(), (0..parts).map(share).sum::<f64>());
+                (cells.iter().map(|cell| cell.log).sum(), shares.sum::<f64>());
             for &part in &self.eligible {
-                let rise = ln_count(count(part) + rows) - logs[part];
-                let in_f = change_in_f(
-                    count(part),
-                    rows,
-                    rise,
-                    parts as f64 * logs[part] - all_logs,
-                    parts,
-                );
+                let (cell, [now, after]) = (cells[part], self.inverse_ns[part]);
+                let rise = cell.rise(rows);
+                let in_f = cell.change_in_f(rows, rise, all_logs, parts);
                 self.costs[part] +=
-                    weight * (in_f * inverse_after(part) - (all_shares - share(part)) * rise);
+                    weight * (in_f * after - (all_shares - cell.count * now) * rise);
             }
         }
         for &part in &self.eligible {
-            self.costs[part] += weight * fs[part] * (inverse_after(part) - self.inverse_ns[part]);
+            let [now, after] = self.inverse_ns[part];
+            self.costs[part] += weight * fs[part] * (after - now);
         }
     }
 
     fn commit(&mut self, block: Histogram, part: usize) {
         let parts = self.sizes.len();
         for &(bin, rows) in block {
-            let (logs, first) =
-                (&mut self.logs[bin * parts..][..parts], self.stratum_of[bin] as usize * parts);
-            let held = self.counts.rows[part][bin];
-            let (log, excess) =
-                (ln_count(held + rows), parts as f64 * logs[part] - logs.iter().sum::<f64>());
-            let rise = log - logs[part];
-            let own_f = self.fs[first + part] + change_in_f(held, rows, rise, excess, parts);
-            for (f, other) in self.fs[first..].iter_mut().zip(&self.counts.rows) {
-                *f -= (other[bin] + 1) as f64 * rise;
-            }
-            (self.fs[first + part], logs[part]) = (own_f, log);
+            let (cells, first) =
+                (&mut self.cells[bin * parts..][..parts], self.stratum_of[bin] as usize * parts);
+            let (old, new) = (cells[part], Cell::new(self.counts.rows[part][bin] + rows));
+            let (rise, all_logs) = (new.log - old.log, cells.iter().map(|cell| cell.log).sum());
+            let own_f = self.fs[first + part] + old.change_in_f(rows as f64, rise, all_logs, parts);
+            self.fs[first..].iter_mut().zip(&*cells).for_each(|(f, cell)| *f -= cell.count * rise);
+            (self.fs[first + part], cells[part]) = (own_f, new);
             self.counts.rows[part][bin] += rows;
-            self.stratum_rows[first + part] += rows;
+            self.stratum_rows[first + part] += rows as f64;
             self.totals[bin] += rows;
         }
     }
-}
-
-/// For a bin that `held` rows, whose ln c goes up by `rise`, and whose M ln c − L was `excess`.
-fn change_in_f(held: u64, added: u64, rise: f64, excess: f64, parts: usize) -> f64 {
-    added as f64 * excess + (held + added + 1) as f64 * (parts - 1) as f64 * rise
 }

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::narrow::{Allowance, estimate, narrow, narrow_rows};
 use crate::neighbors::Candidate;
 use crate::random::{hash, hash_row};
@@ -14,6 +16,8 @@ use crate::{Base, Metric, Neighbors, Stored, Wanted};
 const CROWD: usize = 32;
 /// How many candidates ahead a row is fetched.
 const LOOKAHEAD: usize = 8;
+/// Slots are first cut into this many runs, a power of two.
+const RUNS: usize = 256;
 const NO_ROW: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Default)]
@@ -34,15 +38,21 @@ impl Slots {
     fn new(entries: impl Iterator<Item = Entry> + Clone, most: usize) -> Self {
         let shift = u64::BITS - most.max(2).ilog2();
         let slot = |entry: Entry| (entry.key >> shift) as usize;
-        // While entries are placed, each slot's cursor is where the next one's start will be.
-        let mut starts = vec![0u32; (1 << (u64::BITS - shift)) + 2];
-        entries.clone().for_each(|entry| starts[slot(entry) + 2] += 1);
-        (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
-        let mut placed = vec![Entry::default(); starts[starts.len() - 1] as usize];
-        entries.for_each(|entry| {
-            let cursor = &mut starts[slot(entry) + 1];
-            placed[*cursor as usize] = entry;
-            *cursor += 1;
+        // In two passes, each of which writes to few enough places to stay in cache.
+        let slots = 1usize << (u64::BITS - shift);
+        let run_slots = slots.div_ceil(RUNS);
+        let mut run_ends = vec![0; slots / run_slots];
+        let run_shift = run_slots.ilog2();
+        let mut placed = sort_by_counting(entries, |entry| slot(entry) >> run_shift, &mut run_ends);
+        let (mut starts, mut rest, mut runs) = (vec![0; slots + 1], &mut placed[..], Vec::new());
+        for (first, end) in [0].iter().chain(&run_ends).zip(&run_ends) {
+            runs.extend(rest.split_off_mut(..(end - first) as usize).map(|run| (first, run)));
+        }
+        starts[1..].par_chunks_mut(run_slots).zip(runs).for_each(|(ends, (first, run))| {
+            let within = |entry| slot(entry) & (run_slots - 1);
+            let sorted = sort_by_counting(run.iter().copied(), within, ends);
+            run.copy_from_slice(&sorted);
+            ends.iter_mut().for_each(|end| *end += first);
         });
         Self { shift, starts, entries: placed }
     }
@@ -57,6 +67,23 @@ impl Slots {
             self.starts.windows(2).map(|ends| &self.entries[ends[0] as usize..ends[1] as usize]);
         slots.filter(|slot| slot.len() > CROWD).flatten()
     }
+}
+
+/// Stable. `ends` starts as a zero for each class, and ends as where its entries end.
+fn sort_by_counting(
+    entries: impl Iterator<Item = Entry> + Clone,
+    class: impl Fn(Entry) -> usize,
+    ends: &mut [u32],
+) -> Vec<Entry> {
+    entries.clone().for_each(|entry| ends[class(entry)] += 1);
+    let total = ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start));
+    let mut sorted = vec![Entry::default(); total as usize];
+    entries.for_each(|entry| {
+        let cursor = &mut ends[class(entry)];
+        sorted[*cursor as usize] = entry;
+        *cursor += 1;
+    });
+    sorted
 }
 
 pub struct Buckets<'a> {

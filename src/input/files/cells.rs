@@ -86,9 +86,15 @@ impl Evidence {
         self.numbers() + self.booleans + self.lists + self.almost_numbers + self.texts
     }
 
-    pub fn field(&self, name: &str) -> Field {
+    pub fn is_empty(&self) -> bool {
+        self.cells() == 0
+    }
+
+    /// A table without rows gets numbers, so that it gives an empty result and no error.
+    pub fn field(&self, name: &str, has_rows: bool) -> Field {
         let data_type = match self.cells() {
-            0 => DataType::Utf8,
+            0 if has_rows => DataType::Utf8,
+            0 => DataType::Float64,
             all if all == self.integers => DataType::Int64,
             // An id keeps its digits, even if one of them reads as `1e5`.
             all if all == self.numbers()

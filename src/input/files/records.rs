@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{BufRead, Read, Seek};
 
 use arrow::array::RecordBatchReader;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::{FileReader, StreamReader};
 use arrow::json::ReaderBuilder;
@@ -18,7 +18,7 @@ use super::cells::Evidence;
 
 /// Reads every line, since any may change a column's type.
 pub(super) fn describe_json(file: &StoredFile, options: &TextOptions) -> Result<Schema> {
-    let mut evidence = HashMap::<String, Evidence>::new();
+    let mut evidence = HashMap::<String, (_, Evidence)>::new();
     let lines = (1 + options.skip_rows as u64..).zip(file.text(options)?.lines());
     let values = lines.filter(|(_, text)| !text.as_ref().is_ok_and(|it| it.trim().is_empty())).map(
         |(line, text)| {
@@ -37,17 +37,22 @@ pub(super) fn describe_json(file: &StoredFile, options: &TextOptions) -> Result<
             })?;
             for (name, value) in value.as_object().into_iter().flatten() {
                 let cell = if value.is_number() { "0" } else { value.as_str().unwrap_or("") };
-                evidence.entry(name.clone()).or_default().add(cell, line, false);
+                let first_seen =
+                    || ((line, text.find(&format!("\"{name}\""))), Evidence::default());
+                evidence.entry(name.clone()).or_insert_with(first_seen).1.add(cell, line, false);
             }
             Ok(value)
         },
     );
     let schema = infer_json_schema_from_iterator(values)?;
-    let fields = schema
-        .fields()
-        .iter()
-        .map(|field| evidence.remove(field.name()).unwrap_or_default().mark(Field::clone(field)));
-    Ok(Schema::new(fields.collect::<Vec<_>>()))
+    let mark = |field: &FieldRef| {
+        let (first_seen, cells) = evidence.remove(field.name()).unwrap_or_default();
+        (first_seen, cells.mark(Field::clone(field)))
+    };
+    let mut fields: Vec<_> = schema.fields().iter().map(mark).collect();
+    // The parser sorts the keys, which would put latitude before longitude.
+    fields.sort_by_key(|(first_seen, _)| *first_seen);
+    Ok(Schema::new(fields.into_iter().map(|(_, field)| field).collect::<Vec<_>>()))
 }
 
 pub(super) fn read_json(

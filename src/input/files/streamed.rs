@@ -62,8 +62,9 @@ impl Streamed {
                     .and_then(|rows| rows.survey(&mut columns));
                 survey.map_err(|error| blame(object, &error))?;
             }
+            let has_rows = columns.iter().any(|(_, cells)| !cells.is_empty());
             return Ok(Schema::new(
-                columns.iter().map(|(name, cells)| cells.field(name)).collect::<Vec<_>>(),
+                columns.iter().map(|(name, cells)| cells.field(name, has_rows)).collect::<Vec<_>>(),
             ));
         }
         let schemas = objects.iter().map(|object| {
