@@ -97,9 +97,9 @@ impl Table {
         self.find(column.field().name()).is_some()
     }
 
-    /// For a setting that is NULL where it does not apply.
-    pub fn is_set(&self, column: impl Into<Field>) -> Result<bool> {
-        Ok(self.named(column.into().name())?.logical_null_count() < self.batch.num_rows())
+    /// For a setting that is NULL where it does not apply, and that JSON then leaves out.
+    pub fn is_set(&self, column: impl Into<Field>) -> bool {
+        self.find(column.into().name()).is_some_and(|it| it.logical_null_count() < it.len())
     }
 
     fn named(&self, name: &str) -> Result<&ArrayRef> {

@@ -57,7 +57,7 @@ impl StoredCounts {
         let count =
             |column| u64::try_from(table.integer(column)?).or_else(|_| table.refuse(DAMAGED));
         let positive =
-            |column| table.is_set(column)?.then(|| count(column).map(|it| it.max(1))).transpose();
+            |column| table.is_set(column).then(|| count(column).map(|it| it.max(1))).transpose();
         let (given, parts) = (
             count(Column::GivenColumns)? as usize,
             parts.iter().max().map_or(0, |last| last.saturating_add(1)),
@@ -76,7 +76,7 @@ impl StoredCounts {
             method: METHODS[table.choice(Column::Method, &METHODS)?].into(),
             block_rows: positive(Column::BlockRows)?.unwrap_or(1),
             block_by: table
-                .is_set(Column::BlockBy)?
+                .is_set(Column::BlockBy)
                 .then(|| table.text(Column::BlockBy))
                 .transpose()?,
             capacity: positive(Column::Capacity)?,
