@@ -8,7 +8,7 @@ usage: lsh.py [recall|peers|routing|equal ...]
 
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -39,9 +39,13 @@ class Job:
     queries: str
     base: str
     k: int
+    # Cuts the queries of a join of two tables.
+    most_queries: int | None = None
 
     def call(self, options: str) -> str:
         queries, base = sql_text(workload(self.queries)), sql_text(workload(self.base))
+        if self.most_queries and queries != base:
+            queries = f"(SELECT * FROM {queries} WHERE id < {self.most_queries})"
         inputs = f"lsh_knn({base}" if queries == base else f"lsh_join({queries}, {base}"
         return f"{inputs}, {self.k}, {options})"
 
@@ -67,15 +71,14 @@ def recall_of(job: Job, options: str) -> float:
 
 
 def recall() -> None:
-    print("| Workload | Method | Recall and seconds, asked for 0.8 | 0.9 | 0.99 |")
+    print("| Workload | Method | Recall, asked for 0.8 | 0.9 | 0.99 |")
     print("|---|---|--:|--:|--:|")
     for name, job in JOBS.items():
         for method in ["multiprobe", "simple", "entropy"]:
-            cells = []
-            for asked in [0.8, 0.9, 0.99]:
-                options = f"method => '{method}', recall => {asked}"
-                seconds = run_join(build_pknn(), job.call(options), all_cores()).seconds
-                cells.append(f"{recall_of(job, options):.3f}, {seconds:.1f}")
+            # One table reaches a high recall only by meeting very many rows.
+            own = replace(job, most_queries=JUDGED) if method == "entropy" else job
+            options = (f"method => '{method}', recall => {asked}" for asked in [0.8, 0.9, 0.99])
+            cells = (f"{recall_of(own, it):.3f}" for it in options)
             print(f"| `{name}` | {method} | {' | '.join(cells)} |", flush=True)
 
 
