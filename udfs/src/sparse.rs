@@ -63,7 +63,7 @@ pub fn sparse_array(rows: SparseMatrix) -> Result<ArrayRef> {
     Ok(Arc::new(StructArray::try_new(fields, columns, Some(nulls))?))
 }
 
-/// A column of sparse vectors, in any types that [`is_sparse`] accepts.
+/// A column of sparse vectors, in any types that `is_sparse` accepts.
 pub struct SparseColumn {
     nulls: Option<NullBuffer>,
     kinds: Option<Int64Array>,
