@@ -8,7 +8,7 @@ usage: lsh.py [recall|peers|routing|equal ...]
 
 import sys
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -39,13 +39,11 @@ class Job:
     queries: str
     base: str
     k: int
-    # Cuts the queries of a join of two tables.
-    most_queries: int | None = None
 
-    def call(self, options: str) -> str:
+    def call(self, options: str, only_judged: bool = False) -> str:
         queries, base = sql_text(workload(self.queries)), sql_text(workload(self.base))
-        if self.most_queries and queries != base:
-            queries = f"(SELECT * FROM {queries} WHERE id < {self.most_queries})"
+        if only_judged and queries != base:
+            queries = f"(SELECT * FROM {queries} WHERE id < {JUDGED})"
         inputs = f"lsh_knn({base}" if queries == base else f"lsh_join({queries}, {base}"
         return f"{inputs}, {self.k}, {options})"
 
@@ -63,8 +61,9 @@ def truth(job: Job) -> NDArray[np.int64]:
     return np.array(rows, dtype=np.int64).reshape(JUDGED, job.k)
 
 
-def recall_of(job: Job, options: str) -> float:
-    rows = run_csv(f"SELECT id, neighbor_id FROM {job.call(options)} WHERE id < {JUDGED}")[1]
+def recall_of(job: Job, options: str, only_judged: bool = False) -> float:
+    call = job.call(options, only_judged)
+    rows = run_csv(f"SELECT id, neighbor_id FROM {call} WHERE id < {JUDGED}")[1]
     return (
         sum(int(neighbor) in truth(job)[int(query)] for query, neighbor in rows) / truth(job).size
     )
@@ -76,9 +75,9 @@ def recall() -> None:
     for name, job in JOBS.items():
         for method in ["multiprobe", "simple", "entropy"]:
             # One table reaches a high recall only by meeting very many rows.
-            own = replace(job, most_queries=JUDGED) if method == "entropy" else job
+            only_judged = method == "entropy"
             options = (f"method => '{method}', recall => {asked}" for asked in [0.8, 0.9, 0.99])
-            cells = (f"{recall_of(own, it):.3f}" for it in options)
+            cells = (f"{recall_of(job, it, only_judged):.3f}" for it in options)
             print(f"| `{name}` | {method} | {' | '.join(cells)} |", flush=True)
 
 
