@@ -2,17 +2,14 @@
 
 use std::collections::HashMap;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, LargeListArray, RecordBatch, UInt32Array, make_comparator,
-};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, make_comparator};
 use arrow::compute::{CastOptions, cast_with_options, concat_batches, sort_to_indices};
 use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
 use arrow::util::display::array_value_to_string;
 use datafusion::catalog::Session;
 use datafusion::common::{Result, plan_err};
 use datafusion::physical_plan::collect;
-use pknn_kernels::MAX_MAGNITUDE;
-use pknn_udfs::clustering::model_table::{Column, FORMAT_VERSION};
+use pknn_udfs::model_table::{FORMAT_VERSION, Stamp};
 use pknn_udfs::{Input, Side, value_type};
 
 use crate::input::group_keys;
@@ -20,15 +17,8 @@ use crate::input::group_keys;
 pub(crate) struct Table {
     pub function: String,
     /// What messages call it.
-    pub name: &'static str,
+    name: &'static str,
     batch: RecordBatch,
-}
-
-/// A column of lists of numbers.
-pub(crate) struct Lists<'a> {
-    table: &'a Table,
-    column: Column,
-    lists: LargeListArray,
 }
 
 /// By the exact name or, failing that, in any case.
@@ -53,8 +43,8 @@ impl Table {
         if table.batch.num_rows() == 0 {
             return table.refuse("has no rows");
         }
-        if table.has(Column::FormatVersion) {
-            let version = table.integer(Column::FormatVersion)?;
+        if table.has(Stamp::FormatVersion) {
+            let version = table.integer(Stamp::FormatVersion)?;
             if !(1..=FORMAT_VERSION).contains(&version) {
                 return table.refuse(&format!(
                     "has format_version {version}, and this pknn reads up to {FORMAT_VERSION}. Use a newer pknn"
@@ -64,21 +54,17 @@ impl Table {
         Ok(table)
     }
 
-    /// Fails unless it is a model of its function.
-    pub fn check_algorithm(&self) -> Result<()> {
-        self.check_algorithm_is(&self.function)
-    }
-
-    pub fn check_algorithm_is(&self, function: &str) -> Result<()> {
+    /// Fails unless it is a model that `function` can apply.
+    pub fn check_algorithm(&self, function: &str) -> Result<()> {
         if let Some(column) =
-            [Column::FormatVersion, Column::Algorithm].into_iter().find(|&it| !self.has(it))
+            [Stamp::FormatVersion, Stamp::Algorithm].into_iter().find(|&it| !self.has(it))
         {
             return self.refuse(&format!(
                 "has no column '{}', so it is no model. Keep every column of {function}_fit",
-                column.field().name()
+                Field::from(column).name()
             ));
         }
-        match self.text(Column::Algorithm)? {
+        match self.text(Stamp::Algorithm)? {
             fitted_by if fitted_by == *function => Ok(()),
             fitted_by => self.refuse(&format!("is a {fitted_by} model, not a {function} model")),
         }
@@ -93,8 +79,8 @@ impl Table {
         Some(self.batch.column(position_of(name, names)?))
     }
 
-    pub fn has(&self, column: Column) -> bool {
-        self.find(column.field().name()).is_some()
+    pub fn has(&self, column: impl Into<Field>) -> bool {
+        self.find(column.into().name()).is_some()
     }
 
     /// For a setting that is NULL where it does not apply, and that JSON then leaves out.
@@ -106,7 +92,7 @@ impl Table {
         self.find(name).map_or_else(|| self.refuse(&format!("has no column '{name}'")), Ok)
     }
 
-    fn cast(&self, name: &str, data_type: &DataType) -> Result<ArrayRef> {
+    pub fn cast(&self, name: &str, data_type: &DataType) -> Result<ArrayRef> {
         let (values, options) =
             (self.named(name)?, CastOptions { safe: false, ..Default::default() });
         cast_with_options(values, data_type, &options).or_else(|_| {
@@ -161,15 +147,9 @@ impl Table {
         Ok(self.shared(column)?.as_primitive::<Float64Type>().value(0))
     }
 
-    pub fn names(&self, column: Column) -> Result<Vec<String>> {
+    pub fn names(&self, column: impl Into<Field>) -> Result<Vec<String>> {
         let names = self.shared(column)?.as_list::<i32>().value(0);
         Ok(names.as_string::<i32>().iter().flatten().map(String::from).collect())
-    }
-
-    pub fn lists(&self, column: Column) -> Result<Lists<'_>> {
-        let lists =
-            self.cast(column.field().name(), &DataType::new_large_list(DataType::Float64, true))?;
-        Ok(Lists { table: self, column, lists: lists.as_list().clone() })
     }
 
     /// The rows of each group, by the key that the group has in `side`, and in the order of
@@ -201,39 +181,5 @@ impl Table {
             groups.entry(key.to_vec()).or_default().push(row);
         }
         Ok(groups)
-    }
-}
-
-impl Lists<'_> {
-    /// None for a NULL.
-    pub fn len(&self, row: usize) -> Option<usize> {
-        self.lists.is_valid(row).then(|| self.lists.value_length(row) as usize)
-    }
-
-    /// The lists of `rows`, one after another. Each must hold `len` finite numbers.
-    pub fn join(&self, rows: &[usize], len: usize) -> Result<Vec<f64>> {
-        let (items, mut joined) = (self.lists.values().as_primitive::<Float64Type>(), Vec::new());
-        // A variance is a square.
-        let most = if self.column == Column::Covariance { f64::MAX } else { 2.0 * MAX_MAGNITUDE };
-        for &row in rows {
-            let first = self.lists.value_offsets()[row] as usize;
-            let why = match self.len(row) {
-                None => "is NULL".into(),
-                Some(own) if own != len || own == 0 => {
-                    format!("has {own} numbers, and not {}", len.max(1))
-                }
-                _ if (first..first + len)
-                    .all(|at| items.is_valid(at) && items.value(at).abs() <= most) =>
-                {
-                    joined.extend(&items.values()[first..first + len]);
-                    continue;
-                }
-                _ => "holds a NULL, a NaN or a number that is too large".into(),
-            };
-            return self
-                .table
-                .refuse(&format!("has a '{}' that {why}", self.column.field().name()));
-        }
-        Ok(joined)
     }
 }

@@ -13,6 +13,7 @@ pub mod federation;
 pub mod geometry;
 mod input;
 mod metrics;
+pub mod model_table;
 pub mod neighbors;
 mod per_row;
 pub mod pknn_functions;

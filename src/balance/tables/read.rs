@@ -38,7 +38,7 @@ fn texts(lists: &ListArray, row: usize) -> Vec<Option<String>> {
 impl StoredCounts {
     pub async fn read(session: &dyn Session, input: &Input, function: &str) -> Result<Self> {
         let table = Table::read(session, input, function, "the model").await?;
-        table.check_algorithm_is("balance")?;
+        table.check_algorithm("balance")?;
         let integers =
             |column| table.column(column).map(|it| it.as_primitive::<Int64Type>().values().clone());
         let (parts, bins, rows) =

@@ -7,7 +7,7 @@ use datafusion::error::Result;
 use pknn_kernels::balance::Counts;
 use pknn_udfs::balance::model_table::Column;
 use pknn_udfs::balance::{Axis, Settings};
-use pknn_udfs::clustering::model_table::FORMAT_VERSION;
+use pknn_udfs::model_table::FORMAT_VERSION;
 use serde::{Deserialize, Serialize};
 
 use super::describe_bin;

@@ -13,6 +13,7 @@ use pknn_udfs::clustering::{Algorithm, ApplyJob, COVARIANCES, Description};
 use pknn_udfs::{Side, metric_name, sql_list};
 use serde::{Deserialize, Serialize};
 
+use super::lists::Lists;
 use crate::model_table::Table;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -39,7 +40,7 @@ impl Models {
         if side.layout.features.is_sparse() && (description.standardizes || !is_round) {
             return table.refuse("is standardized or not spherical, so it takes no sparse vectors");
         }
-        let dims = table.lists(Column::Center)?.len(0).unwrap_or(0);
+        let dims = Lists::of(&table, Column::Center)?.len(0).unwrap_or(0);
         let by_group = read_groups(&table, &description, dims, &mut side)?;
         let most = by_group.values().map(|stored| stored.cluster_ids.len()).max().unwrap_or(0);
         if let Some(k) = job.k.filter(|&k| k != most) {
@@ -69,7 +70,7 @@ fn describe(table: &Table, algorithm: Algorithm) -> Result<Description> {
             table.function
         ));
     }
-    table.check_algorithm()?;
+    table.check_algorithm(algorithm.name())?;
     let metrics = [Metric::Euclidean, Metric::Cosine];
     let metric =
         || Result::<_>::Ok(metrics[table.choice(Column::Metric, &metrics.map(metric_name))?]);
@@ -97,7 +98,7 @@ fn describe(table: &Table, algorithm: Algorithm) -> Result<Description> {
         return table.refuse("names no features");
     }
     let (partition_by, means) =
-        (table.names(Column::PartitionBy)?, table.lists(Column::FeatureMeans)?);
+        (table.names(Column::PartitionBy)?, Lists::of(table, Column::FeatureMeans)?);
     let standardizes = means.len(0).is_some_and(|len| len > 0);
     Ok(Description { method, metric, features, partition_by, standardizes })
 }
@@ -109,12 +110,12 @@ fn read_groups(
     side: &mut Side,
 ) -> Result<HashMap<Vec<u8>, Stored>> {
     let Description { method, metric, .. } = *description;
-    let (ids, centers) = (table.column(Column::ClusterId)?, table.lists(Column::Center)?);
+    let (ids, centers) = (table.column(Column::ClusterId)?, Lists::of(table, Column::Center)?);
     let (means, deviations) =
-        (table.lists(Column::FeatureMeans)?, table.lists(Column::FeatureDeviations)?);
+        (Lists::of(table, Column::FeatureMeans)?, Lists::of(table, Column::FeatureDeviations)?);
     let mixture = match method {
         Method::Dirichlet { covariance, .. } => {
-            Some((covariance, table.column(Column::Weight)?, table.lists(Column::Covariance)?))
+            Some((covariance, table.column(Column::Weight)?, Lists::of(table, Column::Covariance)?))
         }
         _ => None,
     };

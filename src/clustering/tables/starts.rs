@@ -11,6 +11,7 @@ use pknn_udfs::clustering::model_table::Column;
 use pknn_udfs::{Features, Side, sql_list};
 use serde::{Deserialize, Serialize};
 
+use super::lists::Lists;
 use crate::model_table::{Table, position_of};
 
 /// Centres to start from, in the order of the input's features.
@@ -30,7 +31,7 @@ impl Starts {
     pub async fn read(session: &dyn Session, job: &mut FitJob) -> Result<Option<Self>> {
         let Some(init) = &job.init else { return Ok(None) };
         let table = Table::read(session, init, &job.side.layout.function, "init").await?;
-        let centers = table.lists(Column::Center)?;
+        let centers = Lists::of(&table, Column::Center)?;
         let dims = centers.len(0).unwrap_or(0);
         let (names, axes) = (group_names(&table, &job.side)?, axes(&table, &job.side)?);
         let order = table.find("cluster_id").or(table.find("id"));

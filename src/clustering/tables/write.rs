@@ -11,9 +11,10 @@ use arrow::array::{
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 use pknn_kernels::clustering::{Fitted, Method};
-use pknn_udfs::clustering::model_table::{Column, FORMAT_VERSION};
+use pknn_udfs::clustering::model_table::Column;
 use pknn_udfs::clustering::{Algorithm, COVARIANCES, Description};
 use pknn_udfs::metric_name;
+use pknn_udfs::model_table::FORMAT_VERSION;
 use serde::{Deserialize, Serialize};
 
 use crate::input::group_values;

@@ -30,7 +30,7 @@ impl StoredText {
     /// Also returns the input, as the model needs it read.
     pub async fn read(session: &dyn Session, job: &ApplyTextJob) -> Result<(Self, Side)> {
         let table = Table::read(session, &job.model, job.function.name(), "the model").await?;
-        table.check_algorithm()?;
+        table.check_algorithm(job.function.name())?;
         let (splitting, text) = (splitting(&table)?, table.text(Column::TextColumn)?);
         if job.function == TextFunction::Vectorize {
             let weighting = table.choice(Column::Weighting, &WEIGHTINGS)?;

@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, Float64Array, Int64Array, StringViewArray};
 use datafusion::common::{Result, ScalarValue, internal_err};
 use pknn_kernels::clustering::{Fitted, Method};
 use pknn_kernels::text::{StopWords, Vectorizer};
-use pknn_udfs::clustering::model_table::FORMAT_VERSION;
+use pknn_udfs::model_table::FORMAT_VERSION;
 use pknn_udfs::text::model_table::Column;
 use pknn_udfs::text::{TextFunction, WEIGHTINGS};
 use serde::{Deserialize, Serialize};

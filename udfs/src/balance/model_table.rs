@@ -1,11 +1,9 @@
 //! The columns of a balance model: one row for each part and bin.
 
-use std::sync::Arc;
-
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use serde::{Deserialize, Serialize};
 
-use crate::columns::mark_added;
+use crate::model_table::{Stamp, schema_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Column {
@@ -62,7 +60,7 @@ impl From<Column> for Field {
             Column::BinColumns => ("bin_columns", DataType::new_list(Utf8, true)),
             Column::BinValues => ("bin_values", DataType::new_list(Utf8, true)),
             Column::GivenColumns => ("given_columns", Int64),
-            Column::Algorithm => ("algorithm", Utf8),
+            Column::Algorithm => return Stamp::Algorithm.into(),
             Column::Method => ("method", Utf8),
             Column::BlockRows => ("block_rows", Int64),
             Column::BlockBy => ("block_by", Utf8),
@@ -70,12 +68,12 @@ impl From<Column> for Field {
             Column::Blocks => ("blocks", Int64),
             Column::LargestBlock => ("largest_block", Int64),
             Column::TotalRows => ("total_rows", Int64),
-            Column::FormatVersion => ("format_version", Int64),
+            Column::FormatVersion => return Stamp::FormatVersion.into(),
         };
         Self::new(name, data_type, true)
     }
 }
 
 pub(super) fn schema() -> SchemaRef {
-    Arc::new(Schema::new(Column::ALL.map(|column| mark_added(column.into())).to_vec()))
+    schema_of(Column::ALL)
 }

@@ -8,10 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Algorithm;
 use crate::columns::mark_added;
+use crate::model_table::Stamp;
 use crate::{Side, value_type};
-
-/// Later releases read every earlier version.
-pub const FORMAT_VERSION: i64 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Column {
@@ -62,39 +60,35 @@ impl Column {
         ]
         .concat()
     }
-
-    /// A group's column has the name and type that it has in the input.
-    pub fn field(self) -> Field {
-        use DataType::{Boolean, Float64, Int64, Utf8};
-        let (numbers, texts) = (DataType::new_list(Float64, true), DataType::new_list(Utf8, true));
-        let (name, data_type) = match self {
-            Self::ClusterId => ("cluster_id", Int64),
-            Self::Center => ("center", numbers),
-            Self::Size => ("size", Int64),
-            Self::Inertia => ("inertia", Float64),
-            Self::Weight => ("weight", Float64),
-            Self::Covariance => ("covariance", numbers),
-            Self::Group(_) => ("", DataType::Null),
-            Self::Iterations => ("iterations", Int64),
-            Self::Converged => ("converged", Boolean),
-            Self::Algorithm => ("algorithm", Utf8),
-            Self::Features => ("features", texts),
-            Self::PartitionBy => ("partition_by", texts),
-            Self::Metric => ("metric", Utf8),
-            Self::Fuzziness => ("fuzziness", Float64),
-            Self::Alpha => ("alpha", Float64),
-            Self::CovarianceType => ("covariance_type", Utf8),
-            Self::FeatureMeans => ("feature_means", numbers),
-            Self::FeatureDeviations => ("feature_deviations", numbers),
-            Self::FormatVersion => ("format_version", Int64),
-        };
-        Field::new(name, data_type, true)
-    }
 }
 
 impl From<Column> for Field {
+    /// A group's column has the name and type that it has in the input.
     fn from(column: Column) -> Self {
-        column.field()
+        use DataType::{Boolean, Float64, Int64, Utf8};
+        let (numbers, texts) = (DataType::new_list(Float64, true), DataType::new_list(Utf8, true));
+        let (name, data_type) = match column {
+            Column::ClusterId => ("cluster_id", Int64),
+            Column::Center => ("center", numbers),
+            Column::Size => ("size", Int64),
+            Column::Inertia => ("inertia", Float64),
+            Column::Weight => ("weight", Float64),
+            Column::Covariance => ("covariance", numbers),
+            Column::Group(_) => ("", DataType::Null),
+            Column::Iterations => ("iterations", Int64),
+            Column::Converged => ("converged", Boolean),
+            Column::Algorithm => return Stamp::Algorithm.into(),
+            Column::Features => ("features", texts),
+            Column::PartitionBy => ("partition_by", texts),
+            Column::Metric => ("metric", Utf8),
+            Column::Fuzziness => ("fuzziness", Float64),
+            Column::Alpha => ("alpha", Float64),
+            Column::CovarianceType => ("covariance_type", Utf8),
+            Column::FeatureMeans => ("feature_means", numbers),
+            Column::FeatureDeviations => ("feature_deviations", numbers),
+            Column::FormatVersion => return Stamp::FormatVersion.into(),
+        };
+        Self::new(name, data_type, true)
     }
 }
 
@@ -106,8 +100,8 @@ pub(super) fn schema(algorithm: Algorithm, side: &Side) -> Result<SchemaRef> {
                 Field::new(field.name(), value_type(field).clone(), true)
             }
             // So that an outer call takes the centres as its features.
-            Column::Center => column.field(),
-            _ => mark_added(column.field()),
+            Column::Center => Field::from(column),
+            _ => mark_added(column.into()),
         });
     let (fields, mut names) = (fields.collect::<Vec<_>>(), std::collections::HashSet::new());
     if let Some(twice) = fields.iter().find(|field| !names.insert(field.name())) {

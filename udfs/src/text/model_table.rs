@@ -1,12 +1,10 @@
 //! The columns of a text model: one row for each term, or for each topic and term.
 
-use std::sync::Arc;
-
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use super::TextFunction;
-use crate::columns::mark_added;
+use crate::model_table::{Stamp, schema_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Column {
@@ -55,7 +53,7 @@ impl From<Column> for Field {
             Column::Weight => ("weight", Float64),
             Column::Iterations => ("iterations", Int64),
             Column::Converged => ("converged", Boolean),
-            Column::Algorithm => ("algorithm", Utf8),
+            Column::Algorithm => return Stamp::Algorithm.into(),
             Column::TextColumn => ("text_column", Utf8),
             Column::MinNgram => ("min_ngram", Int64),
             Column::MaxNgram => ("max_ngram", Int64),
@@ -65,13 +63,12 @@ impl From<Column> for Field {
             Column::VectorSize => ("vector_size", Int64),
             Column::Alpha => ("alpha", Float64),
             Column::Eta => ("eta", Float64),
-            Column::FormatVersion => ("format_version", Int64),
+            Column::FormatVersion => return Stamp::FormatVersion.into(),
         };
         Self::new(name, data_type, true)
     }
 }
 
 pub(super) fn schema(function: TextFunction) -> SchemaRef {
-    let fields = Column::all(function).into_iter().map(|column| mark_added(column.into()));
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    schema_of(Column::all(function))
 }
