@@ -8,7 +8,6 @@ use datafusion::common::{
     DataFusionError, Result, ScalarValue, internal_datafusion_err, plan_datafusion_err,
 };
 
-use crate::balance::MAX_AXIS_BINS;
 use crate::signature::Omitted;
 use crate::{Argument, Input, Kind, Signature};
 
@@ -74,8 +73,8 @@ impl Argument {
                 }
                 _ => integer(constant).map(Value::Integer),
             },
-            Kind::Bins => {
-                let count = integer(constant).filter(|x| (1..=MAX_AXIS_BINS as i64).contains(x));
+            Kind::Bins(most) => {
+                let count = integer(constant).filter(|x| (1..=most).contains(x));
                 let lists = || items(constant, numbers).map(Value::NumberLists);
                 count.map(Value::Integer).or(numbers(constant).map(Value::Numbers)).or_else(lists)
             }

@@ -2,7 +2,6 @@
 
 use datafusion::common::{Result, plan_err};
 
-use crate::balance::MAX_AXIS_BINS;
 use crate::{Arguments, Job, TEXT_FILE_ARGUMENTS};
 
 #[derive(Debug)]
@@ -53,8 +52,8 @@ pub enum Kind {
     Words(&'static str),
     /// A list of finite numbers.
     Point,
-    /// A count, a list of edges, or a list of such lists.
-    Bins,
+    /// A count up to this one, a list of edges, or a list of such lists.
+    Bins(i64),
 }
 
 /// What happens when an argument is left out.
@@ -153,8 +152,8 @@ impl Kind {
             Self::Frequency => {
                 "an integer, which counts documents, or a share of them from 0.0 to 1.0".into()
             }
-            Self::Bins => format!(
-                "a count from 1 to {MAX_AXIS_BINS}, a list of finite edges such as [0, 2.5], or one such list for each numeric column"
+            Self::Bins(most) => format!(
+                "a count from 1 to {most}, a list of finite edges such as [0, 2.5], or one such list for each numeric column"
             ),
             Self::Point => "a list of finite numbers, such as [10.75, 59.91]".into(),
             Self::Words(name) => format!("'{name}', or a list such as ['a', 'the']"),

@@ -2,7 +2,7 @@
 
 use pknn_kernels::balance::MAX_PARTS;
 
-use super::{Form, METHODS, plan};
+use super::{Form, MAX_AXIS_BINS, METHODS, plan};
 use crate::per_row::PREFIX;
 use crate::signature::{Omitted, argument};
 use crate::{Argument, Kind, Signature};
@@ -73,7 +73,7 @@ const GIVEN: Argument = argument(
 );
 const BINS: Argument = argument(
     "bins",
-    Kind::Bins,
+    Kind::Bins(MAX_AXIS_BINS as i64),
     Omitted::Inferred,
     "How numeric columns are cut: at quantiles, or at interior edges. Left out: 10 quantiles, or 6 each for two features, or 4 for three.",
 );
