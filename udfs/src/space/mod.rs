@@ -1,4 +1,4 @@
-//! What the exact functions share: their inputs, how rows are compared, and how work is cut up.
+//! What the joins, `lof` and `dbscan` share: their inputs, how rows are compared, and how work is cut up.
 
 pub(crate) mod shared;
 
@@ -37,16 +37,12 @@ pub struct Space {
 impl Space {
     pub(crate) fn new(arguments: &Arguments, queries: Option<Side>, base: Side) -> Result<Self> {
         let (function, sides) = (arguments.function, || queries.iter().chain([&base]));
-        let metric = choose_metric(
-            arguments,
-            &sides().collect::<Vec<_>>(),
-            match arguments.optional::<f64>("recall") {
-                Some(_) => {
-                    "Use the exact join with metric => 'haversine' for metres, or pass 'euclidean' if that is meant."
-                }
-                None => "Pass metric => 'haversine' for metres, or 'euclidean' if that is meant.",
-            },
-        )?;
+        let remedy = if arguments.allows("metric", "haversine") {
+            "Pass metric => 'haversine' for metres, or 'euclidean' if that is meant."
+        } else {
+            "Use the exact join with metric => 'haversine' for metres, or pass 'euclidean' if that is meant."
+        };
+        let metric = choose_metric(arguments, &sides().collect::<Vec<_>>(), remedy)?;
         if let Err(why) =
             sides().filter_map(Side::dims).try_for_each(|dims| check_dims(metric, dims))
         {

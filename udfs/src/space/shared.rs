@@ -1,4 +1,4 @@
-//! The arguments that every exact function takes.
+//! Arguments that several functions take, as the exact join describes them.
 
 use super::{MAX_PIVOTS, STRATEGIES};
 use crate::metrics::METRICS;
