@@ -9,7 +9,7 @@ use crate::columns::value_type;
 use crate::metrics::{choose_metric, metric_name};
 use crate::rows::INPUT;
 use crate::signature::{Omitted, argument};
-use crate::space::shared::MAX_K;
+use crate::space::shared::{MAX_K, METRIC, STANDARDIZE};
 use crate::{Arguments, Input, Job, Kind, Side, Signature, Value};
 
 pub const MAX_ROUNDS: usize = 256;
@@ -81,6 +81,10 @@ fn plan(arguments: &Arguments) -> Result<Job> {
     Ok(Job::Federated(FederatedJob { path, point, k, method }))
 }
 
+/// No function, but the arguments that the checks of an owner's table consult.
+static OWNER: Signature =
+    Signature { name: "owner", positional: 0, arguments: &[METRIC, STANDARDIZE], ..FEDERATED_KNN };
+
 /// Checks an owner's table. Also returns the positions of the `shared` columns.
 pub fn owned_table(
     input: Input,
@@ -93,15 +97,14 @@ pub fn owned_table(
         ("features", Value::Texts(features.to_vec())),
         ("metric", Value::Text(metric_name(metric).into())),
     ];
-    let signature = Signature { name: "owner", ..crate::density::DBSCAN };
-    let arguments = Arguments::new(&signature, given);
+    let arguments = Arguments::new(&OWNER, given);
     let mut side = Side::single(&arguments)?;
     side.layout.id = None;
     choose_metric(&arguments, &[&side], "")?;
     if side.layout.features.is_sparse() {
         return plan_err!("owner: a federation cannot search sparse vectors.");
     }
-    let columns = side.columns(signature.name, INPUT);
+    let columns = side.columns(OWNER.name, INPUT);
     let shared = shared.iter().map(|name| {
         let Some(at) = columns.lookup(name)? else {
             let all = columns.list(&columns.positions(|_| true));
