@@ -52,6 +52,16 @@ impl PerRow {
         result_batch(schema, labels.len(), columns)
     }
 
+    /// Streams one [`batch`](Self::batch).
+    pub fn emit_batch(
+        &self,
+        lane: &Lane,
+        labels: &Labels,
+        added: Option<&[ArrayRef]>,
+    ) -> Result<()> {
+        lane.emit(vec![self.batch(&lane.result_schema(), labels, added)?])
+    }
+
     /// Streams rows whose own columns are at `positions` in `results`.
     pub fn emit(
         &self,
@@ -62,24 +72,18 @@ impl PerRow {
         results: &[ArrayRef],
     ) -> Result<()> {
         let row_bytes = labels.widest() + results.len() * size_of::<f64>();
-        let (schema, step) = (
-            lane.result_schema(),
-            (workspace.wave_bytes() / row_bytes).clamp(1, lane.batch_size()),
-        );
+        let step = (workspace.wave_bytes() / row_bytes).clamp(1, lane.batch_size());
         for first in (0..labels.len()).step_by(step) {
             // Taken and not sliced, so that a batch holds no other's lists or text.
             let rows =
                 UInt32Array::from_iter_values(first as u32..labels.len().min(first + step) as u32);
             let added = take_arrays(results, &take(positions, &rows, None)?, None)?;
-            lane.emit(vec![self.batch(&schema, &labels.take(&rows)?, Some(&added))?])?;
+            self.emit_batch(lane, &labels.take(&rows)?, Some(&added))?;
         }
         Ok(())
     }
 
     pub fn emit_leftovers(&self, lane: &Lane, leftovers: &Leftovers) -> Result<()> {
-        let schema = lane.result_schema();
-        leftovers
-            .drain(lane)
-            .try_for_each(|labels| lane.emit(vec![self.batch(&schema, &labels?, None)?]))
+        leftovers.drain(lane).try_for_each(|labels| self.emit_batch(lane, &labels?, None))
     }
 }

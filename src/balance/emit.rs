@@ -63,7 +63,7 @@ impl Step for EmitParts {
                 self.follow_splits(deal, &ends, &bins_of(&labels)?[0])
             };
             let parts: ArrayRef = Arc::new(Int64Array::from(parts));
-            lane.emit(vec![self.columns.batch(&lane.result_schema(), &labels, Some(&[parts]))?])?;
+            self.columns.emit_batch(lane, &labels, Some(&[parts]))?;
         }
         Ok(())
     }

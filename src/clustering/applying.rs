@@ -183,7 +183,7 @@ impl Step for ApplyModel {
             labelled.sort_unstable();
             let others = (0..rows.len() as u32).filter(|row| labelled.binary_search(row).is_err());
             let labels = rows.labels.take(&UInt32Array::from_iter_values(others))?;
-            lane.emit(vec![self.output.columns.batch(&lane.result_schema(), &labels, None)?])
+            self.output.columns.emit_batch(lane, &labels, None)
         })?;
         lane.count(Counter::UnusableRows, unlabelled.unusable);
         Ok(unlabelled)

@@ -100,7 +100,6 @@ impl<'a> Labelling<'a> {
         }
         let added = [Arc::new(Int64Array::from(take(&mut self.cluster_ids))), measures];
         let labels = self.labels.take(&UInt32Array::from(take(&mut self.rows)))?;
-        let batch = self.output.columns.batch(&self.lane.result_schema(), &labels, Some(&added))?;
-        self.lane.emit(vec![batch])
+        self.output.columns.emit_batch(self.lane, &labels, Some(&added))
     }
 }

@@ -46,8 +46,7 @@ impl LabelDocuments {
             Members { vectors: Vectors::Sparse(counts.view()), rows: &usable, hints: &[] };
         labelling.add(labeler, members, |topic| stored.cluster_ids[topic as usize])?;
         labelling.flush()?;
-        let others = labels.take(&UInt32Array::from(others))?;
-        lane.emit(vec![self.columns.batch(&lane.result_schema(), &others, None)?])
+        self.columns.emit_batch(lane, &labels.take(&UInt32Array::from(others))?, None)
     }
 }
 
@@ -69,14 +68,7 @@ impl Step for LabelDocuments {
             unusable += others.len();
             match self.topics.as_deref().zip(labeler.as_ref()) {
                 Some(topics) => self.emit_topics(lane, topics, &labels, &rows),
-                None => {
-                    let added = [sparse_array(rows)?];
-                    lane.emit(vec![self.columns.batch(
-                        &lane.result_schema(),
-                        &labels,
-                        Some(&added),
-                    )?])
-                }
+                None => self.columns.emit_batch(lane, &labels, Some(&[sparse_array(rows)?])),
             }
         })?;
         lane.count(Counter::UnusableRows, unusable);
