@@ -15,15 +15,20 @@ use crate::{balance, cells, clustering, density, input, lsh, neighbors, search, 
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-fn steps() -> Vec<StepDecoder> {
-    [
-        &[input::STEPS, cells::STEPS, search::STEPS, neighbors::STEPS, clustering::STEPS],
-        density::STEPS,
-        &[text::STEPS, lsh::STEPS, balance::STEPS],
-    ]
-    .concat()
-    .concat()
-}
+/// A step that is missing here still runs in one process, and fails only on workers.
+const STEPS: &[&[StepDecoder]] = &[
+    input::STEPS,
+    cells::STEPS,
+    search::STEPS,
+    neighbors::STEPS,
+    lsh::STEPS,
+    density::STEPS,
+    density::LOF_STEPS,
+    density::DBSCAN_STEPS,
+    clustering::STEPS,
+    text::STEPS,
+    balance::STEPS,
+];
 
 #[derive(Serialize, Deserialize)]
 enum Operator {
@@ -63,7 +68,9 @@ impl PhysicalExtensionCodec for Codec {
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Plan> {
         match (from_bytes(bytes)?, children) {
-            (Operator::Lane(operator), _) => operator.into_plan(children, &steps(), context, self),
+            (Operator::Lane(operator), _) => {
+                operator.into_plan(children, &STEPS.concat(), context, self)
+            }
             (Operator::RandomPoints(settings), _) => {
                 Ok(Arc::new(RandomPointsExec::try_new(settings)?))
             }

@@ -6,10 +6,10 @@ mod dbscan;
 mod locations;
 mod lof;
 
-pub(crate) use dbscan::Dbscan;
-pub(crate) use lof::Lof;
+pub(crate) use dbscan::{Dbscan, STEPS as DBSCAN_STEPS};
+pub(crate) use lof::{Lof, STEPS as LOF_STEPS};
 
 use crate::lanes::{StepDecoder, decoder};
 
-pub(crate) const STEPS: &[&[StepDecoder]] =
-    &[&[decoder::<locations::Collapse>()], lof::STEPS, dbscan::STEPS];
+/// Those that both functions run.
+pub(crate) const STEPS: &[StepDecoder] = &[decoder::<locations::Collapse>()];

@@ -32,7 +32,7 @@ use crate::lanes::{Algorithm, AnyStep, Counter, Head, Step, StepDecoder, decoder
 use crate::per_row::PerRow;
 use crate::search::{COUNTERS, InitialSearch, Inputs, Kept, Limits, Search, SendSupport};
 
-pub(super) const STEPS: &[StepDecoder] = &[
+pub(crate) const STEPS: &[StepDecoder] = &[
     decoder::<FindKDistances>(),
     decoder::<FindDensities>(),
     decoder::<FindFactors>(),
