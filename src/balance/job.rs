@@ -15,7 +15,7 @@ use pknn_udfs::sql_list;
 use super::axes::{Binning, NarrowQuantiles};
 use super::deal::{Blocking, CountBlocks, ExchangeDeals};
 use super::emit::EmitParts;
-use super::order::{Directory, RouteByKey, SortByKey};
+use super::order::{ChunkList, RouteByKey, SortByKey};
 use super::report::{CountParts, EmitReport};
 use super::scan::ScanChunks;
 use super::tables::{EmitCounts, StoredCounts};
@@ -93,16 +93,16 @@ impl Balancing {
     async fn place(
         &self,
         head: &Head,
-        mut directory: Directory,
+        mut list: ChunkList,
         binning: Binning,
         settings: Settings,
     ) -> Result<Arc<dyn AnyStep>> {
         let (function, grid) = (self.function(), grid_of(self.function(), &settings)?);
-        if directory.in_order(self.scan.groups_by_key).is_none() {
-            directory = directory.sorted(head, self.sort_order()).await?;
+        if list.in_order(self.scan.groups_by_key).is_none() {
+            list = list.sorted(head, self.sort_order()).await?;
         }
         let chunks =
-            directory.in_order(true).ok_or_else(|| internal_datafusion_err!("the sort failed"))?;
+            list.in_order(true).ok_or_else(|| internal_datafusion_err!("the sort failed"))?;
         let counts = match &self.stored {
             Some(stored) => stored.over(function, &settings)?,
             // Quantiles of no rows would give later runs a single bin.
@@ -175,13 +175,13 @@ impl Algorithm for Balancing {
     }
 
     async fn prepare(&self, head: &Head) -> Result<Arc<dyn AnyStep>> {
-        let (directory, mut binning) = self.scan.load(head, &self.source).await?;
+        let (list, mut binning) = self.scan.load(head, &self.source).await?;
         binning.find_edges(head).await?;
         let settings = Settings { axes: binning.axes.clone(), ..self.settings.clone() };
         if self.form == Form::Report {
             let step = CountParts { binning, grid: grid_of(self.function(), &settings)? };
             return Ok(Arc::new(step.report(head, self.columns.clone()).await?));
         }
-        self.place(head, directory, binning, settings).await
+        self.place(head, list, binning, settings).await
     }
 }

@@ -51,11 +51,11 @@ impl Chunk {
 }
 
 /// Every lane's chunks, as its mailbox has them.
-pub(super) struct Directory {
+pub(super) struct ChunkList {
     pub by_lane: Vec<Vec<Chunk>>,
 }
 
-impl Directory {
+impl ChunkList {
     pub fn new(lanes: usize) -> Self {
         Self { by_lane: (0..lanes).map(|_| Vec::new()).collect() }
     }

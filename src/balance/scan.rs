@@ -8,7 +8,7 @@ use pknn_udfs::balance::Cuts;
 use serde::{Deserialize, Serialize};
 
 use super::axes::{Binning, check_categories};
-use super::order::{CHUNKS, Chunk, Directory};
+use super::order::{CHUNKS, Chunk, ChunkList};
 use crate::input::{Reading, Source, comparable, read_rows};
 use crate::lanes::{Counter, Head, Lane, Step};
 
@@ -25,15 +25,15 @@ pub(super) struct ScanChunks {
 
 impl ScanChunks {
     /// Also returns the binning, with every category.
-    pub async fn load(&self, head: &Head, source: &Source) -> Result<(Directory, Binning)> {
-        let (mut directory, mut binning) = (Directory::new(head.lanes()), self.binning.clone());
+    pub async fn load(&self, head: &Head, source: &Source) -> Result<(ChunkList, Binning)> {
+        let (mut list, mut binning) = (ChunkList::new(head.lanes()), self.binning.clone());
         let mut portions = head.portions(&source.plan, self.reading.layout.id.is_none())?;
         while let Some(portion) = portions.try_next().await? {
             let step = Self { first_partition: portion.first_partition, ..self.clone() };
             for (lane, (chunks, found)) in
                 head.run_over(step, portion).await?.into_iter().enumerate()
             {
-                directory.by_lane[lane].extend(chunks);
+                list.by_lane[lane].extend(chunks);
                 for (axis, mut found) in binning.axes.iter_mut().zip(found) {
                     if let Cuts::Categories(names) = &mut axis.cuts {
                         found.extend(names.drain(..));
@@ -43,7 +43,7 @@ impl ScanChunks {
                 }
             }
         }
-        Ok((directory, binning))
+        Ok((list, binning))
     }
 }
 

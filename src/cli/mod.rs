@@ -22,7 +22,7 @@ use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
 
 use self::flags::{Flags, Mode};
-use self::statements::Display;
+use self::statements::Printing;
 
 pub fn run() -> ExitCode {
     let flags = Flags::parse();
@@ -51,7 +51,7 @@ fn run_with(flags: &Flags) -> Result<ExitCode> {
             Some(Mode::Federation(setup)) => setup.run(),
             None if is_shell => shell::run(&ctx, flags).await,
             None => {
-                statements::run_all(&ctx, statements, Display::of(flags), flags.plot.as_deref())
+                statements::run_all(&ctx, statements, Printing::of(flags), flags.plot.as_deref())
                     .await
             }
         }

@@ -12,7 +12,7 @@ use rustyline::{CompletionType, Config, Editor};
 
 use super::completion::{Assistant, as_command};
 use super::flags::Flags;
-use super::statements::{self, Display};
+use super::statements::{self, Printing};
 use super::{messages, output, variables};
 
 const HISTORY: &str = ".pknn_history";
@@ -62,11 +62,11 @@ pub async fn run(ctx: &SessionContext, flags: &Flags) -> Result<()> {
 
 async fn run_script(ctx: &SessionContext, script: &str, flags: &Flags) -> Result<()> {
     for statement in variables::parse(script, &flags.set)? {
-        let (_meter, ctx, display) =
-            (statements::start_meter(ctx), ctx.clone(), Display::of(flags));
+        let (_meter, ctx, printing) =
+            (statements::start_meter(ctx), ctx.clone(), Printing::of(flags));
         // A task of its own, so that even one that blocks while planning can be left behind.
         let task =
-            SpawnedTask::spawn(async move { statements::run(&ctx, statement, display).await });
+            SpawnedTask::spawn(async move { statements::run(&ctx, statement, printing).await });
         tokio::select! {
             outcome = task => outcome.map_err(io::Error::other)??,
             _ = tokio::signal::ctrl_c() => return Err(exec_datafusion_err!("cancelled.")),

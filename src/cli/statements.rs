@@ -30,12 +30,12 @@ pub fn read(flags: &Flags) -> Result<Vec<Statement>> {
 
 /// How results are shown.
 #[derive(Clone, Copy)]
-pub struct Display {
+pub struct Printing {
     format: Format,
     most_rows: Option<usize>,
 }
 
-impl Display {
+impl Printing {
     pub fn of(flags: &Flags) -> Self {
         Self {
             format: flags.format,
@@ -52,13 +52,13 @@ pub fn start_meter(ctx: &SessionContext) -> Meter {
 pub async fn run_all(
     ctx: &SessionContext,
     mut statements: Vec<Statement>,
-    display: Display,
+    printing: Printing,
     picture: Option<&Path>,
 ) -> Result<()> {
     let drawn = statements.pop_if(|_| picture.is_some());
     for statement in statements {
         let _meter = start_meter(ctx);
-        run(ctx, statement, display).await?;
+        run(ctx, statement, printing).await?;
     }
     let _meter = start_meter(ctx);
     match (picture, drawn) {
@@ -81,11 +81,11 @@ async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<LogicalP
     ctx.state().statement_to_plan(statement).await
 }
 
-pub async fn run(ctx: &SessionContext, statement: Statement, display: Display) -> Result<()> {
+pub async fn run(ctx: &SessionContext, statement: Statement, printing: Printing) -> Result<()> {
     let plan = plan(ctx, statement).await?;
     let batches = ctx.execute_logical_plan(plan).await?.execute_stream().await?;
-    match display.most_rows {
-        Some(most) => output::print_start(batches, display.format, most).await,
-        None => output::print(batches, display.format).await,
+    match printing.most_rows {
+        Some(most) => output::print_start(batches, printing.format, most).await,
+        None => output::print(batches, printing.format).await,
     }
 }

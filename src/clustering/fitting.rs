@@ -12,7 +12,7 @@ use pknn_udfs::clustering::{Algorithm as Kind, Description, FitJob};
 
 use super::emit::{EmitFits, Output};
 use super::layout::{Census, Gather};
-use super::run::{Groups, Progress, Run, Tasks};
+use super::run::{Groups, LatestFits, Run, Tasks};
 use super::tables::{ModelOutput, Starts};
 use crate::input::{Loaded, Reading, Scan, Source, Standardize, load};
 use crate::lanes::{Algorithm, AnyStep, Counter, Head, Step};
@@ -27,7 +27,7 @@ pub(crate) struct Fitting {
     columns: Vec<usize>,
     per_row: Option<PerRow>,
     schema: SchemaRef,
-    progress: Progress,
+    latest_fits: LatestFits,
 }
 
 impl Fitting {
@@ -46,7 +46,7 @@ impl Fitting {
         Ok(Self {
             source: Source::plan(session, &input, reading).await?,
             schema: Arc::new(job.schema.project(&columns)?),
-            progress: Progress::default(),
+            latest_fits: LatestFits::default(),
             job,
             starts,
             columns,
@@ -75,7 +75,7 @@ impl Fitting {
             tasks: Tasks { settings, dims, is_sparse, starts: self.starts.clone() },
             is_grouped: self.is_grouped(),
             keeps_labels: self.job.labels_rows,
-            progress: &self.progress,
+            latest_fits: &self.latest_fits,
             checkpoint: self.job.checkpoint.as_deref(),
             algorithm: self.job.algorithm.name(),
             arguments: self.description(settings.method).arguments(),

@@ -25,8 +25,8 @@ pub(crate) use applying::Applying;
 pub(crate) use emit::EmitFits;
 pub(crate) use fitting::Fitting;
 pub(crate) use labelling::{Labelling, Members, RowOutput};
-pub(crate) use run::{Groups, Progress, Run, Tasks};
-pub(crate) use tables::{Starts, Stored};
+pub(crate) use run::{Groups, LatestFits, Run, Tasks};
+pub(crate) use tables::{Starts, StoredModel};
 
 use crate::lanes::{StepDecoder, decoder};
 

@@ -88,14 +88,14 @@ impl Tasks {
 
 /// What lasts from one attempt at a query to the next.
 #[derive(Debug, Default)]
-pub(crate) struct Progress(Mutex<Arc<Fits>>);
+pub(crate) struct LatestFits(Mutex<Arc<Fits>>);
 
 pub(crate) struct Run<'a> {
     pub function: &'a str,
     pub tasks: Tasks,
     pub is_grouped: bool,
     pub keeps_labels: bool,
-    pub progress: &'a Progress,
+    pub latest_fits: &'a LatestFits,
     /// These three are for a checkpoint. The arguments are those beyond the settings, as SQL.
     pub checkpoint: Option<&'a str>,
     pub algorithm: &'static str,
@@ -137,7 +137,7 @@ impl Run<'_> {
         let driver = Driver {
             head,
             function,
-            latest: &self.progress.0,
+            latest: &self.latest_fits.0,
             checkpoint: self.checkpoint.map(open).transpose()?,
         };
         let (fitted, mut flaws) = (driver.fit(large.clone()).await?, Flaws::default());

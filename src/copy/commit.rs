@@ -16,9 +16,9 @@ use datafusion::physical_plan::{
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
-use super::leftovers::Leftovers;
 use super::stage::Written;
 use super::staging_store::{StagedFile, hidden_paths, hidden_suffix};
+use super::unfinished::UnfinishedFiles;
 use crate::lanes::{HeadExec, read_notes};
 use crate::operator::{operator_methods, properties};
 
@@ -45,9 +45,9 @@ impl CommitExec {
         let store = context.runtime_env().object_store(&self.target)?;
         let sweep =
             self.has_workers().then(|| (self.target.prefix().clone(), hidden_suffix(self.tag)));
-        let mut leftovers = Leftovers { store, paths: Vec::new(), sweep };
-        let rows = self.write_and_rename(&mut leftovers, context).await;
-        leftovers.delete().await;
+        let mut unfinished = UnfinishedFiles { store, paths: Vec::new(), sweep };
+        let rows = self.write_and_rename(&mut unfinished, context).await;
+        unfinished.delete().await;
         Ok(RecordBatch::try_new(self.schema(), vec![Arc::new(UInt64Array::from(vec![rows?]))])?)
     }
 
@@ -57,7 +57,7 @@ impl CommitExec {
 
     async fn write_and_rename(
         &self,
-        leftovers: &mut Leftovers,
+        unfinished: &mut UnfinishedFiles,
         context: Arc<TaskContext>,
     ) -> Result<u64> {
         let mut written: Vec<Written> = Vec::new();
@@ -66,12 +66,12 @@ impl CommitExec {
         }
         let rows = written.iter().map(|written| written.rows).sum();
         let files: Vec<_> = written.into_iter().flat_map(|written| written.files).collect();
-        leftovers.paths = hidden_paths(&files);
+        unfinished.paths = hidden_paths(&files);
         for StagedFile { hidden, real } in &files {
             // Only a folder gets several files, and their names are new, so none replaces another.
-            leftovers.paths.extend((files.len() > 1).then(|| real.clone()));
+            unfinished.paths.extend((files.len() > 1).then(|| real.clone()));
             let rename =
-                async { leftovers.store.rename(&Path::parse(hidden)?, &Path::parse(real)?).await };
+                async { unfinished.store.rename(&Path::parse(hidden)?, &Path::parse(real)?).await };
             rename.await.map_err(|error| {
                 let hint = if self.has_workers() {
                     " The head and its workers must share this folder."
@@ -81,7 +81,7 @@ impl CommitExec {
                 exec_datafusion_err!("cannot finish writing /{real}: {error}.{hint}")
             })?;
         }
-        leftovers.paths.clear();
+        unfinished.paths.clear();
         Ok(rows)
     }
 }

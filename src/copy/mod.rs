@@ -2,10 +2,10 @@
 //! under hidden names, and the files get their real names only once everything has succeeded.
 
 mod commit;
-mod leftovers;
 mod stage;
 mod staging_store;
 mod target;
+mod unfinished;
 
 pub(crate) use commit::CommitExec;
 pub(crate) use stage::StageExec;

@@ -15,7 +15,7 @@ use object_store::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::leftovers::Leftovers;
+use super::unfinished::UnfinishedFiles;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct StagedFile {
@@ -49,8 +49,12 @@ impl StagingStore {
         std::mem::take(&mut self.files.lock())
     }
 
-    pub fn abandon(&self) -> Leftovers {
-        Leftovers { store: self.inner.clone(), paths: hidden_paths(&self.hand_over()), sweep: None }
+    pub fn abandon(&self) -> UnfinishedFiles {
+        UnfinishedFiles {
+            store: self.inner.clone(),
+            paths: hidden_paths(&self.hand_over()),
+            sweep: None,
+        }
     }
 
     /// The name leaves out the real one, which may already be as long as a name can be.

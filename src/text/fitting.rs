@@ -18,7 +18,7 @@ use super::counting::{CollectTerms, CountTerms, SumCounts, Vocabulary};
 use super::documents::{Corpus, Weighing, usable_and_not};
 use super::labelling::LabelDocuments;
 use super::tables::{EmitTextModel, MAX_WEIGHTS, TextModel, TopicTable};
-use crate::clustering::{EmitFits, Groups, Progress, Run, Starts, Tasks};
+use crate::clustering::{EmitFits, Groups, LatestFits, Run, Starts, Tasks};
 use crate::input::{DOCUMENTS, Intake, Loaded, Places, Reading, Rows, Scan, Totals, load};
 use crate::lanes::{Algorithm, AnyStep, Counter, Head, Lane, Step, Workspace};
 
@@ -30,7 +30,7 @@ pub(crate) struct FittingText {
     /// Those of the result that the query uses.
     columns: Vec<usize>,
     schema: SchemaRef,
-    progress: Progress,
+    latest_fits: LatestFits,
 }
 
 impl FittingText {
@@ -39,7 +39,7 @@ impl FittingText {
             corpus: Corpus::plan(session, &job.side, job.labels_rows.then_some(&columns)).await?,
             init: TopicTable::read_init(session, job).await?,
             schema: Arc::new(job.schema.project(&columns)?),
-            progress: Progress::default(),
+            latest_fits: LatestFits::default(),
             job: job.clone(),
             columns,
         })
@@ -152,7 +152,7 @@ impl FittingText {
             tasks: Tasks { settings, dims: vectorizer.dims, is_sparse: true, starts },
             is_grouped: false,
             keeps_labels: job.labels_rows,
-            progress: &self.progress,
+            latest_fits: &self.latest_fits,
             checkpoint: job.checkpoint.as_deref(),
             algorithm: job.function.name(),
             arguments,

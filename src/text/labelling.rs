@@ -11,7 +11,7 @@ use pknn_udfs::sparse_array;
 use serde::{Deserialize, Serialize};
 
 use super::documents::{Weighing, usable_and_not};
-use crate::clustering::{Labelling, Members, RowOutput, Stored};
+use crate::clustering::{Labelling, Members, RowOutput, StoredModel};
 use crate::input::{DOCUMENTS, Labels, Reading, read_labels_only};
 use crate::lanes::{Counter, Lane, Step};
 use crate::per_row::PerRow;
@@ -22,7 +22,7 @@ pub(super) struct LabelDocuments {
     /// Whether it reads the input itself.
     pub is_streamed: bool,
     pub weighing: Weighing,
-    pub topics: Option<Arc<Stored>>,
+    pub topics: Option<Arc<StoredModel>>,
     pub columns: PerRow,
 }
 
@@ -30,7 +30,7 @@ impl LabelDocuments {
     fn emit_topics(
         &self,
         lane: &Lane,
-        topics: (&Stored, &Labeler),
+        topics: (&StoredModel, &Labeler),
         labels: &Labels,
         counts: &SparseMatrix,
     ) -> Result<()> {

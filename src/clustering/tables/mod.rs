@@ -6,7 +6,7 @@ mod starts;
 mod write;
 
 pub(super) use models::Models;
-pub(crate) use models::Stored;
+pub(crate) use models::StoredModel;
 pub(crate) use starts::Starts;
 pub(super) use starts::fingerprint;
 pub(super) use write::{ModelOutput, ModelWriter};

@@ -20,11 +20,11 @@ use crate::model_table::Table;
 pub(in crate::clustering) struct Models {
     pub description: Description,
     dims: usize,
-    pub by_group: HashMap<Vec<u8>, Stored>,
+    pub by_group: HashMap<Vec<u8>, StoredModel>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Stored {
+pub(crate) struct StoredModel {
     pub model: Model,
     /// Rising, with gaps where a user has left clusters out.
     pub cluster_ids: Vec<i64>,
@@ -108,7 +108,7 @@ fn read_groups(
     description: &Description,
     dims: usize,
     side: &mut Side,
-) -> Result<HashMap<Vec<u8>, Stored>> {
+) -> Result<HashMap<Vec<u8>, StoredModel>> {
     let Description { method, metric, .. } = *description;
     let (ids, centers) = (table.column(Column::ClusterId)?, Lists::of(table, Column::Center)?);
     let (means, deviations) =
@@ -148,7 +148,7 @@ fn read_groups(
             model.covariances = covariances.join(&rows, kind.values(dims))?;
         }
         check(&model).or_else(|why| table.refuse(why))?;
-        Ok((key, Stored { model, cluster_ids }))
+        Ok((key, StoredModel { model, cluster_ids }))
     };
     groups.into_iter().map(read_group).collect()
 }

@@ -17,13 +17,13 @@ use pknn_udfs::text::{
 };
 
 use super::{ENGLISH, TopicTable};
-use crate::clustering::Stored;
+use crate::clustering::StoredModel;
 use crate::model_table::Table;
 
 #[derive(Debug)]
 pub(in crate::text) struct StoredText {
     pub vectorizer: Arc<Vectorizer>,
-    pub topics: Option<Arc<Stored>>,
+    pub topics: Option<Arc<StoredModel>>,
 }
 
 impl StoredText {
@@ -59,7 +59,7 @@ impl StoredText {
             weights: Vec::new(),
             covariances: Vec::new(),
         };
-        let topics = Some(Arc::new(Stored { model, cluster_ids: ids }));
+        let topics = Some(Arc::new(StoredModel { model, cluster_ids: ids }));
         Ok((Self { vectorizer: Arc::new(Vectorizer::counting(splitting, terms)), topics }, side))
     }
 }

@@ -7,14 +7,14 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 
 #[derive(Debug)]
-pub(super) struct Leftovers {
+pub(super) struct UnfinishedFiles {
     pub store: Arc<dyn ObjectStore>,
     pub paths: Vec<String>,
     /// A folder, and the suffix of the files that workers may have left in it.
     pub sweep: Option<(Path, String)>,
 }
 
-impl Leftovers {
+impl UnfinishedFiles {
     /// Best effort, since the error that led here matters more.
     pub fn delete(&mut self) -> impl Future<Output = ()> + use<> {
         let (store, mut paths, sweep) =
@@ -36,7 +36,7 @@ impl Leftovers {
     }
 }
 
-impl Drop for Leftovers {
+impl Drop for UnfinishedFiles {
     fn drop(&mut self) {
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(self.delete());
