@@ -2,6 +2,7 @@
 
 mod convert;
 mod files;
+mod geometry;
 mod groups;
 mod intake;
 mod keys;
@@ -9,7 +10,6 @@ mod labels;
 mod load;
 mod numbering;
 mod places;
-mod points;
 mod reading;
 mod rows;
 mod scan;
@@ -20,13 +20,13 @@ mod whole;
 
 pub(crate) use convert::numbers;
 pub(crate) use files::FileTable;
+pub(crate) use geometry::coordinates;
 pub(crate) use groups::{comparable, group_keys, group_values};
 pub(crate) use intake::{Intake, THINNED, THINNING, Totals, UNMATCHED, sample_keys, scanned};
 pub(crate) use keys::row_keys;
 pub(crate) use load::{Leftovers, Loaded, load};
 pub(crate) use numbering::Numbering;
 pub(crate) use places::Places;
-pub(crate) use points::coordinates;
 pub(crate) use reading::{Reading, Role};
 pub(crate) use rows::{Labels, Rows};
 pub(crate) use scan::{BLOCK_BYTES, DOCUMENTS, Scan, read_labels_only, read_rows};

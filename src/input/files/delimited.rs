@@ -11,7 +11,7 @@ use datafusion::common::{Result, plan_err};
 use pknn_udfs::TextOptions;
 
 use super::bytes::StoredFile;
-use super::cells::{Evidence, parse};
+use super::column_types::{Evidence, parse};
 use super::formats::extension;
 
 const SNIFFED_BYTES: u64 = 64 << 10;

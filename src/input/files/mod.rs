@@ -1,7 +1,7 @@
 //! A quoted path as a table: a file, a folder, `name=value` folders or a glob.
 
 mod bytes;
-mod cells;
+mod column_types;
 mod delimited;
 mod formats;
 mod listing;

@@ -14,7 +14,7 @@ use pknn_udfs::TextOptions;
 use serde_json::Value;
 
 use super::bytes::StoredFile;
-use super::cells::Evidence;
+use super::column_types::Evidence;
 
 /// Reads every line, since any may change a column's type.
 pub(super) fn describe_json(file: &StoredFile, options: &TextOptions) -> Result<Schema> {
