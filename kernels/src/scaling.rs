@@ -101,7 +101,7 @@ impl ZScores {
         }
     }
 
-    pub fn undo(&self, row: &mut [f64]) {
+    pub(crate) fn undo(&self, row: &mut [f64]) {
         for ((x, mean), deviation) in row.iter_mut().zip(&self.means).zip(&self.deviations) {
             *x = *x * deviation + mean;
         }

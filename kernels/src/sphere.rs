@@ -9,7 +9,7 @@ use std::f64::consts::{FRAC_PI_2, PI};
 /// The mean radius in metres.
 const RADIUS: f64 = 6_371_008.8;
 pub(crate) const AXES: usize = 3;
-pub const WIDTH: usize = 6;
+pub(crate) const WIDTH: usize = 6;
 
 /// A computed chord, and the chord of the reported distance, are each within 1e-14 of the true
 /// one. This covers both errors for both of two rows that are compared.

@@ -11,7 +11,7 @@ use crate::geometry::{encoding, is_geometry, may_hold_points};
 use crate::metrics::{is_latitude, is_longitude};
 use crate::sparse::is_sparse;
 
-pub const MAX_DIMS: usize = 16_384;
+pub(crate) const MAX_DIMS: usize = 16_384;
 
 /// Positions of columns.
 #[derive(Clone, Debug, Serialize, Deserialize)]

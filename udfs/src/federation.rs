@@ -6,6 +6,7 @@ use pknn_kernels::federation::default_exponent;
 use serde::{Deserialize, Serialize};
 
 use crate::columns::value_type;
+use crate::features::MAX_DIMS;
 use crate::metrics::{choose_metric, metric_name};
 use crate::rows::INPUT;
 use crate::signature::{Omitted, argument};
@@ -13,7 +14,7 @@ use crate::space::shared::{MAX_K, METRIC, STANDARDIZE};
 use crate::{Arguments, Input, Job, Kind, Side, Signature, Value};
 
 pub const MAX_ROUNDS: usize = 256;
-pub const MAX_EXPONENT: f64 = crate::MAX_DIMS as f64;
+pub const MAX_EXPONENT: f64 = MAX_DIMS as f64;
 /// Follow the shared columns.
 pub const ADDED_COLUMNS: [&str; 2] = ["rank", "distance"];
 

@@ -29,7 +29,7 @@ mod text_files;
 pub use arguments::{Arguments, Value};
 pub use columns::{is_added, mark_added, mark_almost_numeric, sql_list, value_type};
 pub use distance::scalar_functions;
-pub use features::{Features, MAX_DIMS, as_lists, item_of};
+pub use features::{Features, as_lists, item_of};
 pub use input::Input;
 pub use metrics::{check_dims, is_latitude, is_longitude, metric_name};
 pub use rows::{RowLayout, Side};

@@ -3,8 +3,9 @@
 use datafusion::common::{Result, plan_err};
 use pknn_kernels::Metric;
 
+use crate::features::MAX_DIMS;
 use crate::geometry::{is_geography, is_in_degrees};
-use crate::{Arguments, MAX_DIMS, Side};
+use crate::{Arguments, Side};
 
 /// In the order of [`Metric::ALL`].
 pub(crate) const METRICS: [&str; 5] =

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::MAX_DIMS;
+use crate::features::MAX_DIMS;
 use crate::signature::Omitted;
 use crate::{Argument, Arguments, Job, Kind, Signature};
 

@@ -10,7 +10,7 @@ pub struct Signature {
     pub summary: &'static str,
     /// How many leading arguments may be given by position.
     pub positional: usize,
-    pub arguments: &'static [Argument],
+    pub(crate) arguments: &'static [Argument],
     pub plan: fn(&Arguments) -> Result<Job>,
 }
 
@@ -19,7 +19,7 @@ pub struct Argument {
     pub name: &'static str,
     pub kind: Kind,
     pub omitted: Omitted,
-    pub description: &'static str,
+    pub(crate) description: &'static str,
 }
 
 pub(crate) const fn argument(
@@ -130,7 +130,7 @@ impl Signature {
 
 impl Kind {
     /// Completes "it must be ...".
-    pub fn allowed(self) -> String {
+    pub(crate) fn allowed(self) -> String {
         match self {
             Self::Input => {
                 "a quoted path, the name of a table, view or CTE, or a subquery in parentheses"

@@ -118,7 +118,7 @@ impl Balancer {
         &self.counts
     }
 
-    pub fn into_counts(self) -> Counts {
+    pub(super) fn into_counts(self) -> Counts {
         self.counts
     }
 

@@ -34,7 +34,7 @@ impl Lloyd {
         move_centers(&mut self.centers, totals, sizes, task.settings.metric)
     }
 
-    pub fn occupied_centers(&self) -> Matrix {
+    fn occupied_centers(&self) -> Matrix {
         let occupied = (0..).zip(&self.sizes).filter(|(_, size)| **size > 0.0);
         self.centers.view().take(&occupied.map(|(at, _)| at).collect::<Vec<_>>())
     }

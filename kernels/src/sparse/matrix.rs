@@ -73,7 +73,7 @@ impl SparseMatrix {
         self.starts.push(self.axes.len());
     }
 
-    pub fn push_row(&mut self, row: SparseRow) {
+    pub(crate) fn push_row(&mut self, row: SparseRow) {
         self.axes.extend_from_slice(row.axes);
         self.values.extend_from_slice(row.values);
         self.end_row();

@@ -15,11 +15,11 @@ pub struct SparseRow<'a> {
 
 impl<'a> SparseRow<'a> {
     #[inline(always)]
-    pub fn entries(self) -> impl Iterator<Item = (u32, f64)> + 'a {
+    pub(crate) fn entries(self) -> impl Iterator<Item = (u32, f64)> + 'a {
         self.axes.iter().copied().zip(self.values.iter().copied())
     }
 
-    pub fn squared_length(self) -> f64 {
+    pub(crate) fn squared_length(self) -> f64 {
         self.values.iter().fold(0.0, |sum, x| sum + x * x)
     }
 
@@ -44,7 +44,7 @@ impl<'a> SparseRow<'a> {
         }
     }
 
-    pub fn squared_distance(self, other: SparseRow) -> f64 {
+    pub(crate) fn squared_distance(self, other: SparseRow) -> f64 {
         let mut sum = 0.0;
         self.beside(other, |_, a, b| sum += (a - b) * (a - b));
         sum
