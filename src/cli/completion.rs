@@ -10,10 +10,10 @@ use rustyline::{Context, Helper, Result};
 
 use super::variables::tokenize;
 
-pub struct Assistant;
+pub(super) struct Assistant;
 
 /// The name and the topic of an entry that is for the shell itself.
-pub fn as_command(entry: &str) -> Option<(&str, &str)> {
+pub(super) fn as_command(entry: &str) -> Option<(&str, &str)> {
     let entry = entry.trim().trim_end_matches(';');
     let (word, topic) = entry.split_once(' ').unwrap_or((entry, ""));
     let name = word.strip_prefix('\\').or(["help", "quit", "exit"].contains(&word).then_some(word));

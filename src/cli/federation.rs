@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use crate::federation::{Geometry, Member, MetricName, Plan, make_key};
 
 #[derive(Debug, Subcommand)]
-pub enum Setup {
+pub(super) enum Setup {
     /// Write DIR/federation.toml for the querier, and DIR/NAME/owner.toml for each owner
     Init(InitFlags),
     /// Write one party's DIR/key.pem, to keep, and DIR/certificate.pem, to hand over
@@ -16,7 +16,7 @@ pub enum Setup {
 }
 
 #[derive(Debug, Args)]
-pub struct InitFlags {
+pub(super) struct InitFlags {
     dir: PathBuf,
 
     /// The columns that place a row

@@ -19,7 +19,7 @@ const EXAMPLES: &str = "Examples:
 /// Exact nearest-neighbour joins in SQL. With neither -c nor -f, opens a shell or reads standard input.
 #[derive(Debug, Parser)]
 #[command(name = "pknn", version, after_help = EXAMPLES)]
-pub struct Flags {
+pub(super) struct Flags {
     #[command(subcommand)]
     pub mode: Option<Mode>,
 
@@ -85,7 +85,7 @@ pub struct Flags {
 }
 
 #[derive(Debug, Subcommand)]
-pub enum Mode {
+pub(super) enum Mode {
     /// Hold rows and compute for other pknn processes
     Worker(WorkerFlags),
     /// Serve one table to a federation
@@ -100,7 +100,7 @@ pub enum Mode {
 }
 
 #[derive(Debug, Args)]
-pub struct WorkerFlags {
+pub(super) struct WorkerFlags {
     /// Any address but loopback needs a token and TLS
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:7100")]
     pub listen: SocketAddr,
@@ -115,7 +115,7 @@ pub struct WorkerFlags {
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum Format {
+pub(super) enum Format {
     Table,
     Csv,
     /// One array of objects for each result
@@ -140,7 +140,7 @@ impl Flags {
 }
 
 /// A file that a flag names.
-pub fn read_text(path: &Path) -> Result<String> {
+pub(super) fn read_text(path: &Path) -> Result<String> {
     std::fs::read_to_string(path)
         .map_err(|error| config_datafusion_err!("cannot read {}: {error}", path.display()))
 }
@@ -150,7 +150,7 @@ fn parse_picture(text: &str) -> Result<PathBuf, &'static str> {
     is_known.then(|| text.into()).ok_or("the name must end in .png or .svg")
 }
 
-pub fn parse_assignment(text: &str) -> Result<(String, String), String> {
+pub(super) fn parse_assignment(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("write a name, then =, then its value")?;
     Ok((name.into(), value.into()))
 }

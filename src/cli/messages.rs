@@ -24,14 +24,14 @@ impl Log for Notices {
     fn flush(&self) {}
 }
 
-pub fn print_log(level: LevelFilter) {
+pub(super) fn print_log(level: LevelFilter) {
     if log::set_logger(&Notices).is_ok() {
         log::set_max_level(level);
     }
 }
 
 /// The cause alone, without the names of the layers that passed it on.
-pub fn plain(error: &DataFusionError) -> String {
+pub(super) fn plain(error: &DataFusionError) -> String {
     match error.find_root() {
         DataFusionError::SQL(error, _) => error.to_string(),
         DataFusionError::NotImplemented(what) => format!("not supported: {what}"),
@@ -40,6 +40,6 @@ pub fn plain(error: &DataFusionError) -> String {
 }
 
 /// Whether the reader of standard output, such as `head`, has had enough.
-pub fn is_closed_pipe(error: &DataFusionError) -> bool {
+pub(super) fn is_closed_pipe(error: &DataFusionError) -> bool {
     matches!(error, DataFusionError::IoError(error) if error.kind() == io::ErrorKind::BrokenPipe)
 }

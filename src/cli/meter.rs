@@ -18,7 +18,7 @@ const LENGTH: u64 = 1000;
 static SHOWN: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 /// Runs `print` with the bar out of its way.
-pub fn aside<T>(print: impl FnOnce() -> T) -> T {
+pub(super) fn aside<T>(print: impl FnOnce() -> T) -> T {
     let bar = SHOWN.lock().clone();
     match bar {
         Some(bar) => bar.suspend(print),
@@ -27,7 +27,7 @@ pub fn aside<T>(print: impl FnOnce() -> T) -> T {
 }
 
 /// Draws until dropped, on a thread of its own, since planning may block the statement's.
-pub struct Meter(Option<(Sender<()>, JoinHandle<()>)>);
+pub(super) struct Meter(Option<(Sender<()>, JoinHandle<()>)>);
 
 impl Meter {
     pub fn start(progress: Option<Arc<Progress>>) -> Self {

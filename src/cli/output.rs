@@ -20,7 +20,7 @@ use super::meter::aside;
 /// A table's columns are as wide as their widest value, so a longer result is printed as several.
 const ROWS_PER_TABLE: usize = 100_000;
 
-pub async fn print(mut batches: SendableRecordBatchStream, format: Format) -> Result<()> {
+pub(super) async fn print(mut batches: SendableRecordBatchStream, format: Format) -> Result<()> {
     if batches.schema().fields().is_empty() {
         while batches.try_next().await?.is_some() {}
         return Ok(());
@@ -33,7 +33,7 @@ pub async fn print(mut batches: SendableRecordBatchStream, format: Format) -> Re
 }
 
 /// Arrow's writers fill a buffer, so that a failure to print stays an `io::Error`.
-pub fn flush(text: &mut Vec<u8>) -> Result<()> {
+pub(super) fn flush(text: &mut Vec<u8>) -> Result<()> {
     let mut stdout = io::stdout();
     let mut print = || stdout.write_all(text).and_then(|()| stdout.flush());
     if io::stdout().is_terminal() { aside(print) } else { print() }?;
@@ -42,7 +42,7 @@ pub fn flush(text: &mut Vec<u8>) -> Result<()> {
 }
 
 /// Prints the first `most` rows, and then how many there are.
-pub async fn print_start(
+pub(super) async fn print_start(
     mut batches: SendableRecordBatchStream,
     format: Format,
     most: usize,

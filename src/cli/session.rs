@@ -17,7 +17,7 @@ use crate::sql::with_paths_as_tables;
 const DEFAULT_MEMORY_SHARE: f64 = 0.6;
 const TOKEN_VARIABLE: &str = "PKNN_TOKEN";
 
-pub fn open(flags: &Flags) -> Result<SessionContext> {
+pub(super) fn open(flags: &Flags) -> Result<SessionContext> {
     let mut disks = DiskManagerBuilder::default().with_max_temp_directory_size(u64::MAX);
     if let Some(folder) = &flags.temp_dir {
         disks.set_mode(DiskManagerMode::Directories(vec![folder.clone()]));
@@ -59,7 +59,7 @@ fn default_memory_limit() -> Option<usize> {
 }
 
 /// No flag takes the token itself, since other users can read a command line.
-pub fn security(flags: &Flags) -> Result<Security> {
+pub(super) fn security(flags: &Flags) -> Result<Security> {
     let mut security = Security::default();
     let from_file = flags.token_file.as_deref().map(read_text).transpose()?;
     if let Some(token) =

@@ -23,7 +23,7 @@ fn terminal_failed(error: ReadlineError) -> DataFusionError {
     exec_datafusion_err!("cannot use the terminal: {error}")
 }
 
-pub async fn run(ctx: &SessionContext, flags: &Flags) -> Result<()> {
+pub(super) async fn run(ctx: &SessionContext, flags: &Flags) -> Result<()> {
     let config = Config::builder().completion_type(CompletionType::List).max_history_size(1000);
     let config = config.map_err(terminal_failed)?.build();
     let mut editor =

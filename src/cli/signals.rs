@@ -15,7 +15,7 @@ const CLEAN_UP: Duration = Duration::from_millis(200);
 /// For a main thread that is stuck, such as on a full pipe.
 const STUCK: Duration = Duration::from_secs(2);
 
-pub fn run_until_stopped(
+pub(super) fn run_until_stopped(
     threads: usize,
     disks: Arc<DiskManager>,
     stops_on_ctrl_c: bool,

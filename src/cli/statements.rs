@@ -15,7 +15,7 @@ use super::{output, plot, variables};
 use crate::progress::Progress;
 
 /// All are parsed first, so that a typing mistake at the end costs no long run.
-pub fn read(flags: &Flags) -> Result<Vec<Statement>> {
+pub(super) fn read(flags: &Flags) -> Result<Vec<Statement>> {
     let scripts = if !flags.command.is_empty() {
         flags.command.clone()
     } else if !flags.file.is_empty() {
@@ -30,7 +30,7 @@ pub fn read(flags: &Flags) -> Result<Vec<Statement>> {
 
 /// How results are shown.
 #[derive(Clone, Copy)]
-pub struct Printing {
+pub(super) struct Printing {
     format: Format,
     most_rows: Option<usize>,
 }
@@ -44,12 +44,12 @@ impl Printing {
     }
 }
 
-pub fn start_meter(ctx: &SessionContext) -> Meter {
+pub(super) fn start_meter(ctx: &SessionContext) -> Meter {
     Meter::start(Progress::of(&ctx.copied_config()))
 }
 
 /// With a `picture`, the last result is drawn and not printed.
-pub async fn run_all(
+pub(super) async fn run_all(
     ctx: &SessionContext,
     mut statements: Vec<Statement>,
     printing: Printing,
@@ -81,7 +81,11 @@ async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<LogicalP
     ctx.state().statement_to_plan(statement).await
 }
 
-pub async fn run(ctx: &SessionContext, statement: Statement, printing: Printing) -> Result<()> {
+pub(super) async fn run(
+    ctx: &SessionContext,
+    statement: Statement,
+    printing: Printing,
+) -> Result<()> {
     let plan = plan(ctx, statement).await?;
     let batches = ctx.execute_logical_plan(plan).await?.execute_stream().await?;
     match printing.most_rows {

@@ -12,7 +12,7 @@ use object_store::{ClientOptions, ObjectStore};
 use url::{Position, Url};
 
 #[derive(Debug, Default)]
-pub struct Stores(DefaultObjectStoreRegistry);
+pub(super) struct Stores(DefaultObjectStoreRegistry);
 
 impl ObjectStoreRegistry for Stores {
     fn register_store(

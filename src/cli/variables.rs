@@ -7,14 +7,14 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 /// Names and values. A later one wins.
-pub type Variables = [(String, String)];
+pub(super) type Variables = [(String, String)];
 
-pub fn tokenize(script: &str) -> Result<Vec<TokenWithSpan>, ParserError> {
+pub(super) fn tokenize(script: &str) -> Result<Vec<TokenWithSpan>, ParserError> {
     Ok(Tokenizer::new(&GenericDialect, script.trim_start_matches('\u{feff}'))
         .tokenize_with_location()?)
 }
 
-pub fn parse(script: &str, variables: &Variables) -> Result<Vec<Statement>> {
+pub(super) fn parse(script: &str, variables: &Variables) -> Result<Vec<Statement>> {
     let mut tokens = Vec::new();
     for TokenWithSpan { token, span } in tokenize(script)? {
         let filled = match token {

@@ -14,12 +14,12 @@ use plotters::prelude::{BitMapBackend, IntoDrawingArea, SVGBackend};
 use self::marks::Scatter;
 use self::render::{SIZE, render};
 
-pub fn is_svg(path: &Path) -> bool {
+fn is_svg(path: &Path) -> bool {
     path.extension().is_some_and(|it| it.eq_ignore_ascii_case("svg"))
 }
 
 /// The file appears whole or not at all.
-pub async fn draw(ctx: &SessionContext, plan: LogicalPlan, path: &Path) -> Result<()> {
+pub(super) async fn draw(ctx: &SessionContext, plan: LogicalPlan, path: &Path) -> Result<()> {
     let failed = |why: String| exec_datafusion_err!("cannot write {}: {why}", path.display());
     // Before the query runs, which may be long, or may be a `COPY`.
     let mut scatter = Scatter::new(plan.schema().fields())?;
