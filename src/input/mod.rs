@@ -1,5 +1,6 @@
-//! Reads a function's inputs, once, into the lanes.
+//! Opens a function's inputs while it is planned, and reads them, once, into the lanes.
 
+mod blocking;
 mod convert;
 mod files;
 mod geometry;
@@ -18,6 +19,7 @@ mod sparse;
 mod standardize;
 mod whole;
 
+pub(crate) use blocking::{on_helper, wait_for};
 pub(crate) use convert::numbers;
 pub(crate) use files::FileTable;
 pub(crate) use geometry::coordinates;

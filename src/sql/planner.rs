@@ -20,10 +20,9 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use pknn_udfs::{Arguments, FUNCTIONS, Input, Kind, Signature, TextOptions, Value};
 
-use super::blocking::wait_for;
 use super::open_input::{find_table, session_of};
 use super::table::table_for;
-use crate::input::FileTable;
+use crate::input::{FileTable, wait_for};
 
 #[derive(Debug)]
 pub(crate) struct FunctionPlanner;

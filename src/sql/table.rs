@@ -11,11 +11,11 @@ use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use pknn_udfs::Job;
 
-use super::blocking::wait_for;
 use crate::balance::Balancing;
 use crate::clustering::{Applying, Fitting};
 use crate::density::{Dbscan, Lof};
 use crate::federation::FederatedTable;
+use crate::input::wait_for;
 use crate::lanes::HeadExec;
 use crate::lsh::HashedJoin;
 use crate::neighbors::NeighborJoin;

@@ -28,7 +28,7 @@ pub(crate) async fn on_helper<T: Send + 'static>(
 }
 
 /// Waits for `future` without needing the caller's runtime, which may have only this thread.
-pub(super) fn wait_for<T: Send>(future: impl Future<Output = Result<T>> + Send) -> Result<T> {
+pub(crate) fn wait_for<T: Send>(future: impl Future<Output = Result<T>> + Send) -> Result<T> {
     let helper = helper()?;
     let wait = || {
         let outcome = thread::scope(|scope| scope.spawn(|| helper.block_on(future)).join());
