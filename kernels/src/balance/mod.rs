@@ -1,5 +1,6 @@
 //! Places blocks of rows so that every part holds the same distribution, measured by J, the sum
-//! of the symmetric Kullback-Leibler divergences between all ordered pairs of parts.
+//! of the symmetric Kullback-Leibler divergences between all ordered pairs of parts
+//! (Obradovic and Obradovic).
 
 mod balancer;
 mod counts;
