@@ -53,6 +53,11 @@ impl Pruning {
         Self { axes: sample.dims(), dimension: dimension.min(sample.dims() as f64) }
     }
 
+    /// Whether the rows lie on about a surface, so that few are near a cell's border.
+    pub fn is_flat(self) -> bool {
+        self.dimension < 2.5
+    }
+
     pub fn suits_cells(self) -> bool {
         self.dimension <= MAX_FOR_CELLS
     }

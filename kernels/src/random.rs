@@ -2,6 +2,9 @@
 
 use std::f64::consts::TAU;
 
+use crate::InstructionSet;
+use crate::simd::dispatch;
+
 /// Scrambles `value` under `key`, with the SplitMix64 finaliser.
 #[inline]
 pub fn hash(key: u64, value: u64) -> u64 {
@@ -19,11 +22,24 @@ pub fn hash_bytes(bytes: &[u8]) -> u64 {
 }
 
 /// Equal for equal rows, whatever the signs of their zeros.
-#[inline]
+#[inline(always)]
 pub fn hash_row<T: Copy + Into<f64>>(row: &[T]) -> u64 {
-    row.iter()
-        .zip(0..)
-        .fold(0, |sum: u64, (&x, axis)| sum.wrapping_add(hash((x.into() + 0.0).to_bits(), axis)))
+    let mut sum = 0u64;
+    for (axis, &x) in row.iter().enumerate() {
+        sum = sum.wrapping_add(hash((x.into() + 0.0).to_bits(), axis as u64));
+    }
+    sum
+}
+
+/// The [`hash_row`] of each, many values at a time.
+pub fn hash_rows<T: Copy + Into<f64>>(values: &[T], dims: usize) -> Vec<u64> {
+    let mut hashes = vec![0; values.len() / dims];
+    dispatch!(InstructionSet::best(), _simd => {
+        for (hash, row) in hashes.iter_mut().zip(values.chunks_exact(dims)) {
+            *hash = hash_row(row);
+        }
+    });
+    hashes
 }
 
 /// The draws that belong to one thing, such as a row.

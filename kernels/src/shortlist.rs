@@ -48,6 +48,20 @@ impl Shortlist {
         self.trim_at = 2 * self.found.len() + SPARE_ROWS;
     }
 
+    /// As [`tighten`](Self::tighten), but so seldom that a long list of ties takes linear time.
+    pub fn tighten_if_due(&mut self, wanted: Wanted, ids: IdOrder) {
+        if self.found.len() >= self.trim_at {
+            self.trim(wanted, ids);
+        }
+    }
+
+    /// Shrinks the radius as far as the rows found allow.
+    pub fn tighten(&mut self, wanted: Wanted, ids: IdOrder) {
+        if self.found.len() >= wanted.k {
+            self.trim(wanted, ids);
+        }
+    }
+
     /// Leaves only the wanted rows, in order.
     pub fn finish(&mut self, wanted: Wanted, ids: IdOrder) {
         if self.found.len() > wanted.k {

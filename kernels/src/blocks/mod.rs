@@ -4,15 +4,17 @@
 //! *pivot index*. The rest are filtered by `|q|² + |x|² - 2 q·x`, with both taken from the centre so
 //! that little cancels, and only the survivors get a reported distance.
 
+mod basis;
 mod order;
-mod prospects;
 mod scan;
+mod shadows;
 
 use std::ops::Range;
 
 use rayon::prelude::*;
 
 pub(crate) use order::block_order;
+pub(crate) use shadows::Shadows;
 
 use crate::Stored;
 use crate::points::{UNDERFLOW, rounding};

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use super::prospects::{Prospect, Prospects, Terms};
 use super::{Block, Blocks, MAX_STRIP, product_error};
-use crate::metric::Margin;
+use crate::prospects::{Prospect, Prospects, Terms};
 use crate::simd::{F32s, F64s, GROUP, Simd, Vector, dispatch, load_group};
 use crate::{Base, Metric, Neighbors, Queries, TooManyPairs, Wanted};
 
@@ -27,17 +26,17 @@ impl Blocks {
         wanted: Wanted,
         out: &mut Neighbors,
     ) -> Result<(), TooManyPairs> {
-        let dims = base.rows.dims();
-        let margin = Margin::new(base.metric, dims, 0.0);
-        let terms = Terms { base, wanted: wanted.counting_own_row(queries), margin };
+        let (dims, terms) = (base.rows.dims(), Terms::new(base, queries, wanted));
         let tiles = (MAX_BYTES_OF_TILES / (TILE * dims * size_of::<f64>())).clamp(1, MAX_TILES);
         for queries in queries.chunks(tiles * TILE) {
-            let found =
-                dispatch!(base.instructions, simd => self.visit(simd, queries, &terms, out))?;
-            for (query, prospects) in found.into_iter().flatten().enumerate() {
-                let own_row = queries.first_own_row.map(|row| row + query);
-                out.push_others(&prospects.finish(&terms), own_row, wanted)?;
-            }
+            dispatch!(base.instructions, simd => {
+                let tiles = self.visit(simd, queries, &terms, out)?;
+                for (query, mut prospects) in tiles.into_iter().flatten().enumerate() {
+                    let own_row = queries.first_own_row.map(|row| row + query);
+                    out.push_others(prospects.finish(&terms), own_row, wanted)?;
+                }
+                Ok(())
+            })?;
         }
         Ok(())
     }
@@ -49,7 +48,7 @@ impl Blocks {
         queries: Queries<'a>,
         terms: &Terms,
         out: &mut Neighbors,
-    ) -> Result<Vec<Vec<Prospects<'a>>>, TooManyPairs> {
+    ) -> Result<Vec<Vec<Prospects<'a, S>>>, TooManyPairs> {
         let mut tiles = Vec::new();
         for queries in queries.chunks(TILE) {
             tiles.push(Tile::new(simd, queries, &self.blocks, terms));
@@ -77,7 +76,7 @@ impl Blocks {
 struct Tile<'a, S: Simd> {
     simd: S,
     axes: Vec<[F64s<S>; GROUPS]>,
-    queries: Vec<Prospects<'a>>,
+    queries: Vec<Prospects<'a, S>>,
     /// Each query's limit as a length, with room for rounding; negative in an empty lane.
     reaches: [f64; TILE],
     /// For each block, each query's distance to its centre.
@@ -123,16 +122,13 @@ impl<'a, S: Simd> Tile<'a, S> {
         let mut is_nearest = vec![false; blocks.len()];
         nearest.iter().for_each(|&(_, number)| is_nearest[number] = true);
 
-        let rows = queries.points.rows().enumerate();
-        let queries = rows.map(|(query, row)| Prospects::new(row, queries.radius(query), terms));
-        let mut tile = Self {
-            simd,
-            axes,
-            queries: queries.collect(),
-            reaches: [-1.0; TILE],
-            spans,
-            is_nearest,
-        };
+        let mut all = Vec::with_capacity(TILE);
+        for (query, row) in queries.points.rows().enumerate() {
+            let mut prospects = Prospects::new(simd, terms);
+            prospects.start(row, queries.radius(query), terms);
+            all.push(prospects);
+        }
+        let mut tile = Self { simd, axes, queries: all, reaches: [-1.0; TILE], spans, is_nearest };
         tile.update_reaches();
         tile
     }
@@ -243,9 +239,8 @@ impl<'a, S: Simd> Tile<'a, S> {
                     let upper = lower + 2.0 * (error * squares + slack);
                     let prospect = Prospect { lower, upper, row: (block.rows.start + row) as u32 };
                     let query = &mut self.queries[lane];
-                    if query.offer(prospect, terms) {
-                        thresholds[lane] = threshold(floors[lane], query.limit);
-                    }
+                    query.offer(prospect, terms);
+                    thresholds[lane] = threshold(floors[lane], query.limit);
                 }
             }
             bars = self.narrowed(&thresholds);

@@ -5,7 +5,7 @@
 use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Sub};
 
-use super::{GROUP, Simd, Vector, WideVector};
+use super::{GROUP, NarrowVector, Simd, Vector, WideVector};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Avx512(());
@@ -119,9 +119,22 @@ vector! {
     _mm512_mask_blend_ps, Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps
 }
 
+impl NarrowVector for Narrow {
+    with_proof! {
+        fn with_bits(self, mask: u32, bits: u32) -> Self {
+            let kept = _mm512_andnot_ps(_mm512_set1_ps(f32::from_bits(mask)), self.0);
+            Self(_mm512_or_ps(kept, _mm512_set1_ps(f32::from_bits(bits))))
+        }
+        fn greatest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
+    }
+}
+
 impl WideVector for Wide {
     with_proof! {
         fn abs(self) -> Self { Self(_mm512_abs_pd(self.0)) }
+        fn shifted_up(self, before: Self) -> Self {
+            Self(_mm512_castsi512_pd(_mm512_alignr_epi64::<7>(_mm512_castpd_si512(self.0), _mm512_castpd_si512(before.0))))
+        }
         fn bits_to_exponent(self) -> Self {
             Self(_mm512_castsi512_pd(_mm512_slli_epi64::<52>(_mm512_castpd_si512(self.0))))
         }

@@ -1,8 +1,8 @@
 //! AVX2, NEON and portable code, from `fearless_simd`.
 
-use fearless_simd::{Bytes, Select, SimdBase, SimdFloat, SimdMask, f32x16, f64x8, u64x8};
+use fearless_simd::{Bytes, Select, SimdBase, SimdFloat, SimdMask, f32x16, f64x8, u32x16, u64x8};
 
-use super::{GROUP, Simd, Vector, WideVector};
+use super::{GROUP, NarrowVector, Simd, Vector, WideVector};
 
 impl<S: fearless_simd::Simd> Simd for S {
     type F64s = f64x8<S>;
@@ -84,10 +84,27 @@ macro_rules! vector {
 vector!(f64x8, f64, 8);
 vector!(f32x16, f32, 16);
 
+impl<S: fearless_simd::Simd> NarrowVector for f32x16<S> {
+    #[inline(always)]
+    fn with_bits(self, mask: u32, bits: u32) -> Self {
+        (self.bitcast::<u32x16<S>>() & !mask | bits).bitcast()
+    }
+
+    #[inline(always)]
+    fn greatest(self) -> f32 {
+        self.reduce_max()
+    }
+}
+
 impl<S: fearless_simd::Simd> WideVector for f64x8<S> {
     #[inline(always)]
     fn abs(self) -> Self {
         self.simd.abs_f64x8(self)
+    }
+
+    #[inline(always)]
+    fn shifted_up(self, before: Self) -> Self {
+        before.slide::<7>(self)
     }
 
     #[inline(always)]

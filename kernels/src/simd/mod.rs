@@ -6,6 +6,7 @@ mod library;
 mod prefetch;
 
 use std::ops::{Add, Div, Mul, Sub};
+use std::sync::LazyLock;
 
 pub(crate) use self::prefetch::prefetch;
 use crate::Points;
@@ -19,7 +20,7 @@ pub(crate) type F32s<S> = <S as Simd>::F32s;
 /// Proof that the processor has an instruction set.
 pub(crate) trait Simd: Copy {
     type F64s: WideVector;
-    type F32s: Vector<f32, 16>;
+    type F32s: NarrowVector;
     /// Whether it has 32 registers that each hold a whole vector.
     const IS_ROOMY: bool;
 
@@ -57,12 +58,20 @@ pub(crate) trait Vector<T, const LANES: usize>:
 
 pub(crate) trait WideVector: Vector<f64, GROUP> + Div<Output = Self> {
     fn abs(self) -> Self;
+    /// Each lane takes the one below it, and the first takes the last of `before`.
+    fn shifted_up(self, before: Self) -> Self;
     /// Shifts each lane's lowest bits into the place of its exponent.
     fn bits_to_exponent(self) -> Self;
     /// Shifts each lane's exponent into the place of its lowest bits.
     fn exponent_to_bits(self) -> Self;
     /// Replaces the bits of `mask` in each lane.
     fn with_bits(self, mask: u64, bits: u64) -> Self;
+}
+
+pub(crate) trait NarrowVector: Vector<f32, 16> {
+    /// Replaces the bits of `mask` in each lane.
+    fn with_bits(self, mask: u32, bits: u32) -> Self;
+    fn greatest(self) -> f32;
 }
 
 /// An instruction set that this processor supports.
@@ -81,10 +90,16 @@ pub(crate) enum Set {
 }
 
 impl InstructionSet {
-    /// The widest one.
+    /// The widest one, unless `PKNN_NO_AVX512` is set, which lets one machine measure both.
     pub fn best() -> Self {
-        static BEST: std::sync::LazyLock<InstructionSet> =
-            std::sync::LazyLock::new(|| InstructionSet::all()[0]);
+        static BEST: LazyLock<InstructionSet> = LazyLock::new(|| {
+            let all = InstructionSet::all();
+            #[cfg(target_arch = "x86_64")]
+            if matches!(all[0].0, Set::Avx512(_)) && std::env::var_os("PKNN_NO_AVX512").is_some() {
+                return all[1];
+            }
+            all[0]
+        });
         *BEST
     }
 

@@ -166,6 +166,61 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(seeded(120))]
+
+    /// Enough rows for three tiers of fans.
+    #[test]
+    fn deep_trees_match_brute_force(
+        family in select(&Family::ALL), other in select(&Family::ALL), dims in 2..11usize,
+        rows in 4100..9000usize, k in 1..34usize, seed: u64,
+    ) {
+        let (metric, wanted) = (Metric::Euclidean, Wanted::nearest(k));
+        let cell = Cell::new(Kernel::Tree, metric, usable_rows(family, metric, [rows, dims], false, seed), false);
+        let first = seed as usize % (rows - 40);
+        cell.check_own(first..first + 40, wanted);
+        let strangers = Cell::new(Kernel::Tree, metric, usable_rows(other, metric, [3000, dims], false, !seed), false);
+        let expected = strangers.rows[..40].iter().map(|row| cell.brute_force(row, None, f64::INFINITY, wanted));
+        cell.check(Queries { first_own_row: None, ..strangers.own(0..40) }, wanted, expected.collect());
+    }
+
+    #[test]
+    fn piles_of_any_size_give_their_lowest_ids(
+        sizes in proptest::collection::vec(1..700usize, 2..6), dims in select(&[2, 3, 7][..]), k in 1..6usize,
+    ) {
+        let piles = sizes.iter().enumerate().flat_map(|(at, &size)| vec![vec![at as f64; dims]; size]);
+        let cell = Cell::new(Kernel::Tree, Metric::Euclidean, piles.collect(), false);
+        for row in (0..cell.rows.len()).step_by(97) {
+            cell.check_own(row..row + 1, Wanted::nearest(k));
+        }
+    }
+}
+
+/// Rows that are searched by their shadows: a family of few axes, spread over many, with `noise`
+/// in the other directions.
+#[test]
+fn very_wide_rows_match_brute_force() {
+    const DIMS: usize = 390;
+    for (family, metric, noise, narrow) in [
+        (Family::Uniform, Metric::Euclidean, 0.1, true),
+        (Family::Uniform, Metric::Cosine, 0.1, false),
+        (Family::Lattice, Metric::Euclidean, 0.0, false),
+        (Family::Duplicates, Metric::Euclidean, 0.0, true),
+        (Family::FarOffset, Metric::Euclidean, 0.0, false),
+        (Family::MixedScales, Metric::Euclidean, 1e-9, false),
+        (Family::Underflow, Metric::Euclidean, 0.0, false),
+        (Family::Huge, Metric::Euclidean, 0.0, false),
+    ] {
+        let (few, errors) = (family.generate(4200, 5, 1), Family::Uniform.generate(4200, DIMS, 2));
+        let rows = few.chunks(5).zip(errors.chunks(DIMS)).map(|(few, errors)| {
+            let values = few.iter().cycle().zip(errors).map(|(x, error)| x / 4.0 + error * noise);
+            values.map(|x| if narrow { f64::from(x as f32) } else { x }).collect()
+        });
+        Cell::new(Kernel::Blocks, metric, rows.collect(), narrow)
+            .check_own(2000..2024, Wanted::nearest(7));
+    }
+}
+
 #[test]
 fn mass_duplicates_cost_a_few_distances_each() {
     let piles = (0..100_000).map(|row| vec![(row % 3) as f64, 1.0]);
