@@ -10,7 +10,9 @@
 //! # }
 //! ```
 
+mod algorithms;
 mod balance;
+mod blocking;
 mod cells;
 mod cli;
 mod cluster;

@@ -10,7 +10,7 @@ use crate::lanes::Workspace;
 /// The fullest balanced cell is about this many times the mean.
 const IMBALANCE: f64 = 1.7;
 /// A cell of this many rows is indexed in cache.
-const ROWS_IN_CACHE: u64 = 100_000;
+const ROWS_IN_CACHE: u64 = 200_000;
 /// Beyond this, routing costs more than smaller cells save.
 const MAX_CELLS_FOR_SPEED: u64 = 128;
 /// With fewer rows for each neighbour sought, too many lie on a cell's border.
@@ -23,7 +23,10 @@ const ALWAYS_GRANTED_PIVOTS: u64 = 100;
 /// Enough to even out the lanes' shares.
 const CELLS_PER_LANE: u64 = 4;
 /// A larger base is searched faster in cells, which fit the cache.
-const MAX_COPIED_ROWS: u64 = 4 * ROWS_IN_CACHE;
+const MAX_COPIED_ROWS: u64 = 2 * ROWS_IN_CACHE;
+/// Unless the rows lie flat, borders cost more than so few threads lose in sharing one cell of this size.
+const MAX_LANES_FOR_ONE_CELL: u64 = 3;
+const MAX_ROWS_FOR_ONE_CELL: u64 = 10 * ROWS_IN_CACHE;
 
 /// What an algorithm asks of its cells.
 pub(crate) struct Demand {
@@ -92,7 +95,10 @@ pub(super) fn cut(
     };
     let for_balance = lanes * CELLS_PER_LANE;
     let for_cache = (rows / ROWS_IN_CACHE).min(MAX_CELLS_FOR_SPEED).max(for_balance);
-    let for_speed = if pruning.suits_cells() {
+    let is_flat = pruning.is_flat() || demand.metric == Metric::Haversine;
+    let suits_one_cell =
+        !is_flat && lanes <= MAX_LANES_FOR_ONE_CELL && rows <= MAX_ROWS_FOR_ONE_CELL;
+    let for_speed = if pruning.suits_cells() && !suits_one_cell {
         for_cache
     } else if machine.sites > 1 {
         for_balance

@@ -1,4 +1,4 @@
-//! Every operator and step that can be sent to a worker.
+//! Every operator that can be sent to a worker.
 
 use std::sync::Arc;
 
@@ -8,27 +8,12 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use serde::{Deserialize, Serialize};
 
+use crate::algorithms::STEPS;
 use crate::copy::StageExec;
-use crate::lanes::{LaneOperator, StepDecoder, from_bytes, to_bytes};
+use crate::lanes::{LaneOperator, from_bytes, to_bytes};
 use crate::random_points::{RandomPoints, RandomPointsExec};
-use crate::{balance, cells, clustering, density, input, lsh, neighbors, search, text};
 
 type Plan = Arc<dyn ExecutionPlan>;
-
-/// A step that is missing here still runs in one process, and fails only on workers.
-const STEPS: &[&[StepDecoder]] = &[
-    input::STEPS,
-    cells::STEPS,
-    search::STEPS,
-    neighbors::STEPS,
-    lsh::STEPS,
-    density::STEPS,
-    density::LOF_STEPS,
-    density::DBSCAN_STEPS,
-    clustering::STEPS,
-    text::STEPS,
-    balance::STEPS,
-];
 
 #[derive(Serialize, Deserialize)]
 enum Operator {

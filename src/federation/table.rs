@@ -25,7 +25,7 @@ use super::masks::WORD_BYTES;
 use super::messages::{Terms, check_point, roster};
 use super::querier::Querier;
 use super::union::Shape;
-use crate::input::on_helper;
+use crate::blocking::on_helper;
 use crate::lanes::result_batch;
 use crate::operator::{operator_methods, properties};
 

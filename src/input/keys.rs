@@ -17,7 +17,7 @@ pub(crate) fn row_keys(rows: &Rows) -> Result<Vec<u64>> {
     let integers = ids.data_type().is_integer().then(|| cast(ids, &DataType::Int64)).transpose()?;
     let integers = integers.as_ref().map(|integers| integers.as_primitive::<Int64Type>());
     let (formatter, mut text) = (ArrayFormatter::try_new(ids, &Default::default())?, String::new());
-    let keys = (0..rows.len()).map(|row| {
+    let keys = rows.places.hashes().into_iter().enumerate().map(|(row, place)| {
         let id = match integers {
             Some(integers) if integers.is_valid(row) => integers.value(row).cast_unsigned(),
             _ => {
@@ -26,7 +26,7 @@ pub(crate) fn row_keys(rows: &Rows) -> Result<Vec<u64>> {
                 hash_bytes(text.as_bytes())
             }
         };
-        Ok(hash(rows.places.hash(row), id))
+        Ok(hash(place, id))
     });
     keys.collect()
 }

@@ -1,6 +1,5 @@
 //! Opens a function's inputs while it is planned, and reads them, once, into the lanes.
 
-mod blocking;
 mod convert;
 mod files;
 mod geometry;
@@ -11,6 +10,7 @@ mod labels;
 mod load;
 mod numbering;
 mod places;
+mod ranges;
 mod reading;
 mod rows;
 mod scan;
@@ -19,7 +19,6 @@ mod sparse;
 mod standardize;
 mod whole;
 
-pub(crate) use blocking::{on_helper, wait_for};
 pub(crate) use convert::numbers;
 pub(crate) use files::FileTable;
 pub(crate) use geometry::coordinates;

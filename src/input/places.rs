@@ -11,7 +11,7 @@ use arrow::compute::take;
 use arrow::datatypes::{Float32Type, Float64Type, UInt64Type};
 use datafusion::error::Result;
 use pknn_kernels::pivots::rows_by_pivot;
-use pknn_kernels::random::hash_row;
+use pknn_kernels::random::hash_rows;
 use pknn_kernels::sparse::SparseRows;
 use pknn_kernels::{Matrix, Metric, Points, Stored, Vectors, take_rows};
 
@@ -122,10 +122,10 @@ impl Places {
         }
     }
 
-    pub(super) fn hash(&self, row: usize) -> u64 {
+    pub(super) fn hashes(&self) -> Vec<u64> {
         match &self.coordinates {
-            Coordinates::Narrow(values) => hash_row(&values[row * self.dims()..][..self.dims()]),
-            _ => hash_row(self.points().row(row)),
+            Coordinates::Narrow(values) => hash_rows(values, self.dims()),
+            _ => hash_rows(self.points().values(), self.dims()),
         }
     }
 

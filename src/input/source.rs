@@ -9,6 +9,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use pknn_udfs::Input;
 
 use super::Reading;
+use super::ranges::with_earlier_cuts;
 use crate::lanes::{InOrder, workers_of};
 
 /// Workers say how many threads they have only once the query runs.
@@ -49,6 +50,9 @@ impl Source {
         if is_numbered && input.path.is_some() {
             // A bare scan of unordered files is cut into consecutive byte ranges.
             plan = plan.repartitioned(partitions, session.config_options())?.unwrap_or(plan);
+        }
+        if input.path.is_some() {
+            plan = with_earlier_cuts(plan)?;
         }
         Ok(Self { plan, reading })
     }

@@ -1,5 +1,7 @@
 //! Joins blocks as they are read, without holding a long column twice.
 
+use std::thread;
+
 use arrow::array::{Array, ArrayData, ArrayRef, make_array};
 use arrow::compute::concat;
 use arrow::datatypes::DataType;
@@ -11,6 +13,9 @@ use super::{Block, Columns, bytes_of};
 
 /// A shorter column is joined in memory that the allocator has at hand.
 const LONG_BYTES: usize = 16 << 20;
+/// Faults cost more than the copy, so two threads each take this many bytes of them ahead of it.
+const TOUCHED_BYTES: usize = 4 << 20;
+const PAGE_BYTES: usize = 4 << 10;
 
 pub(super) struct Joiner {
     columns: Vec<Column>,
@@ -32,6 +37,7 @@ struct Tail {
     data_type: DataType,
     map: MmapMut,
     rows: usize,
+    touched: usize,
 }
 
 impl Joiner {
@@ -78,7 +84,7 @@ impl Column {
     }
 
     fn close(&mut self) -> Result<()> {
-        if let Some(Tail { data_type, map, rows }) = self.tail.take() {
+        if let Some(Tail { data_type, map, rows, .. }) = self.tail.take() {
             let values =
                 Bytes::from_owner(map).slice(..rows * data_type.primitive_width().unwrap_or(0));
             self.parts.push(make_array(
@@ -95,12 +101,27 @@ impl Tail {
         // Such columns are read at random, and small pages would each cost a fault and a TLB miss.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
-        Ok(Self { data_type: data_type.clone(), map, rows: 0 })
+        Ok(Self { data_type: data_type.clone(), map, rows: 0, touched: 0 })
+    }
+
+    fn touch(&mut self, end: usize) {
+        let touch = |bytes: &mut [u8]| bytes.iter_mut().step_by(PAGE_BYTES).for_each(|it| *it = 0);
+        while self.touched < end.min(self.map.len()) {
+            let ahead = self.touched..self.map.len().min(self.touched + 2 * TOUCHED_BYTES);
+            self.touched = ahead.end;
+            let (near, far) = self.map[ahead.clone()].split_at_mut(ahead.len() / 2);
+            thread::scope(|scope| {
+                // Without the thread, the copy takes those faults itself.
+                let _ = thread::Builder::new().spawn_scoped(scope, || touch(far));
+                touch(near);
+            });
+        }
     }
 
     /// Returns whether it could.
     fn append(&mut self, array: &ArrayRef) -> bool {
         let (data, width) = (array.to_data(), self.data_type.primitive_width().unwrap_or(0));
+        self.touch((self.rows + data.len()) * width);
         let room = self.map.get_mut(self.rows * width..(self.rows + data.len()) * width);
         let Some(room) = room.filter(|_| data.null_count() == 0) else { return false };
         room.copy_from_slice(&data.buffers()[0][data.offset() * width..][..data.len() * width]);

@@ -125,6 +125,12 @@ impl<'a> Lane<'a> {
         }
         let bytes = encode(block)?;
         self.count(Counter::ShuffledBytes, bytes.len());
+        let lanes = self.operator.run.lanes_per_site;
+        if to.0 / lanes == self.id.0 / lanes {
+            // In one process, the shuffle would only add copies.
+            self.check_cancelled()?;
+            return self.site.lanes(lanes)[to.0 % lanes].store.lock().put(mailbox.address, &bytes);
+        }
         self.sent.fetch_add(1, Ordering::Relaxed);
         let mut outbox = self.outbox.lock();
         outbox.add(to, mailbox.address, &bytes)?;

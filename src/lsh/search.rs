@@ -14,7 +14,9 @@ use crate::lanes::{Counter, Lane, Step};
 use crate::search::Pairs;
 
 /// Enough for one task, and few enough to share out and to cancel.
-const QUERIES_PER_SLICE: usize = 512;
+const QUERIES_PER_SLICE: usize = 128;
+/// In a wave. With fewer, threads idle long at its end.
+const SLICES_PER_THREAD: usize = 16;
 const QUERIES_HASHED_AT_ONCE: usize = 8;
 /// Beside its labels, in the kernel's list and in the message.
 pub(super) const BYTES_PER_PAIR: usize = 32;
@@ -81,7 +83,8 @@ impl Piece<'_> {
             .map(|first| first..count.min(first + QUERIES_PER_SLICE));
         let mut pending: VecDeque<_> = slices.collect();
         while !pending.is_empty() {
-            let wave: Vec<_> = pending.drain(..pending.len().min(2 * lane.threads())).collect();
+            let wave: Vec<_> =
+                pending.drain(..pending.len().min(SLICES_PER_THREAD * lane.threads())).collect();
             let most_pairs = most_pairs / wave.len();
             let search = |slice: Range<usize>| {
                 let found = self.search(lane, questions, slice.clone(), most_pairs)?;

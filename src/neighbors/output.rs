@@ -82,6 +82,11 @@ impl Output {
             rows.into()
         };
         let ranks = || {
+            let length = found.ends.first().copied().unwrap_or(0);
+            if found.lists().all(|list| list.len() == length) {
+                let ranks = Vec::from_iter((first_rank..).take(length));
+                return ranks.repeat(found.ends.len()).into();
+            }
             let mut ranks = Vec::with_capacity(found.len());
             found.lists().for_each(|list| ranks.extend(first_rank..first_rank + list.len() as i64));
             ranks.into()

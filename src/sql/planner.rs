@@ -22,7 +22,8 @@ use pknn_udfs::{Arguments, FUNCTIONS, Input, Kind, Signature, TextOptions, Value
 
 use super::open_input::{find_table, session_of};
 use super::table::table_for;
-use crate::input::{FileTable, wait_for};
+use crate::blocking::wait_for;
+use crate::input::FileTable;
 
 #[derive(Debug)]
 pub(crate) struct FunctionPlanner;

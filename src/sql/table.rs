@@ -5,22 +5,17 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Result, internal_err};
+use datafusion::common::Result;
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use pknn_udfs::Job;
 
-use crate::balance::Balancing;
-use crate::clustering::{Applying, Fitting};
-use crate::density::{Dbscan, Lof};
+use crate::algorithms;
+use crate::blocking::wait_for;
 use crate::federation::FederatedTable;
-use crate::input::wait_for;
 use crate::lanes::HeadExec;
-use crate::lsh::HashedJoin;
-use crate::neighbors::NeighborJoin;
 use crate::random_points::{RandomPoints, RandomPointsExec};
-use crate::text::{ApplyingText, FittingText};
 
 pub(super) fn table_for(job: Job) -> Result<Arc<dyn TableProvider>> {
     let schema = match &job {
@@ -66,29 +61,17 @@ impl TableProvider for JobTable {
         let columns =
             projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let partitions = session.config().target_partitions();
-        let head = |algorithm| Arc::new(HeadExec::new(algorithm, session.config()));
         Ok(match &self.job {
-            Job::Neighbors(job) => {
-                let exact = NeighborJoin::plan(session, job, columns).await?;
-                match job.hashing {
-                    Some(hashing) => head(Arc::new(HashedJoin::new(exact, hashing))),
-                    None => head(Arc::new(exact)),
-                }
-            }
-            Job::Lof(job) => head(Arc::new(Lof::plan(session, job, columns).await?)),
-            Job::Dbscan(job) => head(Arc::new(Dbscan::plan(session, job, columns).await?)),
-            Job::Fit(job) => head(Arc::new(Fitting::plan(session, job, columns).await?)),
-            Job::Apply(job) => head(Arc::new(Applying::plan(session, job, columns).await?)),
-            Job::Text(job) => head(Arc::new(FittingText::plan(session, job, columns).await?)),
-            Job::ApplyText(job) => head(Arc::new(ApplyingText::plan(session, job, columns).await?)),
-            Job::Balance(job) => head(Arc::new(Balancing::plan(session, job, columns).await?)),
-            Job::Federated(_) => return internal_err!("a federation is a table of its own"),
             &Job::RandomPoints(job) => {
                 Arc::new(RandomPointsExec::try_new(RandomPoints { job, columns, partitions })?)
             }
             Job::Constant(batch) => {
                 let table = MemTable::try_new(self.schema(), vec![vec![batch.clone()]])?;
                 table.scan(session, projection, &[], None).await?
+            }
+            job => {
+                let algorithm = algorithms::plan(session, job, columns).await?;
+                Arc::new(HeadExec::new(algorithm, session.config()))
             }
         })
     }
