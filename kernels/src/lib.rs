@@ -6,6 +6,7 @@ pub mod clustering;
 pub mod density;
 mod fans;
 pub mod federation;
+mod forest;
 mod index;
 pub mod lsh;
 mod metric;

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use crate::{Metric, sphere};
 
 /// The largest coordinate allowed, so that no sum of squared differences overflows.
@@ -75,7 +77,23 @@ impl<'a> Points<'a> {
 }
 
 /// Copies `rows`, in that order, from rows of `dims` values.
-pub fn take_rows<T: Copy>(values: &[T], dims: usize, rows: &[u32]) -> Vec<T> {
+pub fn take_rows<T>(values: &[T], dims: usize, rows: &[u32]) -> Vec<T>
+where
+    T: Copy + Default + Send + Sync,
+{
+    const PARALLEL_VALUES: usize = 2 << 20;
+    const VALUES_PER_TASK: usize = 16 << 10;
+    // Outside a pool, rayon would start threads that nobody asked for.
+    if rows.len() * dims < PARALLEL_VALUES || rayon::current_thread_index().is_none() {
+        return take_in_turn(values, dims, rows);
+    }
+    let (mut taken, step) = (vec![T::default(); rows.len() * dims], VALUES_PER_TASK.div_ceil(dims));
+    let tasks = taken.par_chunks_mut(step * dims).zip(rows.par_chunks(step));
+    tasks.for_each(|(taken, rows)| taken.copy_from_slice(&take_in_turn(values, dims, rows)));
+    taken
+}
+
+fn take_in_turn<T: Copy>(values: &[T], dims: usize, rows: &[u32]) -> Vec<T> {
     /// A row of known width is copied without a call to `memcpy`.
     fn fixed<T: Copy, const DIMS: usize>(values: &[T], rows: &[u32]) -> Vec<T> {
         let (all, _) = values.as_chunks::<DIMS>();

@@ -53,7 +53,7 @@ impl<'a, S: Simd> Prospects<'a, S> {
     pub fn new(simd: S, terms: &Terms) -> Self {
         let k = terms.wanted.k;
         let (vectors, room) = match k {
-            ..=MAX_SORTED_K => (k.div_ceil(GROUP), 4 * k + SPARE_ROWS),
+            ..=MAX_SORTED_K => (k.div_ceil(GROUP), 2 * k + SPARE_ROWS),
             // If every row within the radius is wanted, none is overtaken, so few need wait.
             _ if k >= terms.base.rows.len() => (0, SPARE_ROWS),
             _ => (0, 2 * k),
@@ -65,6 +65,7 @@ impl<'a, S: Simd> Prospects<'a, S> {
     #[inline(always)]
     pub fn start(&mut self, query: &'a [f64], radius: f64, terms: &Terms) {
         (self.query, self.limit) = (query, terms.margin.beyond_distance(radius));
+        self.waiting.clear();
         self.shortlist.reset(radius, terms.wanted);
         self.least.fill(self.simd.splat(f64::INFINITY));
         let unused = (self.least.len() * GROUP).saturating_sub(terms.wanted.k);

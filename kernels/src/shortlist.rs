@@ -21,6 +21,11 @@ impl Shortlist {
         (self.radius, self.trim_at) = (radius, wanted.k);
     }
 
+    /// For rows that a tight limit has filtered already.
+    pub fn trim_late(&mut self) {
+        self.trim_at = 2 * self.trim_at + SPARE_ROWS;
+    }
+
     /// Returns whether the radius may have shrunk.
     #[inline(always)]
     pub fn offer(&mut self, candidate: Candidate, wanted: Wanted, ids: IdOrder) -> bool {

@@ -22,8 +22,8 @@ const TEST_ROWS: usize = 32;
 /// The share of the square between nearest neighbours that their shadows must keep.
 const LEAST_KEPT: f64 = 0.6;
 /// A query lists `LISTED_PER_WANTED` k + `LISTED_BESIDES` shadows.
-const LISTED_PER_WANTED: usize = 4;
-const LISTED_BESIDES: usize = 16;
+const LISTED_PER_WANTED: usize = 6;
+const LISTED_BESIDES: usize = 24;
 const MAX_K: usize = 128;
 /// Rounding moves a shadow by far less than this share of its row's distance from the centre.
 const ERROR: f64 = 1e-9;

@@ -5,13 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::Forest;
+use crate::forest::{Forest, NO_ELEMENT};
 use crate::random::hash;
 use crate::tree::NodeSets;
 use crate::{Base, Index, Kernel, Points, Queries, Stored};
 
-/// The element of a row that takes no part.
-pub const NO_ELEMENT: u32 = u32::MAX;
 /// Queries in one task.
 const QUERIES_AT_ONCE: usize = 256;
 /// A row with fewer others within reach has all its links made by one search.

@@ -1,30 +1,33 @@
 //! Takes one query at a time through the fans, with a leaf's rows in the lanes: in more than a few
 //! dimensions, neighbouring queries need few of the same leaves.
 
-use super::frame::{Children, FAR, MAX_TIERS, Scale};
+use super::frame::{Children, ERROR, FAR, MAX_TIERS, Scale};
 use super::{Fan, Fans, LEVELS_PER_FAN, WIDTH};
+use crate::points::squared_distance;
 use crate::prospects::{Prospect, Prospects, Terms};
 use crate::simd::{F32s, F64s, GROUP, Simd, Vector, dispatch};
 use crate::tree::{LEAF, Tree};
 use crate::{Base, Neighbors, Queries, Stored, TooManyPairs, Wanted};
 
+/// From afar, f32 cannot tell a fan's rows apart. After so many such fans, the tree's own search takes over.
+const MAX_BLURRED: usize = 16;
+
 impl Fans {
     pub(super) fn search_singly(
         &self,
-        Tree { points, ids, metric, instructions, .. }: Tree,
+        tree: Tree,
         queries: Queries,
         wanted: Wanted,
         out: &mut Neighbors,
     ) -> Result<(), TooManyPairs> {
-        let base = Base { rows: Stored::Wide(points), ids, metric, instructions };
         macro_rules! compiled_for {
             ($dims:literal) => {
-                dispatch!(base.instructions, simd => {
-                    search::<_, $dims>(simd, self, base, queries, wanted, out)
+                dispatch!(tree.instructions, simd => {
+                    search::<_, $dims>(simd, self, tree, queries, wanted, out)
                 })
             };
         }
-        match base.rows.dims() {
+        match tree.points.dims() {
             6 => compiled_for!(6),
             7 => compiled_for!(7),
             8 => compiled_for!(8),
@@ -37,25 +40,34 @@ impl Fans {
 fn search<S: Simd, const DIMS: usize>(
     simd: S,
     fans: &Fans,
-    base: Base,
+    tree: Tree,
     queries: Queries,
     wanted: Wanted,
     out: &mut Neighbors,
 ) -> Result<(), TooManyPairs> {
+    let Tree { points, ids, metric, instructions, .. } = tree;
+    let base = Base { rows: Stored::Wide(points), ids, metric, instructions };
     let terms = Terms::new(base, queries, wanted);
     let (prospects, vectors) = (Prospects::new(simd, &terms), base.rows.dims().div_ceil(GROUP));
     let (query, offsets) = (vec![simd.splat(0.0); vectors], vec![0.0; vectors * GROUP]);
     let mut walk =
         Walk::<S, DIMS> { simd, fans, terms, prospects, query, offsets, leaves_scanned: 0 };
-    let mut last = None;
-    for (at, query) in queries.points.rows().enumerate() {
-        let radius = queries.radius(at);
+    let (mut at, mut last) = (0, None);
+    while at < queries.points.len() {
+        let (query, radius) = (queries.points.row(at), queries.radius(at));
         if last.replace((query, radius)) != last {
             walk.prospects.start(query, radius, &terms);
-            walk.visit(query)?;
+            if !walk.visit(query)? {
+                // The next are probably as far away.
+                let group = at..queries.points.len().min(at + 4 * GROUP);
+                (at, last) = (group.end, None);
+                tree.search(queries.slice(group), wanted, out)?;
+                continue;
+            }
             walk.prospects.finish(&terms);
         }
         out.push_others(walk.prospects.found(), queries.first_own_row.map(|row| row + at), wanted)?;
+        at += 1;
     }
     out.distances_computed += walk.leaves_scanned * LEAF as u64;
     Ok(())
@@ -79,17 +91,23 @@ impl<S: Simd, const DIMS: usize> Walk<'_, S, DIMS> {
         if DIMS == 0 { self.terms.base.rows.dims() } else { DIMS }
     }
 
+    /// Returns whether it finished.
     #[inline(always)]
-    fn visit(&mut self, query: &[f64]) -> Result<(), TooManyPairs> {
+    fn visit(&mut self, query: &[f64]) -> Result<bool, TooManyPairs> {
         for (vector, values) in self.query.iter_mut().zip(query.chunks(GROUP)) {
             *vector =
                 self.simd.load(std::array::from_fn(|lane| values[lane.min(values.len() - 1)]));
         }
         let (tiers, mut path) = (&self.fans.tiers, [Children::default(); MAX_TIERS]);
         let (mut height, mut fan, mut is_first) = (tiers.len() - 1, 0, true);
+        let mut blurred = 0;
         loop {
-            if tiers[height].fans[fan].is_pile && !self.terms.wanted.ties {
-                self.take_from_pile(query, height, fan);
+            let Fan { unit, is_pile, .. } = tiers[height].fans[fan];
+            blurred += usize::from(height == 0 && self.prospects.limit * ERROR > unit * unit);
+            if blurred > MAX_BLURRED {
+                return Ok(false);
+            }
+            if is_pile && self.settles_pile(query, height, fan) {
                 height += 1;
             } else {
                 let (scale, squares) = self.open(height, fan);
@@ -107,7 +125,7 @@ impl<S: Simd, const DIMS: usize> Walk<'_, S, DIMS> {
             self.terms.wanted.check(self.prospects.rows_held())?;
             fan = loop {
                 if height == tiers.len() {
-                    return Ok(());
+                    return Ok(true);
                 }
                 match path[height].next(self.prospects.limit) {
                     Some(child) => break child,
@@ -140,19 +158,21 @@ impl<S: Simd, const DIMS: usize> Walk<'_, S, DIMS> {
         (Scale::of(tier.fans[fan], dims), sums[0] + sums[1])
     }
 
-    /// Its rows are sorted by id.
+    /// Its rows are sorted by id, so without ties the first k will do.
     #[cold]
-    fn take_from_pile(&mut self, query: &[f64], height: usize, fan: usize) {
+    fn settles_pile(&mut self, query: &[f64], height: usize, fan: usize) -> bool {
+        let square = squared_distance(query, self.fans.tiers[height].center(fan, self.dims()));
+        let is_beyond = square >= self.prospects.limit;
+        if is_beyond || self.terms.wanted.ties {
+            return is_beyond;
+        }
         let size = LEAF << (LEVELS_PER_FAN * (height as u32 + 1));
         let rows = fan * size..self.terms.base.rows.len().min((fan + 1) * size);
-        let square = crate::points::squared_distance(
-            query,
-            self.fans.tiers[height].center(fan, self.dims()),
-        );
         for row in rows.take(self.terms.wanted.k) {
             self.prospects
                 .offer(Prospect { lower: square, upper: square, row: row as u32 }, &self.terms);
         }
+        true
     }
 
     /// The first leaves set the limit.

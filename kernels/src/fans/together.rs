@@ -75,13 +75,16 @@ fn search<S: Simd, const DIMS: usize>(
             continue;
         }
         failures = 0;
-        let start = out.rows.len();
+        let first_list = out.ends.len();
         team.list(members.points.values().as_chunks().0, out);
         for lane in (0..members.points.len()).filter(|lane| doubtful >> lane & 1 == 1) {
-            let (mut found, list) = (Neighbors::default(), start + lane * wanted.k);
+            let (mut found, ends) = (Neighbors::default(), &mut out.ends[first_list + lane..]);
             tree.search(members.slice(lane..lane + 1), wanted, &mut found)?;
-            out.rows[list..][..wanted.k].copy_from_slice(&found.rows);
-            out.distances[list..][..wanted.k].copy_from_slice(&found.distances);
+            let list = ends[0] - wanted.k..ends[0];
+            // With ties, the true list may be longer.
+            ends.iter_mut().for_each(|end| *end += found.rows.len() - wanted.k);
+            out.rows.splice(list.clone(), found.rows);
+            out.distances.splice(list, found.distances);
             out.distances_computed += found.distances_computed;
         }
         wanted.check(out.rows.len())?;

@@ -35,12 +35,15 @@ impl<'a, S: Simd> Gather<'a, S> {
         Self { simd, tree, margin, wanted, queries, limit, lists, outcome: Ok(()) }
     }
 
-    /// Starts a group. A lane whose limit is 0 takes no part.
+    /// Starts a group. A lane whose limit is 0 takes no part. A tight one admits only rivals for the k-th place, and nearer rows.
     #[inline(always)]
-    pub fn reset(&mut self, queries: Queries<'a>, limit: F64s<S>) {
+    pub fn reset(&mut self, queries: Queries<'a>, limit: F64s<S>, is_tight: bool) {
         (self.queries, self.limit) = (queries, limit);
         for (list, radius) in self.lists.iter_mut().zip(queries.group_radii()) {
             list.reset(radius, self.wanted);
+            if is_tight {
+                list.trim_late();
+            }
         }
     }
 

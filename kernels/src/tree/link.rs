@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::ball::Ball;
 use super::walk::{Collector, Walk, specialized};
 use super::{Boxes, Node, Tree};
-use crate::density::{Forest, NO_ELEMENT};
+use crate::forest::{Forest, NO_ELEMENT};
 use crate::simd::{F64s, GROUP, Simd, Vector, load_group};
 use crate::{Points, Queries};
 

@@ -66,7 +66,7 @@ fn search<'a, S: Simd, const METRIC: usize, const DIMS: usize>(
             }
             None => (u32::MAX, reach),
         };
-        let mut limit = *limit.lanes();
+        let (rival_limits, mut limit) = (*limit.lanes(), *limit.lanes());
         if contested != 0 {
             for lane in 0..GROUP {
                 let query = (lane < group.points.len() && contested >> lane & 1 == 1)
@@ -77,7 +77,7 @@ fn search<'a, S: Simd, const METRIC: usize, const DIMS: usize>(
                     gathered_for = query;
                 }
             }
-            gather.reset(group, simd.load(limit));
+            gather.reset(group, simd.load(limit), top.is_some());
             walk.visit_from(start, &mut gather);
             gather.outcome?;
         }
@@ -85,7 +85,14 @@ fn search<'a, S: Simd, const METRIC: usize, const DIMS: usize>(
         for lane in 0..group.points.len() {
             if let Some(top) = top.as_ref().filter(|_| contested >> lane & 1 == 0) {
                 let query = &group.points.row(lane)[..walk.dims()];
-                order_exactly(tree, metric, query, radii[lane], top.rows(lane), &mut list);
+                let rows = top.rows(lane, rival_limits[lane]);
+                order_exactly(tree, metric, query, radii[lane], rows, &mut list);
+                if list.len() > wanted.k {
+                    let last = list[wanted.k - 1].distance;
+                    let tied =
+                        list[wanted.k..].iter().filter(|it| wanted.ties && it.distance == last);
+                    list.truncate(wanted.k + tied.count());
+                }
                 out.push_list(&list);
             } else {
                 if limit[lane] > 0.0 {
@@ -93,6 +100,9 @@ fn search<'a, S: Simd, const METRIC: usize, const DIMS: usize>(
                 }
                 out.push_others(&gathered, group.first_own_row.map(|row| row + lane), wanted)?;
             }
+        }
+        if let Some(top) = top.as_mut().filter(|_| contested.count_ones() as usize > GROUP / 2) {
+            top.adapt_to_ties();
         }
     }
     out.distances_computed += walk.rows_scanned * GROUP as u64;

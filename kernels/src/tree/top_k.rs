@@ -2,11 +2,14 @@
 //!
 //! A slot holds an estimate whose low bits are replaced by the row's number, so one `min` and
 //! one `max` move both. The extra slot shows whether the k-th place is contested; such lanes are
-//! settled by [`Gather`](super::gather::Gather).
+//! settled by [`Gather`](super::gather::Gather). On a grid most are, so more slots hold the rivals.
 
 use super::walk::Collector;
 use crate::metric::Margin;
 use crate::simd::{F64s, GROUP, Simd, Vector, WideVector};
+
+/// Enough for the ties of a square grid.
+const RIVAL_SLOTS: usize = 7;
 
 /// The low bits that can hold the number of any of `rows` rows.
 pub(super) fn row_mask(rows: usize) -> u64 {
@@ -17,7 +20,9 @@ pub(super) struct TopK<S: Simd> {
     simd: S,
     margin: Margin,
     row_mask: u64,
+    k: usize,
     slots: Vec<F64s<S>>,
+    has_tried_more_slots: bool,
     /// Where each lane's radius ends.
     reach: F64s<S>,
     limit: F64s<S>,
@@ -30,7 +35,17 @@ impl<S: Simd> TopK<S> {
     pub fn new(simd: S, margin: Margin, k: usize, rows: usize) -> Self {
         let none = simd.splat(f64::INFINITY);
         let (slots, row_mask) = (vec![none; k + 1], row_mask(rows));
-        Self { simd, margin, row_mask, slots, reach: none, limit: none, first_own_row: 0 }
+        Self {
+            simd,
+            margin,
+            row_mask,
+            k,
+            slots,
+            has_tried_more_slots: false,
+            reach: none,
+            limit: none,
+            first_own_row: 0,
+        }
     }
 
     /// Starts a group. If its queries are rows of the tree, `first_own_row` is the first.
@@ -44,7 +59,7 @@ impl<S: Simd> TopK<S> {
     /// Where a row stops being a rival for the k-th place.
     #[inline(always)]
     pub fn rival_limit(&self) -> F64s<S> {
-        (self.slots[self.slots.len() - 2] * self.margin.factor + self.margin.term).min(self.reach)
+        (self.slots[self.k - 1] * self.margin.factor + self.margin.term).min(self.reach)
     }
 
     #[inline(always)]
@@ -58,13 +73,25 @@ impl<S: Simd> TopK<S> {
         self.runner_up().below(self.rival_limit())
     }
 
-    /// A lane's k rows, or fewer, in nearly the right order.
+    /// After a group in which most lanes were contested.
     #[inline(always)]
-    pub fn rows(&self, lane: usize) -> impl Iterator<Item = usize> {
-        let slots = self.slots[..self.slots.len() - 1].iter().map(move |slot| slot.lanes()[lane]);
+    pub fn adapt_to_ties(&mut self) {
+        let is_first_try = !std::mem::replace(&mut self.has_tried_more_slots, true);
+        self.slots.resize(self.k + 1 + if is_first_try { RIVAL_SLOTS } else { 0 }, self.reach);
+    }
+
+    /// A lane's k rows, or fewer, and any rivals below its `limit`, in nearly the right order.
+    #[inline(always)]
+    pub fn rows(&self, lane: usize, limit: f64) -> impl Iterator<Item = usize> {
+        let slots =
+            self.slots[..self.slots.len() - 1].iter().map(move |slot| slot.lanes()[lane].to_bits());
         slots
-            .take_while(|&slot| slot < f64::INFINITY)
-            .map(|slot| (slot.to_bits() & self.row_mask) as usize)
+            .enumerate()
+            .take_while(move |&(rank, slot)| {
+                f64::from_bits(slot & !self.row_mask)
+                    < if rank < self.k { f64::INFINITY } else { limit }
+            })
+            .map(|(_, slot)| (slot & self.row_mask) as usize)
     }
 }
 

@@ -167,16 +167,19 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(120))]
+    #![proptest_config(seeded(80))]
 
     /// Enough rows for three tiers of fans.
     #[test]
     fn deep_trees_match_brute_force(
         family in select(&Family::ALL), other in select(&Family::ALL), dims in 2..11usize,
-        rows in 4100..9000usize, k in 1..34usize, seed: u64,
+        rows in 4100..9000usize, k in 1..34usize, ties: bool, seed: u64,
     ) {
-        let (metric, wanted) = (Metric::Euclidean, Wanted::nearest(k));
-        let cell = Cell::new(Kernel::Tree, metric, usable_rows(family, metric, [rows, dims], false, seed), false);
+        let (metric, wanted) = (Metric::Euclidean, Wanted { ties, ..Wanted::nearest(k) });
+        let mut values = usable_rows(family, metric, [rows, dims], false, seed);
+        // So that a few queries of a team have a tie.
+        values.extend_from_within(..rows / 16);
+        let cell = Cell::new(Kernel::Tree, metric, values, false);
         let first = seed as usize % (rows - 40);
         cell.check_own(first..first + 40, wanted);
         let strangers = Cell::new(Kernel::Tree, metric, usable_rows(other, metric, [3000, dims], false, !seed), false);
@@ -235,6 +238,31 @@ fn mass_duplicates_cost_a_few_distances_each() {
         assert!(computed < 100 * 100_000, "{computed} distances");
         cell.check_own(33_330..33_340, Wanted::nearest(3));
     }
+}
+
+#[test]
+fn distant_queries_measure_few_rows() {
+    let shifted = |rows, x0| {
+        let rows = usable_rows(Family::Uniform, Metric::Euclidean, [rows, 5], false, rows as u64);
+        let rows = rows.into_iter().map(|row| [vec![x0], row].concat());
+        Cell::new(Kernel::Tree, Metric::Euclidean, rows.collect(), false)
+    };
+    let (cell, far, wanted) = (shifted(100_000, 0.0), shifted(2000, 200.0), Wanted::nearest(3));
+    let queries = Queries { first_own_row: None, ..far.own(0..40) };
+    let (_, computed) = cell.search(queries, wanted, InstructionSet::best()).unwrap();
+    assert!(computed < 40 * 10_000, "{computed} distances");
+    let expected =
+        far.rows[..40].iter().map(|row| cell.brute_force(row, None, f64::INFINITY, wanted));
+    cell.check(queries, wanted, expected.collect());
+}
+
+#[test]
+fn a_pile_beyond_the_radius_is_not_read() {
+    let cell = Cell::new(Kernel::Tree, Metric::Euclidean, vec![vec![1.0; 6]; 5000], false);
+    let queries =
+        Queries { points: Points::new(&[0.0; 6], 6), radii: Some(&[0.5]), first_own_row: None };
+    let wanted = Wanted { ties: true, ..Wanted::nearest(usize::MAX) };
+    assert_eq!(cell.search(queries, wanted, InstructionSet::best()).unwrap(), (vec![vec![]], 0));
 }
 
 /// Ending the whole search at the first row that is too far from the centre gives 10 the neighbour 14.

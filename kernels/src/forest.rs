@@ -3,6 +3,9 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// The element of a row that takes no part.
+pub const NO_ELEMENT: u32 = u32::MAX;
+
 /// An element's parent is never above it, so a set's root is its least element.
 pub struct Forest {
     parents: Vec<AtomicU32>,
