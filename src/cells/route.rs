@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::atlas::Atlas;
 use super::directory::{Cell, Contents, Directory, routed};
-use crate::input::{Numbering, Role, Rows, THINNED, scanned};
+use crate::input::{Numbering, Role, Rows, THINNED, drain_scanned};
 use crate::lanes::{Head, Lane, LaneId, Step, Workspace};
 
 /// Rows are routed in chunks that give the average pivot a message of this size.
@@ -43,11 +43,12 @@ impl Route {
 pub(crate) fn chunks_to_route(
     lane: &Lane,
     role: Role,
+    numbering: Option<&Numbering>,
     pivots: usize,
     workspace: Workspace,
 ) -> impl Iterator<Item = Result<Rows>> {
     let bytes = (pivots * MESSAGE_BYTES).max(MIN_CHUNK_BYTES).min(workspace.chunk_bytes());
-    lane.drain_chunks(scanned(role), bytes)
+    drain_scanned(lane, role, numbering, bytes)
         .inspect(|rows| lane.advance(rows.as_ref().map_or(0, Rows::len)))
 }
 
@@ -60,11 +61,10 @@ impl Step for Route {
         lane.discard(THINNED);
         let (router, pivots) = (self.atlas.router(self.metric, Vec::from_iter), self.owners.len());
         let mut sent = vec![None; pivots];
-        for rows in chunks_to_route(lane, Role::Base, pivots, self.workspace) {
-            let mut rows = rows?;
-            if let Some(numbering) = &self.numbering {
-                numbering.finish(&mut rows.labels);
-            }
+        for rows in
+            chunks_to_route(lane, Role::Base, self.numbering.as_ref(), pivots, self.workspace)
+        {
+            let rows = rows?;
             let parcel = |pivot, rows: Rows| (pivot, Contents::of(&rows, self.metric), rows);
             let parcels: Vec<_> = lane.compute(|| match self.atlas.regions {
                 None => Ok((0..pivots as u32).map(|pivot| parcel(pivot, rows.clone())).collect()),

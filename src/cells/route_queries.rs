@@ -80,7 +80,10 @@ impl Step for RouteQueries {
             pivots.dedup();
             pivots
         });
-        for queries in chunks_to_route(lane, Role::Queries, atlas.pivots().len(), self.workspace) {
+        // Unmatched queries keep their provisional numbers.
+        for queries in
+            chunks_to_route(lane, Role::Queries, None, atlas.pivots().len(), self.workspace)
+        {
             let queries = queries?;
             let routed = match atlas.regions {
                 Some(_) => lane.compute(|| Ok(router.route(&queries.places)))?,

@@ -5,7 +5,7 @@ use pknn_kernels::ZScores;
 use serde::{Deserialize, Serialize};
 
 use super::intake::Totals;
-use super::{Labels, Numbering, Role, Scan, Source, Standardize, UNMATCHED, scanned};
+use super::{Labels, Numbering, Role, Rows, Scan, Source, Standardize, UNMATCHED, scanned};
 use crate::lanes::{Head, Lane};
 
 /// What the lanes hold of one input.
@@ -43,6 +43,22 @@ impl Leftovers {
             Ok(labels)
         })
     }
+}
+
+/// Removes a lane's scanned rows in chunks of `bytes`, with their final numbers.
+pub(crate) fn drain_scanned(
+    lane: &Lane,
+    role: Role,
+    numbering: Option<&Numbering>,
+    bytes: usize,
+) -> impl Iterator<Item = Result<Rows>> {
+    lane.drain_chunks(scanned(role), bytes).map(move |rows| {
+        let mut rows = rows?;
+        if let Some(numbering) = numbering {
+            numbering.finish(&mut rows.labels);
+        }
+        Ok(rows)
+    })
 }
 
 pub(crate) async fn load(

@@ -25,7 +25,7 @@ pub(crate) use geometry::coordinates;
 pub(crate) use groups::{comparable, group_keys, group_values};
 pub(crate) use intake::{Intake, THINNED, THINNING, Totals, UNMATCHED, sample_keys, scanned};
 pub(crate) use keys::row_keys;
-pub(crate) use load::{Leftovers, Loaded, load};
+pub(crate) use load::{Leftovers, Loaded, drain_scanned, load};
 pub(crate) use numbering::Numbering;
 pub(crate) use places::Places;
 pub(crate) use reading::{Reading, Role};

@@ -24,13 +24,13 @@ pub(super) struct RouteByHash {
 
 /// The rows of a batch that go to one shard.
 #[derive(Clone, Default)]
-struct Bound {
+struct Addressed {
     rows: Vec<u32>,
     counts: Vec<u32>,
     keys: Vec<u64>,
 }
 
-impl Bound {
+impl Addressed {
     fn add_once(&mut self, row: usize) {
         if self.rows.last() != Some(&(row as u32)) {
             self.rows.push(row as u32);
@@ -40,27 +40,27 @@ impl Bound {
 }
 
 impl RouteByHash {
-    fn rows_by_shard(&self, hasher: &Hasher, Rows { places, .. }: &Rows) -> Vec<Bound> {
+    fn rows_by_shard(&self, hasher: &Hasher, Rows { places, .. }: &Rows) -> Vec<Addressed> {
         let Layout { router, seeking, .. } = &*self.layout;
-        let mut shards = vec![Bound::default(); router.shards()];
+        let mut shards = vec![Addressed::default(); router.shards()];
         hasher.homes(
             places.stored(seeking.metric),
             |row| places.group_hash(row),
             |row, buckets| {
                 for bucket in buckets {
-                    let bound = &mut shards[router.shard(bucket)];
-                    bound.add_once(row);
-                    bound.counts[bound.rows.len() - 1] += 1;
-                    bound.keys.push(bucket.key);
+                    let addressed = &mut shards[router.shard(bucket)];
+                    addressed.add_once(row);
+                    addressed.counts[addressed.rows.len() - 1] += 1;
+                    addressed.keys.push(bucket.key);
                 }
             },
         );
         shards
     }
 
-    fn queries_by_shard(&self, hasher: &Hasher, Rows { places, .. }: &Rows) -> Vec<Bound> {
+    fn queries_by_shard(&self, hasher: &Hasher, Rows { places, .. }: &Rows) -> Vec<Addressed> {
         let Layout { router, seeking, .. } = &*self.layout;
-        let mut shards = vec![Bound::default(); router.shards()];
+        let mut shards = vec![Addressed::default(); router.shards()];
         if let ([only], true) = (&mut shards[..], router.is_layered()) {
             only.rows.extend(0..places.len() as u32);
             return shards;
@@ -71,12 +71,12 @@ impl RouteByHash {
             |row, buckets| {
                 let mut reached = 0;
                 for bucket in buckets {
-                    let bound = &mut shards[router.shard(bucket)];
+                    let addressed = &mut shards[router.shard(bucket)];
                     if !router.is_layered() {
-                        bound.rows.push(row as u32);
-                        bound.keys.push(bucket.key);
-                    } else if bound.rows.last() != Some(&(row as u32)) {
-                        bound.rows.push(row as u32);
+                        addressed.rows.push(row as u32);
+                        addressed.keys.push(bucket.key);
+                    } else if addressed.rows.last() != Some(&(row as u32)) {
+                        addressed.rows.push(row as u32);
                         reached += 1;
                         if reached == router.shards() {
                             break;
@@ -94,38 +94,38 @@ impl RouteByHash {
         lane: &Lane,
         batch: usize,
         rows: &Rows,
-        shards: Vec<Bound>,
+        shards: Vec<Addressed>,
         sent: &mut [u64],
     ) -> Result<()> {
         let rows =
             Rows { places: rows.places.clone(), labels: rows.labels.leading(self.neighbor_labels) };
-        for (shard, bound) in
-            shards.into_iter().enumerate().filter(|(_, bound)| !bound.rows.is_empty())
+        for (shard, addressed) in
+            shards.into_iter().enumerate().filter(|(_, addressed)| !addressed.rows.is_empty())
         {
             let to = self.layout.lane_of(shard);
-            sent[to.0] += bound.rows.len() as u64;
-            lane.count(Counter::StoredRows, bound.rows.len());
+            sent[to.0] += addressed.rows.len() as u64;
+            lane.count(Counter::StoredRows, addressed.rows.len());
             let parcel = StoredRows {
-                serials: bound
+                serials: addressed
                     .rows
                     .iter()
                     .map(|&row| self.layout.serial(lane.id, batch, row))
                     .collect(),
-                counts: bound.counts.into(),
-                keys: bound.keys.into(),
-                rows: rows.subset(bound.rows)?,
+                counts: addressed.counts.into(),
+                keys: addressed.keys.into(),
+                rows: rows.subset(addressed.rows)?,
             };
             lane.send(to, STORED.part(shard as u32), &parcel)?;
         }
         Ok(())
     }
 
-    fn ask(&self, lane: &Lane, batch: usize, rows: &Rows, shards: Vec<Bound>) -> Result<()> {
+    fn ask(&self, lane: &Lane, batch: usize, rows: &Rows, shards: Vec<Addressed>) -> Result<()> {
         lane.keep(WAITING, &rows.labels)?;
-        for (shard, bound) in shards.into_iter().enumerate() {
-            lane.count(Counter::Messages, bound.rows.len());
-            let mut keys = bound.keys.chunks(rows.len());
-            for members in bound.rows.chunks(rows.len()) {
+        for (shard, addressed) in shards.into_iter().enumerate() {
+            lane.count(Counter::Messages, addressed.rows.len());
+            let mut keys = addressed.keys.chunks(rows.len());
+            for members in addressed.rows.chunks(rows.len()) {
                 let parcel = Questions {
                     serials: members
                         .iter()
@@ -153,11 +153,10 @@ impl Step for RouteByHash {
             (self.role == Role::Base, self.role == Role::Queries || seeking.is_self_join);
         let (hasher, mut sent, mut batch) =
             (Hasher::new(scheme, InstructionSet::best()), vec![0; *lanes], 0);
-        for chunk in chunks_to_route(lane, self.role, router.shards(), *workspace) {
-            let mut chunk = chunk?;
-            if let Some(numbering) = &self.numbering {
-                numbering.finish(&mut chunk.labels);
-            }
+        for chunk in
+            chunks_to_route(lane, self.role, self.numbering.as_ref(), router.shards(), *workspace)
+        {
+            let chunk = chunk?;
             let step = chunk.len().div_ceil(chunk.len().div_ceil(*batch_rows));
             for first in (0..chunk.len()).step_by(step) {
                 let rows =

@@ -12,7 +12,7 @@ use pknn_kernels::pivots::rows_by_pivot;
 use serde::{Deserialize, Serialize};
 
 use super::{Buckets, LargeGroup};
-use crate::input::{Labels, Numbering, Places, Role, Rows, row_keys, scanned};
+use crate::input::{Labels, Numbering, Places, Role, Rows, drain_scanned, row_keys};
 use crate::lanes::{Lane, Mailbox, Step, Topic, block};
 
 /// Each bucket is a part.
@@ -107,9 +107,8 @@ impl Step for Deal {
         let buckets = self.shares.buckets;
         let (mut bucket_bytes, mut fingerprints) =
             (vec![0; buckets.count], vec![0u64; self.groups.len()]);
-        for rows in lane.drain_chunks(scanned(Role::Base), buckets.dealt_bytes) {
-            let mut rows = rows?;
-            self.numbering.as_ref().inspect(|numbering| numbering.finish(&mut rows.labels));
+        for rows in drain_scanned(lane, Role::Base, self.numbering.as_ref(), buckets.dealt_bytes) {
+            let rows = rows?;
             let keys = row_keys(&rows)?;
             let chunks = keys.iter().enumerate().map(|(row, &key)| {
                 let group =

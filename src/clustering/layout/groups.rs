@@ -8,7 +8,9 @@ use pknn_kernels::ZScores;
 use serde::{Deserialize, Serialize};
 
 use super::{Buckets, LargeGroup};
-use crate::input::{Numbering, Role, Rows, SCALINGS, read_scalings, row_keys, scanned};
+use crate::input::{
+    Numbering, Role, Rows, SCALINGS, drain_scanned, read_scalings, row_keys, scanned,
+};
 use crate::lanes::{Lane, Mailbox, Step, Topic};
 
 /// Each bucket is a part of these two. In [`SCALINGS`], bucket `b` is part `b + 1`.
@@ -27,9 +29,8 @@ impl Step for Gather {
 
     fn run(&self, lane: &Lane) -> Result<()> {
         let buckets = self.buckets;
-        for rows in lane.drain_chunks(scanned(Role::Base), buckets.dealt_bytes) {
-            let mut rows = rows?;
-            self.numbering.as_ref().inspect(|numbering| numbering.finish(&mut rows.labels));
+        for rows in drain_scanned(lane, Role::Base, self.numbering.as_ref(), buckets.dealt_bytes) {
+            let rows = rows?;
             for (bucket, members) in rows.places.by_bucket(buckets.count) {
                 lane.send(
                     buckets.lane_of(bucket),
