@@ -20,6 +20,8 @@ mod clustering;
 mod copy;
 mod density;
 mod federation;
+#[cfg(test)]
+mod fuzzing;
 mod input;
 mod lanes;
 mod lsh;

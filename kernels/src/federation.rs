@@ -24,7 +24,7 @@ pub fn scale_terms(distances: &[f64]) -> [i128; 2] {
 
 /// A typical owner's radius, which keeps the weights within their range.
 pub fn scale([quarter_logs, owners]: [i128; 2]) -> f64 {
-    libm::exp2(quarter_logs as f64 / (4 * owners.max(1)) as f64)
+    libm::exp2(quarter_logs as f64 / (4.0 * owners.max(1) as f64))
 }
 
 /// The rows that each round hands out.

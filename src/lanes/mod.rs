@@ -15,6 +15,8 @@ mod block;
 mod budget;
 mod codec;
 mod counters;
+#[cfg(test)]
+mod damage_tests;
 mod driver;
 mod execution;
 mod fields;

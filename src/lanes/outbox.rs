@@ -9,7 +9,8 @@ use super::LaneId;
 use super::block::{damaged, to_bytes};
 use super::mailbox::Address;
 
-/// A message is a run of entries: a header of address and length, and then the block.
+/// A message is a run of entries: a header of address and length, and then the block. A checksum
+/// follows, since Arrow's reader panics at some damage and passes other.
 #[derive(Default)]
 pub(super) struct Outbox {
     messages: BTreeMap<LaneId, Vec<u8>>,
@@ -26,14 +27,25 @@ impl Outbox {
     }
 
     pub fn into_messages(self) -> impl Iterator<Item = (LaneId, Buffer)> {
-        self.messages.into_iter().map(|(to, message)| (to, Buffer::from_vec(message)))
+        self.messages.into_iter().map(|(to, mut message)| {
+            message.extend(crc32fast::hash(&message).to_le_bytes());
+            (to, Buffer::from_vec(message))
+        })
     }
 }
 
-/// Takes the first entry off a message.
-pub(super) fn next_block<'a>(message: &mut &'a [u8]) -> Result<(Address, &'a [u8])> {
-    let ((address, length), rest) = postcard::take_from_bytes(message).map_err(|_| damaged())?;
-    let (block, rest) = rest.split_at_checked(length).ok_or_else(damaged)?;
-    *message = rest;
-    Ok((address, block))
+pub(super) fn blocks_in(message: &[u8]) -> Result<Vec<(Address, &[u8])>> {
+    let (mut entries, &checksum) = message.split_last_chunk().ok_or_else(damaged)?;
+    if entries.is_empty() || crc32fast::hash(entries) != u32::from_le_bytes(checksum) {
+        return Err(damaged());
+    }
+    let mut blocks = Vec::new();
+    while !entries.is_empty() {
+        let ((address, length), rest) =
+            postcard::take_from_bytes(entries).map_err(|_| damaged())?;
+        let block;
+        (block, entries) = rest.split_at_checked(length).ok_or_else(damaged)?;
+        blocks.push((address, block));
+    }
+    Ok(blocks)
 }

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use super::LaneId;
 use super::block::{from_bytes, to_bytes, with_trailer};
 use super::driver::drive;
-use super::outbox::next_block;
+use super::outbox::blocks_in;
 use super::step::Run;
 use crate::operator::{operator_methods, properties};
 
@@ -167,13 +167,12 @@ impl ExecutionPlan for ReceiveExec {
                     if routes.value(row) != run.routes[lane.0] {
                         return internal_err!("lane {} got another lane's message", lane.0);
                     }
-                    let mut body = bodies.value(row);
+                    let body = bodies.value(row);
                     if is_report.value(row) {
                         report = body.to_vec();
                         continue;
                     }
-                    while !body.is_empty() {
-                        let (address, block) = next_block(&mut body)?;
+                    for (address, block) in blocks_in(body)? {
                         store.lock().put(address, block)?;
                         received += 1;
                     }

@@ -9,6 +9,7 @@ mod cluster_security;
 mod clustering;
 mod command;
 mod copy;
+mod damage;
 mod dbscan;
 mod density_oracle;
 mod exactness;
@@ -16,7 +17,10 @@ mod exactness;
 mod families;
 mod federation;
 mod fixtures;
+#[path = "../../src/fuzzing.rs"]
+mod fuzzing;
 mod inputs;
+mod interface;
 mod joins;
 mod lof;
 mod lsh;

@@ -1,5 +1,6 @@
 //! The protocol between owners in memory, with a record of all that the querier receives.
 
+mod damage;
 mod protocol;
 mod refusals;
 
