@@ -28,7 +28,7 @@ def main(path: str, k: int) -> None:
     faiss = import_faiss()
     started = time.perf_counter()
     column = pq.read_table(path, columns=["v"])["v"].combine_chunks()
-    vectors = column.values.to_numpy().reshape(len(column), -1)
+    vectors = column.values.to_numpy().reshape(len(column), -1).astype("f4", copy=False)
     squares, ids = faiss.knn(vectors, vectors, k + 1)
     # The workloads hold no duplicates, so each row finds itself first.
     sums = (ids[:, 1:].size, ids[:, 1:].sum(), np.sqrt(squares[:, 1:]).sum(dtype="f8"))

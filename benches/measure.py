@@ -85,9 +85,10 @@ def run_csv(sql: str, flags: Sequence[str] = ()) -> tuple[Measured, list[Sequenc
     return run, [*csv.reader(run.output.splitlines()[1:])]
 
 
-def run_join(pknn: str, call: str, cores: Sequence[int]) -> Measured:
+def run_join(pknn: str, call: str, cores: Sequence[int], of_ids: str = "sum({})") -> Measured:
     """Its output is the number of pairs, and then the sum of each column."""
-    sums = "count(*), sum(neighbor_id), sum(distance), sum(id), sum(rank)"
+    neighbors, ids = of_ids.format("neighbor_id"), of_ids.format("id")
+    sums = f"count(*), {neighbors}, sum(distance), {ids}, sum(rank)"
     run = measure([pknn, "--quiet", "--format", "csv", "-c", f"SELECT {sums} FROM {call}"], cores)
     return replace(run, output=run.output.splitlines()[1])
 

@@ -4,6 +4,7 @@
 usage: workloads.py FOLDER [NAME...]     (needs numpy and pyarrow)
 """
 
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,10 +12,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import shapes
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-Matrix = NDArray[np.floating]
+Matrix = NDArray[np.number]
 
 
 def zipf_clusters(
@@ -50,6 +52,19 @@ def map_like(rng: Generator) -> Matrix:
     return zipf_clusters(rng, 10_000_000, 2, 2000, 1000, (0.05, 2), 1e-4)
 
 
+def map_1m(rng: Generator) -> pa.Table:
+    return points(map_like(rng)[:1_000_000])
+
+
+def with_string_ids(table: pa.Table) -> pa.Table:
+    return table.set_column(0, "id", [[f"place-{row:09}" for row in range(table.num_rows)]])
+
+
+def geonames(_: Generator) -> pa.Table:
+    table = pq.read_table(Path(os.environ["PKNN_REFERENCE_DATA"], "geo/geonames_cities500.parquet"))
+    return points(np.column_stack([table["lon"], table["lat"]]))
+
+
 def embeddings(rng: Generator) -> Matrix:
     centres = rng.standard_normal((100, 128))[rng.integers(0, 100, 50_000)]
     return (centres + 0.5 * rng.standard_normal((50_000, 128))).astype("f4")
@@ -76,7 +91,8 @@ def documents(rng: Generator) -> pa.Table:
 # name: (seed, maker)
 WORKLOADS: dict[str, tuple[int, Callable[[Generator], pa.Table]]] = {
     "map_10m": (1, lambda r: points(map_like(r))),
-    "map_1m": (1, lambda r: points(map_like(r)[:1_000_000])),
+    "map_1m": (1, map_1m),
+    "map_1k": (1, lambda r: map_1m(r)[:1000]),
     "map_next_1m": (1, lambda r: points(map_like(r)[1_000_000:2_000_000])),
     "uniform_3d": (2, lambda r: points(r.uniform(0, 1, (1_000_000, 3)))),
     "zipf_8d": (3, lambda r: points(zipf_clusters(r, 1_000_000, 8, 200, 100, (0.5, 3)))),
@@ -89,7 +105,18 @@ WORKLOADS: dict[str, tuple[int, Callable[[Generator], pa.Table]]] = {
     "documents": (9, documents),
     "planted_base": (11, lambda r: points(planted(r)[0])),
     "planted_queries": (11, lambda r: points(planted(r)[1])),
+    "curves_10m": (12, lambda r: points(shapes.curves(r, 10_000_000))),
+    "grid": (13, lambda r: points(shapes.grid(r, 1000))),
+    "duplicates": (14, lambda r: points(shapes.duplicates(r, 1_000_000))),
+    "sorted": (1, lambda r: points(np.unique(map_like(r)[:1_000_000], axis=0))),
+    "one_row_group": (1, map_1m),
+    "many_row_groups": (1, map_1m),
+    "string_ids": (1, lambda r: with_string_ids(map_1m(r))),
+    "geonames": (0, geonames),
+    "images_uint8": (15, lambda r: points(shapes.images(r, 10_000))),
+    "images_float32": (15, lambda r: points(shapes.images(r, 10_000) / np.float32(255))),
 }
+ROW_GROUPS = {"map_10m": 10, "curves_10m": 10, "one_row_group": 1, "many_row_groups": 2000}
 
 
 def write(folder: str | Path, name: str) -> None:
@@ -99,7 +126,7 @@ def write(folder: str | Path, name: str) -> None:
         table,
         Path(folder) / f"{name}.parquet",
         use_dictionary=name == "documents",
-        row_group_size=min(1_000_000, table.num_rows // 4),
+        row_group_size=table.num_rows // ROW_GROUPS.get(name, 4),
     )
 
 
