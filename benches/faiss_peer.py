@@ -4,28 +4,15 @@
 Prints the seconds after start-up, the pairs, and the sums of neighbour ids and distances.
 """
 
-import os
 import sys
 import time
-from pathlib import Path
-from typing import Any
 
+import faiss
 import numpy as np
 import pyarrow.parquet as pq
 
 
-def import_faiss() -> Any:  # noqa: ANN401
-    # The OpenBLAS inside faiss falls back to slow code on processors newer than itself.
-    flags = Path("/proc/cpuinfo").read_text().split()
-    if "avx2" in flags:
-        os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX" if "avx512f" in flags else "Haswell")
-    import faiss
-
-    return faiss
-
-
 def main(path: str, k: int) -> None:
-    faiss = import_faiss()
     started = time.perf_counter()
     column = pq.read_table(path, columns=["v"])["v"].combine_chunks()
     vectors = column.values.to_numpy().reshape(len(column), -1).astype("f4", copy=False)

@@ -12,12 +12,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import faiss
 import numpy as np
 import pyarrow.parquet as pq
-from faiss_peer import import_faiss
 from numpy.typing import NDArray
 
-faiss = import_faiss()
 Vectors = NDArray[np.float32]
 # Its name, the index, and a way to set the effort of a search.
 Build = tuple[str, Any, Callable[[int], None]]
