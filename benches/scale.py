@@ -12,16 +12,19 @@ import numpy as np
 from measure import Measured, all_cores, build_pknn, median, run_csv, run_join, sql_text, workload
 
 # Each of 50 words comes from a range that the row's number chooses.
-WORDS = """(SELECT id / 50 AS id, array_agg('w' || CAST(id / 50 % 10 * 400 + x0 AS INT)) AS tokens
-    FROM random_points({rows} * 50, 1, clusters => 0) GROUP BY 1)"""
+TOKENS = ", ".join(f"'w' || CAST(id % 10 * 400 + x{axis} AS INT)" for axis in range(50))
+WORDS = f"(SELECT id, [{TOKENS}] AS tokens FROM random_points({{rows}}, 50, clusters => 0))"
 PAIRS = "sum(id), sum(neighbor_id), sum(rank), sum(distance)"
 PLANE, SPACE = "random_points({rows}, 2)", "random_points({rows}, 16)"
+PLANTED = """(SELECT * FROM {queries} WHERE id < {rows} / 10),
+    (SELECT * FROM {base} WHERE id < {rows})"""
 ITERATIONS = "max_iter => 10, tol => 0"
 # The smaller size, the aggregates, and the call.
 CALLS = [
     (1_000_000, PAIRS, f"pknn({PLANE}, 5)"),
     (1_000_000, PAIRS, f"pknn_join({PLANE}, random_points({{rows}}, 2, seed => 1), 5)"),
-    (50_000, PAIRS, "lsh_knn(random_points({rows}, 64), 5, method => 'multiprobe')"),
+    (50_000, PAIRS, "lsh_knn(random_points({rows}, 64), 5)"),
+    (100_000, PAIRS, f"lsh_join({PLANTED}, 1)"),
     (1_000_000, "sum(lof)", f"lof({PLANE}, 20)"),
     (1_000_000, "max(cluster_id)", f"dbscan({PLANE}, 0.02, min_samples => 10)"),
     (300_000, "sum(distance)", f"kmeans({SPACE}, 100, {ITERATIONS})"),
@@ -40,9 +43,10 @@ def timed(sql: str, runs: int = 3) -> Measured:
 def growth() -> None:
     print("| Function | Rows | Seconds | MiB | At ten times: seconds | MiB | Time a row |")
     print("|---|--:|--:|--:|--:|--:|--:|")
+    files = {side: sql_text(workload(f"planted_{side}")) for side in ["queries", "base"]}
     for rows, totals, call in CALLS:
         small, large = (
-            timed(f"SELECT {totals} FROM {call.format(rows=n * rows)}") for n in [1, 10]
+            timed(f"SELECT {totals} FROM {call.format(rows=n * rows, **files)}") for n in [1, 10]
         )
         cells = " | ".join(f"{run.seconds:.2f} | {run.peak_mib:.0f}" for run in [small, large])
         ratio = large.seconds / small.seconds / 10
@@ -72,7 +76,7 @@ def floors() -> None:
         path = sql_text(workload(name))
         ours = median([run_join(build_pknn(), f"pknn({path}, {k})", all_cores()) for _ in range(3)])
         read = "count(v)" if dims > 16 else ", ".join(f"sum(x{axis})" for axis in range(dims))
-        sums = "sum(value), sum(value + 1), sum(value + 2), sum(value::DOUBLE)"
+        sums = "sum(value), sum(value + 1), sum(value + 2), sum((value + 3)::DOUBLE)"
         floor = timed(f"SELECT sum(id), {read} FROM {path}; SELECT {sums} FROM range({rows * k})")
         seconds = product_seconds(rows, dims) if name == "gaussian_128d" else floor.seconds
         print(f"| `{name}` | {ours.seconds:.2f} | {seconds:.2f} | {ours.seconds / seconds:.1f} |")
