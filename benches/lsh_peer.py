@@ -38,7 +38,7 @@ def flat(base: Vectors) -> Iterator[Build]:
 def ivf(base: Vectors) -> Iterator[Build]:
     for share in [0.25, 0.5, 1, 2]:
         lists = int(share * len(base) ** 0.5)
-        index = faiss.index_factory(base.shape[1], f"IVF{lists},Flat")
+        index = faiss.IndexIVFFlat(faiss.IndexFlatL2(base.shape[1]), base.shape[1], lists)
         index.cp.max_points_per_centroid, index.cp.niter = 40, 5
         index.train(base)
         index.add(base)
