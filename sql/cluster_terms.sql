@@ -4,7 +4,7 @@ WITH vocabulary AS (
     SELECT * FROM vectorize_fit(articles, text => 'body', stop_words => 'english', min_df => 2)
 ), weights AS (
     SELECT cluster_id, size, unnest(range(cardinality(center)::BIGINT)) AS term_id, unnest(center) AS weight
-    FROM kmeans_fit(vectorize(articles, model => vocabulary), 4, metric => 'cosine', restarts => 3)
+    FROM kmeans_fit(vectorize(articles, model => vocabulary), 4, restarts => 3)
 )
 SELECT size, array_to_string(array_agg(term ORDER BY weight DESC, term)[1:3], ' ') AS terms
 FROM weights JOIN vocabulary USING (term_id)

@@ -7,5 +7,5 @@ COPY (
         features => ['temperature', 'pressure'], partition_by => 'machine', standardize => true
     )
     WHERE lof IS NOT NULL
-    QUALIFY row_number() OVER (PARTITION BY machine ORDER BY lof DESC, id) <= 3
+    QUALIFY row_number() OVER (PARTITION BY machine ORDER BY lof DESC NULLS LAST, id) <= 3
 ) TO 'outliers.parquet';

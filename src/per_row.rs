@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::input::{Labels, Leftovers};
 use crate::lanes::{Lane, Workspace, result_batch};
 
+/// A last column that a result may be given, to be sorted by: the number of the input's row.
+pub(crate) const ROW_NUMBER: &str = "pknn.row_number";
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 enum Pick {
     /// A position in [`Labels`].
@@ -45,6 +48,7 @@ impl PerRow {
     ) -> Result<RecordBatch> {
         let columns =
             self.0.iter().zip(schema.fields()).map(|(&pick, field)| match (pick, added) {
+                _ if field.name() == ROW_NUMBER => Ok(labels.ids().clone()),
                 (Pick::Input(label), _) => Ok(labels.0[label].clone()),
                 (Pick::Added(column), Some(added)) => Ok(added[column].clone()),
                 (Pick::Added(_), None) => Ok(new_null_array(field.data_type(), labels.len())),

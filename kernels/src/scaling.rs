@@ -73,37 +73,58 @@ impl Scaling {
         self.passes_done += 1;
     }
 
-    /// After the last pass.
-    pub fn z_scores(&self) -> ZScores {
-        let (means, deviations) = (self.features.iter())
-            .map(
-                |&Feature { range: [low, high], mean, deviation, .. }| {
-                    if low < high { (mean, deviation) } else { (low, 0.0) }
-                },
-            )
-            .unzip();
+    /// After the last pass. A feature is constant if it varies only by the share of itself
+    /// that `roundings` gives.
+    pub fn z_scores(&self, roundings: &[f64]) -> ZScores {
+        let scores = self.features.iter().enumerate().map(|(axis, feature)| {
+            let Feature { range: [low, high], mean, deviation, .. } = *feature;
+            match low < high {
+                true if deviation > rounding_of(roundings, axis) * mean.abs() => (mean, deviation),
+                true => (mean, 0.0),
+                false => (low, 0.0),
+            }
+        });
+        let (means, deviations) = scores.unzip();
         ZScores { means, deviations }
     }
+}
+
+/// By how much of itself rounding may have moved a value. One figure stands for all of a vector's axes.
+fn rounding_of(roundings: &[f64], axis: usize) -> f64 {
+    roundings.get(axis).or(roundings.first()).copied().unwrap_or(0.0)
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ZScores {
     pub means: Vec<f64>,
+    /// A constant feature has 0. It is centred, and keeps its scale.
     pub deviations: Vec<f64>,
 }
 
 impl ZScores {
-    /// A constant feature becomes 0.
     #[inline]
     pub fn apply(&self, row: &mut [f64]) {
-        for ((x, mean), &deviation) in row.iter_mut().zip(&self.means).zip(&self.deviations) {
-            *x = if deviation > 0.0 { (*x - mean) / deviation } else { 0.0 };
+        self.apply_rounded(row, &[]);
+    }
+
+    /// A value that is a constant feature's but for rounding becomes exactly 0, so that ties stay ties.
+    #[inline]
+    pub fn apply_rounded(&self, row: &mut [f64], roundings: &[f64]) {
+        /// A single value may stray further than the deviation.
+        const STRAY: f64 = 4.0;
+        let features = row.iter_mut().zip(&self.means).zip(&self.deviations);
+        for (axis, ((x, mean), &deviation)) in features.enumerate() {
+            *x = match *x - mean {
+                gap if deviation > 0.0 => gap / deviation,
+                gap if gap.abs() > STRAY * rounding_of(roundings, axis) * mean.abs() => gap,
+                _ => 0.0,
+            };
         }
     }
 
     pub(crate) fn undo(&self, row: &mut [f64]) {
-        for ((x, mean), deviation) in row.iter_mut().zip(&self.means).zip(&self.deviations) {
-            *x = *x * deviation + mean;
+        for ((x, mean), &deviation) in row.iter_mut().zip(&self.means).zip(&self.deviations) {
+            *x = *x * if deviation > 0.0 { deviation } else { 1.0 } + mean;
         }
     }
 }

@@ -8,7 +8,7 @@ use std::f64::consts::{FRAC_PI_2, PI};
 
 /// The mean radius in metres.
 const RADIUS: f64 = 6_371_008.8;
-pub(crate) const AXES: usize = 3;
+pub const AXES: usize = 3;
 pub(crate) const WIDTH: usize = 6;
 
 /// A computed chord, and the chord of the reported distance, are each within 1e-14 of the true
@@ -37,6 +37,39 @@ pub fn embed(longitude: f64, latitude: f64) -> [f64; WIDTH] {
     let (y, x) = libm::sincos(longitude * (PI / 180.0));
     let (z, cosine) = libm::sincos(latitude * (PI / 180.0));
     [x * cosine, y * cosine, z, longitude * SHRINK, latitude * SHRINK, cosine * SHRINK]
+}
+
+#[inline]
+pub fn unit_vector(longitude: f64, latitude: f64) -> [f64; AXES] {
+    let [x, y, z, ..] = embed(longitude, latitude);
+    [x, y, z]
+}
+
+/// The longitude and latitude of a direction, to a tenth of a micrometre, so that a place whose
+/// unit vector it is gets its own digits back.
+pub(crate) fn degrees([x, y, z]: [f64; AXES]) -> [f64; 2] {
+    const STEPS_PER_DEGREE: f64 = 1e12;
+    [libm::atan2(y, x), libm::atan2(z, libm::hypot(x, y))]
+        .map(|angle| (angle * (180.0 / PI) * STEPS_PER_DEGREE).round() / STEPS_PER_DEGREE + 0.0)
+}
+
+/// The longitude and latitude of a point in EPSG:3857, whose sphere has the equator's radius.
+pub fn from_web_mercator(x: f64, y: f64) -> [f64; 2] {
+    const EQUATORIAL_RADIUS: f64 = 6_378_137.0;
+    let longitude = x / EQUATORIAL_RADIUS * (180.0 / PI);
+    let latitude = libm::atan(libm::sinh(y / EQUATORIAL_RADIUS)) * (180.0 / PI);
+    // A map repeats to east and west, and its edge may be rounded outwards.
+    [libm::remainder(longitude, 360.0), latitude]
+}
+
+/// In radians, between unit vectors whose chord has this square.
+pub(crate) fn angle(square: f64) -> f64 {
+    2.0 * libm::asin((0.5 * square.sqrt()).min(1.0))
+}
+
+/// The same in metres.
+pub(crate) fn arc(square: f64) -> f64 {
+    RADIUS * angle(square)
 }
 
 /// In metres, by the half-angle formula.

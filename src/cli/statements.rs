@@ -78,7 +78,8 @@ async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<LogicalP
         let is_folder = target.ends_with('/') || Path::new(target).is_dir();
         *target = format!("{url}{}", if is_folder { "/" } else { "" });
     }
-    ctx.state().statement_to_plan(statement).await
+    let state = ctx.state();
+    crate::sql::with_rows_in_order(&state, state.statement_to_plan(statement).await?)
 }
 
 pub(super) async fn run(

@@ -8,11 +8,12 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::error::Result;
-use datafusion::physical_plan::ExecutionPlan;
-use pknn_kernels::clustering::{Labeler, Model};
-use pknn_kernels::{Matrix, Metric, normalize};
-use pknn_udfs::Side;
+use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::physical_plan::{ExecutionPlan, collect};
+use pknn_kernels::clustering::{Labeler, Model, unit_vectors};
+use pknn_kernels::{Matrix, Metric, Points, normalize};
 use pknn_udfs::clustering::ApplyJob;
+use pknn_udfs::{Side, Vocabulary};
 use serde::{Deserialize, Serialize};
 
 use super::labelling::{Labelling, Members, RowOutput};
@@ -37,6 +38,7 @@ impl Applying {
     /// `columns` are those of the result that the query uses.
     pub async fn plan(session: &dyn Session, job: &ApplyJob, columns: Vec<usize>) -> Result<Self> {
         let (models, side) = Models::read(session, job).await?;
+        check_vocabulary(session, &side, &models).await?;
         let (per_row, kept) = PerRow::plan(&side, &columns);
         let (input, layout) = side.select(&kept)?;
         let reading =
@@ -49,6 +51,17 @@ impl Applying {
             schema: Arc::new(job.schema.project(&columns)?),
         })
     }
+}
+
+/// Rows are labelled as they stream by, so an inner `vectorize` first runs up to its first row.
+async fn check_vocabulary(session: &dyn Session, side: &Side, models: &Models) -> Result<()> {
+    let (own, fitted) = (side.vocabulary(), Vocabulary::parse(&models.description.vocabulary));
+    if side.input.clues.has_calls && own.awaits_a_call() && !fitted.is_empty() {
+        let first_row =
+            LogicalPlanBuilder::from(side.select(&[])?.0.plan).limit(0, Some(1))?.build()?;
+        collect(session.create_physical_plan(&first_row).await?, session.task_ctx()).await?;
+    }
+    own.check_model(&side.layout.function, &fitted)
 }
 
 #[async_trait]
@@ -79,6 +92,10 @@ impl Algorithm for Applying {
 
     fn streamed_input(&self) -> Option<Arc<dyn ExecutionPlan>> {
         Some(self.source.plan.clone())
+    }
+
+    fn keeps_order(&self) -> bool {
+        true
     }
 
     fn schema(&self) -> SchemaRef {
@@ -133,7 +150,11 @@ impl ApplyModel {
                 unlabelled.without_model += members.len();
                 continue;
             };
-            self.models.check_dims(&self.reading.layout.function, rows.places.vectors().dims())?;
+            self.models.check_dims(
+                &self.reading.layout.function,
+                rows.places.vectors().dims(),
+                &self.reading.vocabulary_advice(),
+            )?;
             let (vectors, usable) = self.embed(&stored.model, rows, members)?;
             unlabelled.unusable += members.len() - usable.len();
             if labelers.len() > MAX_LABELERS {
@@ -150,6 +171,10 @@ impl ApplyModel {
 
     /// Also lists the `members` that are usable.
     fn embed(&self, model: &Model, rows: &Rows, members: &[u32]) -> Result<(Matrix, Vec<u32>)> {
+        if model.metric == Metric::Haversine {
+            let places = rows.places.points().take(members);
+            return Ok((unit_vectors(Points::new(&places, 2)), members.to_vec()));
+        }
         let (mut vectors, mut usable) = (rows.places.vectors().take(members), Vec::new());
         for (at, &row) in members.iter().enumerate() {
             let values = vectors.values_mut(at);

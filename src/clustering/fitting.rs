@@ -8,6 +8,7 @@ use datafusion::catalog::Session;
 use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlan;
 use pknn_kernels::clustering::Method;
+use pknn_udfs::Vocabulary;
 use pknn_udfs::clustering::{Algorithm as Kind, Description, FitJob};
 
 use super::emit::{EmitFits, Output};
@@ -23,6 +24,8 @@ pub(crate) struct Fitting {
     job: FitJob,
     source: Source,
     starts: Option<Arc<Starts>>,
+    /// Empty unless the features name one.
+    crs: String,
     /// Those of the result that the query uses.
     columns: Vec<usize>,
     per_row: Option<PerRow>,
@@ -38,6 +41,7 @@ impl Fitting {
         let (input, layout) = job.side.select(&kept.unwrap_or_default())?;
         let reading = Reading {
             metric: job.metric,
+            has_unit_vectors: true,
             standardizes: job.standardizes,
             keeps_unmatched: job.labels_rows,
             keeps_scalings: true,
@@ -47,6 +51,7 @@ impl Fitting {
             source: Source::plan(session, &input, reading).await?,
             schema: Arc::new(job.schema.project(&columns)?),
             latest_fits: LatestFits::default(),
+            crs: job.side.crs()?.map(|crs| crs.to_string()).unwrap_or_default(),
             job,
             starts,
             columns,
@@ -70,6 +75,7 @@ impl Fitting {
             self.job.k.or(self.starts.as_ref().map(|starts| starts.most_centers())).unwrap_or(1);
         let (settings, is_sparse) =
             (self.job.settings(dims, k)?, self.job.side.layout.features.is_sparse());
+        let dims = self.job.metric.axes(dims);
         let run = Run {
             function: self.function(),
             tasks: Tasks { settings, dims, is_sparse, starts: self.starts.clone() },
@@ -91,6 +97,12 @@ impl Fitting {
             features: owned(self.job.side.feature_names()),
             partition_by: owned(self.job.side.group_names()),
             standardizes: self.job.standardizes,
+            crs: self.crs.clone(),
+            vocabulary: self
+                .source
+                .vocabulary
+                .for_model(!self.job.side.input.clues.has_calls)
+                .text(),
         }
     }
 }
@@ -132,6 +144,11 @@ impl Algorithm for Fitting {
 
     async fn prepare(&self, head: &Head) -> Result<Arc<dyn AnyStep>> {
         let (loaded, _) = load(head, &self.source, None).await?;
+        if let Some(starts) = &self.starts {
+            self.source
+                .vocabulary
+                .check_model(self.function(), &Vocabulary::parse(&starts.vocabulary))?;
+        }
         let fits = match loaded.dims.filter(|_| loaded.totals.rows > 0) {
             Some(dims) => Some(self.fit(head, &loaded, dims).await?),
             None => None,
@@ -142,13 +159,8 @@ impl Algorithm for Fitting {
         let fits = fits.map(|(groups, method)| {
             let FitJob { algorithm, side, .. } = &self.job;
             let description = self.description(method);
-            let output = ModelOutput::new(
-                *algorithm,
-                description,
-                &side.group_types,
-                &self.columns,
-                groups.workspace,
-            );
+            let output =
+                ModelOutput::new(*algorithm, description, side, &self.columns, groups.workspace);
             (groups, Output::Model(output))
         });
         Ok(Arc::new(EmitFits { function: self.function().into(), fits, unusable: None }))

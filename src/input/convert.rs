@@ -1,35 +1,33 @@
 //! Turns an input's batch into rows, and checks their features.
 
-use arrow::array::{Array, AsArray, Float64Array, RecordBatch};
+use arrow::array::{Array, AsArray, Float64Array, LargeListArray, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::cast;
-use arrow::datatypes::{ArrowPrimitiveType, Float32Type, Float64Type};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type};
 use datafusion::common::{Result, exec_err};
 use pknn_kernels::sparse::SparseMatrix;
 use pknn_kernels::{MAX_MAGNITUDE, Metric, sphere};
-use pknn_udfs::{Features, SparseColumn, as_lists, check_dims};
-use serde::{Deserialize, Serialize};
+use pknn_udfs::{
+    Axes, Features, Height, SparseColumn, as_lists, item_of, parse_vector, why_inexact,
+};
 
 use super::groups::group_keys;
 use super::labels::{describe_row, read_labels};
 use super::places::Coordinates;
+use super::shape::{Length, Shape};
 use super::sparse::SparseCoordinates;
 use super::{Labels, Places, Reading, Rows, coordinates};
 
-/// The length of a vector, which all the others must share.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Length {
-    dims: usize,
-    row: String,
-}
-
 pub(super) struct Converter<'a> {
     pub reading: &'a Reading,
-    /// Of the first vector.
-    pub length: Option<Length>,
+    pub shape: Shape,
 }
 
-impl Converter<'_> {
+impl<'a> Converter<'a> {
+    pub fn new(reading: &'a Reading) -> Self {
+        Self { reading, shape: Shape::default() }
+    }
+
     /// Also lists the rows whose features are finite, unless all are.
     pub fn rows(
         &mut self,
@@ -41,6 +39,15 @@ impl Converter<'_> {
         let groups: Vec<_> = layout.groups.iter().map(|&at| batch.column(at).clone()).collect();
         let keys = (!groups.is_empty()).then(|| group_keys(&groups)).transpose()?;
         let len = batch.num_rows();
+        for (axis, &at) in layout.features.columns().iter().enumerate() {
+            if let Some(why) = why_inexact(batch.column(at))? {
+                return exec_err!(
+                    "{}: '{}' {why}.",
+                    layout.function,
+                    self.reading.feature_name(axis)
+                );
+            }
+        }
         let (coordinates, finite) = if let Features::Sparse(at) = layout.features {
             let (rows, finite) = self.sparse(batch.column(at), &labels)?;
             (Coordinates::Sparse(SparseCoordinates::new(rows)), Some(finite))
@@ -49,10 +56,10 @@ impl Converter<'_> {
             let finite = self.finite_rows(&values, &labels)?;
             (Coordinates::Narrow(values), finite)
         } else {
-            let values = self.values::<Float64Type>(batch, &labels, f64::NAN)?;
+            let mut values = self.values::<Float64Type>(batch, &labels, f64::NAN)?;
             let finite = self.finite_rows(&values, &labels)?;
             if *metric == Metric::Haversine && values.len() == 2 * len {
-                self.check_degrees(values.as_chunks().0, &labels)?;
+                values = self.degrees(values, &labels)?;
             }
             (Coordinates::Wide(values), finite)
         };
@@ -69,11 +76,8 @@ impl Converter<'_> {
         let columns = match &self.reading.layout.features {
             Features::Scalars(columns) => columns,
             &Features::Vector(at) => return self.vectors::<T>(batch.column(at), labels, nan),
-            &Features::Point(at) => {
-                let refuse = |row, what: String| {
-                    self.reading.refuse(labels, row, 0, &what, "only points can be measured")
-                };
-                let points = coordinates(batch.column(at), refuse)?.into_flattened();
+            &Features::Point(at, height) => {
+                let points = self.points(batch.column(at), height, labels)?;
                 return numbers::<T>(&Float64Array::from(points), nan);
             }
             Features::Sparse(_) | Features::Text(_) => return Ok(Vec::new().into()),
@@ -86,22 +90,54 @@ impl Converter<'_> {
         Ok(values.into())
     }
 
+    fn points(&mut self, column: &dyn Array, height: Height, labels: &Labels) -> Result<Vec<f64>> {
+        let refuse = |row, what: String| {
+            self.reading.refuse(labels, row, 0, &what, "only points can be measured")
+        };
+        let points = coordinates(column, refuse)?;
+        for &[.., z] in
+            points.iter().filter(|it| height == Height::Level && it.iter().all(|x| x.is_finite()))
+        {
+            self.shape.expect_height(z, self.reading)?;
+        }
+        Ok(points.iter().flat_map(|point| &point[..height.dims()]).copied().collect())
+    }
+
+    /// The vectors of a column that spells them as text, or has no type.
+    fn parsed(&self, column: &dyn Array, labels: &Labels) -> Result<LargeListArray> {
+        let texts = cast(column, &DataType::LargeUtf8)?;
+        let parse = |(row, text): (usize, Option<&str>)| match text
+            .filter(|it| !it.is_empty())
+            .map(parse_vector)
+        {
+            Some(None) => exec_err!(
+                "{}: the feature '{}' holds text, not numbers or a list of them, in {}. Cast it in a subquery, or make vectors of it with vectorize.",
+                self.reading.layout.function,
+                self.reading.feature_name(0),
+                describe_row(labels, row, &self.reading.layout)?
+            ),
+            vector => Ok(vector.flatten().map(|vector| vector.into_iter().map(Some))),
+        };
+        let vectors = texts.as_string::<i64>().iter().enumerate().map(parse);
+        Ok(LargeListArray::from_iter_primitive::<Float64Type, _, _>(
+            vectors.collect::<Result<Vec<_>>>()?,
+        ))
+    }
+
     fn vectors<T: ArrowPrimitiveType>(
         &mut self,
         column: &dyn Array,
         labels: &Labels,
         nan: T::Native,
     ) -> Result<ScalarBuffer<T::Native>> {
-        let lists = as_lists(column)?;
+        let lists = match item_of(column.data_type()) {
+            Some(_) => as_lists(column)?,
+            None => self.parsed(column, labels)?,
+        };
         for (row, dims) in
             lists.offsets().lengths().enumerate().filter(|&(row, _)| lists.is_valid(row))
         {
-            if self.length.as_ref().is_none_or(|first| first.dims != dims) {
-                self.expect(Length {
-                    dims,
-                    row: describe_row(labels, row, &self.reading.layout)?,
-                })?;
-            }
+            self.expect(dims, labels, row)?;
         }
         let (offsets, dims) = (lists.value_offsets(), self.dims().unwrap_or(1));
         let (first, last) = (offsets[0] as usize, offsets[lists.len()] as usize);
@@ -129,9 +165,7 @@ impl Converter<'_> {
                     (self.reading.feature_name(0), describe_row(labels, row, layout)?);
                 exec_err!("{}: in '{name}' of {row}, {why}.", layout.function)
             })?;
-            if let Some(dims) = size.filter(|&dims| self.dims() != Some(dims)) {
-                self.expect(Length { dims, row: describe_row(labels, row, layout)? })?;
-            }
+            size.map(|dims| self.expect(dims, labels, row)).transpose()?;
             if size.is_some() && entries.iter().all(|(_, x)| x.is_finite()) {
                 self.check_magnitudes(entries.iter().map(|&(_, x)| x), labels, row)?;
                 entries.iter().for_each(|&(axis, x)| rows.push(axis, x));
@@ -142,38 +176,16 @@ impl Converter<'_> {
         Ok((rows.with_dims(self.dims().unwrap_or(1)), finite))
     }
 
-    /// Unknown until a vector has been seen.
     pub fn dims(&self) -> Option<usize> {
-        match &self.reading.layout.features {
-            Features::Scalars(columns) => Some(columns.len()),
-            Features::Point(_) => Some(2),
-            _ => self.length.as_ref().map(|length| length.dims),
-        }
+        self.shape.dims(self.reading)
     }
 
-    pub fn expect(&mut self, length: Length) -> Result<()> {
-        let (function, name) = (&self.reading.layout.function, self.reading.feature_name(0));
-        let (Length { dims, row }, is_sparse) = (&length, self.reading.layout.features.is_sparse());
-        match &self.length {
-            Some(first) if first.dims == *dims => Ok(()),
-            Some(first) if is_sparse => exec_err!(
-                "{function}: the sparse vectors in '{name}' differ in size: {} has {}, and {row} has {dims}.",
-                first.row,
-                first.dims
-            ),
-            Some(first) => exec_err!(
-                "{function}: the lists in '{name}' differ in length: {} has {} numbers, and {row} has {dims}.",
-                first.row,
-                first.dims
-            ),
-            None => match check_dims(self.reading.metric, *dims) {
-                Err(why) if !is_sparse => exec_err!("{function}: in '{name}' of {row}, {why}."),
-                _ => {
-                    self.length = Some(length);
-                    Ok(())
-                }
-            },
+    fn expect(&mut self, dims: usize, labels: &Labels, row: usize) -> Result<()> {
+        if self.dims() == Some(dims) {
+            return Ok(());
         }
+        let row = describe_row(labels, row, &self.reading.layout)?;
+        self.shape.expect_length(Length { dims, row }, self.reading)
     }
 
     fn finite_rows<T: Copy + Into<f64>>(
@@ -208,15 +220,37 @@ impl Converter<'_> {
         self.reading.refuse(labels, row, axis, &format!("{x:e}"), &why)
     }
 
-    fn check_degrees(&self, places: &[[f64; 2]], labels: &Labels) -> Result<()> {
-        for (row, place) in
-            places.iter().enumerate().filter(|(_, place)| place.iter().all(|x| x.is_finite()))
-        {
+    /// Each row's longitude and then latitude.
+    fn degrees(&self, values: ScalarBuffer<f64>, labels: &Labels) -> Result<ScalarBuffer<f64>> {
+        let layout = &self.reading.layout;
+        let places = values.as_chunks().0.iter();
+        let values: ScalarBuffer<f64> = match layout.axes {
+            Axes::AsGiven => values.clone(),
+            Axes::LatitudeFirst => places.flat_map(|&[lat, lon]| [lon, lat]).collect(),
+            Axes::WebMercator => {
+                places.flat_map(|&[x, y]| sphere::from_web_mercator(x, y)).collect()
+            }
+        };
+        let places = values.as_chunks::<2>().0.iter().enumerate();
+        for (row, place) in places.filter(|(_, place)| place.iter().all(|x| x.is_finite())) {
             if let Err((axis, why)) = sphere::check(place[0], place[1]) {
-                return self.reading.refuse(labels, row, axis, &place[axis].to_string(), why);
+                let remedy = match layout.infers_metric {
+                    true => {
+                        ".\nIf these are not degrees, pass metric => 'euclidean' or standardize => true"
+                    }
+                    false => "",
+                };
+                let feature = axis ^ usize::from(layout.axes == Axes::LatitudeFirst);
+                return self.reading.refuse(
+                    labels,
+                    row,
+                    feature,
+                    &place[axis].to_string(),
+                    &format!("{why}{remedy}"),
+                );
             }
         }
-        Ok(())
+        Ok(values)
     }
 }
 

@@ -101,6 +101,11 @@ impl<'a> Intake<'a> {
     fn embed(&mut self, mut rows: Rows) -> Result<Rows> {
         let dims = rows.places.dims();
         let usable = match (self.reading.metric, &mut rows.places.coordinates) {
+            (Metric::Haversine, Coordinates::Wide(values)) if self.reading.has_unit_vectors => {
+                let places = values.as_chunks().0.iter();
+                *values = places.flat_map(|&[lon, lat]| sphere::unit_vector(lon, lat)).collect();
+                return Ok(rows);
+            }
             (Metric::Haversine, Coordinates::Wide(values)) => {
                 let places = values.as_chunks().0.iter().map(|&[lon, lat]| sphere::embed(lon, lat));
                 *values = places.collect::<Vec<_>>().into_flattened().into();

@@ -5,12 +5,16 @@ use pknn_kernels::ZScores;
 use serde::{Deserialize, Serialize};
 
 use super::intake::Totals;
+use super::shape::Shape;
 use super::{Labels, Numbering, Role, Rows, Scan, Source, Standardize, UNMATCHED, scanned};
 use crate::lanes::{Head, Lane};
 
 /// What the lanes hold of one input.
 pub(crate) struct Loaded {
     pub totals: Totals,
+    /// Usable or not.
+    pub rows_read: u64,
+    pub shape: Shape,
     /// The number of features; unknown if no row has a vector.
     pub dims: Option<usize>,
     /// Present if the rows' numbers are provisional.
@@ -67,22 +71,34 @@ pub(crate) async fn load(
     queries: Option<&Source>,
 ) -> Result<(Loaded, Option<Loaded>)> {
     let function = &base.reading.layout.function;
-    let (mut held, base_rows) = Scan::load(head, base).await?;
+    let mut held = Scan::load(head, base).await?;
     let mut asked = match queries {
-        Some(queries) => Some(Scan::load(head, queries).await?.0),
+        Some(queries) => Some(Scan::load(head, queries).await?),
         None => None,
     };
+    match queries {
+        Some(queries) => {
+            base.vocabulary.with(&queries.vocabulary).check(function, "the two inputs")?
+        }
+        None => base.vocabulary.check(function, "parts of the input")?,
+    }
+    if let Some(asked) = &asked {
+        held.shape.expect_height_of(&asked.shape, &base.reading)?;
+    }
     if let (Some(asked), Some(held)) = (asked.as_ref().and_then(|asked| asked.dims), held.dims)
         && asked != held
     {
         let (first, second) =
             (&queries.unwrap_or(base).reading.layout.table, &base.reading.layout.table);
-        return exec_err!("{function}: {first} has {asked} dimensions, but {second} has {held}.");
+        let advice = base.reading.vocabulary_advice();
+        return exec_err!(
+            "{function}: {first} has {asked} dimensions, but {second} has {held}.{advice}"
+        );
     }
     if base.reading.standardizes {
         let readings =
             [base].into_iter().chain(queries).map(|source| source.reading.clone()).collect();
-        let finite_rows = base_rows - held.totals.unusable_rows;
+        let finite_rows = held.rows_read - held.totals.unusable_rows;
         let (totals, scaling) =
             Standardize::inputs(head, readings, finite_rows, held.dims.unwrap_or(1)).await?;
         held.scaling = scaling;
@@ -94,7 +110,8 @@ pub(crate) async fn load(
                 .for_each(|(side, more)| side.totals.add(more));
         }
     }
-    let sides = [&held].into_iter().chain(&asked);
-    base.reading.warn_of_unusable(sides.map(|side| side.totals.unusable_rows).sum());
+    for (source, loaded) in queries.zip(asked.as_ref()).into_iter().chain([(base, &held)]) {
+        source.reading.warn_of_unusable(loaded.totals.unusable_rows);
+    }
     Ok((held, asked))
 }

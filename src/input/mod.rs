@@ -1,6 +1,7 @@
 //! Opens a function's inputs while it is planned, and reads them, once, into the lanes.
 
 mod convert;
+mod coverage;
 mod files;
 mod geometry;
 mod groups;
@@ -14,12 +15,14 @@ mod ranges;
 mod reading;
 mod rows;
 mod scan;
+mod shape;
 mod source;
 mod sparse;
 mod standardize;
 mod whole;
 
 pub(crate) use convert::numbers;
+pub(crate) use coverage::MatchGroups;
 pub(crate) use files::FileTable;
 pub(crate) use geometry::coordinates;
 pub(crate) use groups::{comparable, group_keys, group_values};
@@ -31,10 +34,11 @@ pub(crate) use places::Places;
 pub(crate) use reading::{Reading, Role};
 pub(crate) use rows::{Labels, Rows};
 pub(crate) use scan::{BLOCK_BYTES, DOCUMENTS, Scan, read_labels_only, read_rows};
-pub(crate) use source::Source;
+pub(crate) use source::{Source, coerced, in_order};
 pub(crate) use standardize::{SCALINGS, Standardize, read_scalings};
 pub(crate) use whole::read_whole;
 
 use crate::lanes::{StepDecoder, decoder};
 
-pub(crate) const STEPS: &[StepDecoder] = &[decoder::<Scan>(), decoder::<Standardize>()];
+pub(crate) const STEPS: &[StepDecoder] =
+    &[decoder::<Scan>(), decoder::<Standardize>(), decoder::<MatchGroups>()];

@@ -18,9 +18,14 @@ pub(crate) enum Role {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Reading {
     pub role: Role,
+    pub is_only_input: bool,
     pub layout: RowLayout,
     pub feature_names: Vec<String>,
     pub metric: Metric,
+    /// Whether a place is embedded as no more than its unit vector, as clustering takes it.
+    pub has_unit_vectors: bool,
+    /// For each feature, by how much of itself rounding may have moved a value.
+    pub roundings: Vec<f64>,
     pub standardizes: bool,
     /// Whether features are kept as float32.
     pub is_narrow: bool,
@@ -34,9 +39,12 @@ impl Reading {
     pub fn plain(side: &Side, layout: RowLayout) -> Self {
         Self {
             role: Role::Base,
+            is_only_input: true,
             layout,
             feature_names: side.feature_names().into_iter().map(String::from).collect(),
             metric: Metric::Euclidean,
+            has_unit_vectors: false,
+            roundings: side.layout.features.roundings(side.fields()),
             standardizes: false,
             is_narrow: false,
             keeps_unmatched: false,
@@ -53,7 +61,7 @@ impl Reading {
         row: usize,
         point: &mut [f64],
     ) -> Result<()> {
-        scaling.apply(point);
+        scaling.apply_rounded(point, &self.roundings);
         let Some(axis) = point.iter().position(|score| score.abs() > MAX_MAGNITUDE) else {
             return Ok(());
         };
@@ -64,14 +72,16 @@ impl Reading {
     pub fn warn_of_unusable(&self, rows: u64) {
         let cause = match self.layout.features {
             Features::Text(_) => "no text, or no term of the vocabulary",
-            Features::Point(_) => "a NULL, empty or infinite point",
+            Features::Point(..) => "a NULL, empty or infinite point",
             _ if self.metric == Metric::Cosine => {
                 "a NULL, NaN or infinite feature, or a zero vector"
             }
             _ => "a NULL, NaN or infinite feature",
         };
         if rows > 0 {
-            log::warn!(target: "pknn", "{}: unusable rows, with {cause}: {rows}", self.layout.function);
+            let RowLayout { function, table, .. } = &self.layout;
+            let place = if self.is_only_input { String::new() } else { format!(" in {table}") };
+            log::warn!(target: "pknn", "{function}: unusable rows{place}, with {cause}: {rows}");
         }
     }
 

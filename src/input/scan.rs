@@ -8,9 +8,10 @@ use futures::TryStreamExt;
 use pknn_udfs::{Features, RowLayout};
 use serde::{Deserialize, Serialize};
 
-use super::convert::{Converter, Length};
+use super::convert::Converter;
 use super::intake::{Intake, Totals};
 use super::labels::read_labels;
+use super::shape::Shape;
 use super::standardize::unscaled;
 use super::{Labels, Loaded, Numbering, Reading, Rows, Source};
 use crate::lanes::{Head, Lane, Mailbox, Step, Topic, bytes_of};
@@ -29,33 +30,30 @@ pub(crate) struct Scan {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct ScanReport {
     totals: Totals,
-    length: Option<Length>,
+    shape: Shape,
     /// Usable or not.
     rows_by_partition: BTreeMap<usize, u64>,
 }
 
 impl Scan {
-    /// Also returns the number of rows, usable or not.
-    pub(super) async fn load(head: &Head, source: &Source) -> Result<(Loaded, u64)> {
+    pub(super) async fn load(head: &Head, source: &Source) -> Result<Loaded> {
         let (reading, is_numbered) = (&source.reading, source.reading.layout.id.is_none());
         let mut portions = head.portions(&source.plan, is_numbered)?;
         let (mut totals, mut counts) = (Totals::default(), BTreeMap::new());
-        let mut converter = Converter { reading, length: None };
+        let mut shape = Shape::default();
         while let Some(portion) = portions.try_next().await? {
             let step = Self { reading: reading.clone(), first_partition: portion.first_partition };
             for report in head.run_over(step, portion).await? {
                 totals.add(report.totals);
-                report.length.map(|length| converter.expect(length)).transpose()?;
+                shape.merge(report.shape, reading)?;
                 for (partition, count) in report.rows_by_partition {
                     *counts.entry(partition).or_default() += count;
                 }
             }
         }
         let numbering = is_numbered.then(|| Numbering::new(&counts));
-        Ok((
-            Loaded { totals, dims: converter.dims(), numbering, scaling: None },
-            counts.values().sum(),
-        ))
+        let (rows_read, dims) = (counts.values().sum(), shape.dims(reading));
+        Ok(Loaded { totals, rows_read, dims, shape, numbering, scaling: None })
     }
 }
 
@@ -93,7 +91,7 @@ pub(crate) fn read_rows(
     first_partition: usize,
     mut visit: impl FnMut(Rows, Option<Vec<u32>>) -> Result<()>,
 ) -> Result<ScanReport> {
-    let (mut converter, layout) = (Converter { reading, length: None }, &reading.layout);
+    let (mut converter, layout) = (Converter::new(reading), &reading.layout);
     let mut rows_by_partition = BTreeMap::new();
     for batch in batches(lane, layout)? {
         let (partition, batch) = batch?;
@@ -107,16 +105,24 @@ pub(crate) fn read_rows(
             lane.advance(batch.num_rows());
         }
     }
-    Ok(ScanReport { totals: Totals::default(), length: converter.length, rows_by_partition })
+    Ok(ScanReport { totals: Totals::default(), shape: converter.shape, rows_by_partition })
 }
 
-/// The lane's share of the step's input, without features. Its rows' numbers mean nothing.
+/// The lane's share of the step's input, without features. Its rows' numbers give only their order.
 pub(crate) fn read_labels_only(
     lane: &Lane,
     layout: &RowLayout,
 ) -> Result<impl Iterator<Item = Result<Labels>>> {
-    Ok(batches(lane, layout)?.flat_map(|batch| match batch {
-        Ok((_, batch)) => cut(batch).map(|batch| read_labels(&batch, layout, 0)).collect(),
+    let mut read = 0;
+    Ok(batches(lane, layout)?.flat_map(move |batch| match batch {
+        Ok((partition, batch)) => {
+            let labels = cut(batch).map(|batch| {
+                let first = Numbering::provisional(partition, read);
+                read += batch.num_rows() as u64;
+                read_labels(&batch, layout, first)
+            });
+            labels.collect()
+        }
         Err(error) => vec![Err(error)],
     }))
 }

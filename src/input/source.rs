@@ -5,8 +5,9 @@ use std::sync::Arc;
 use datafusion::catalog::Session;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
-use pknn_udfs::Input;
+use pknn_udfs::{Input, Vocabulary};
 
 use super::Reading;
 use super::ranges::with_earlier_cuts;
@@ -20,15 +21,15 @@ const PARTITIONS_PER_WORKER: usize = 16;
 pub(crate) struct Source {
     pub plan: Arc<dyn ExecutionPlan>,
     pub reading: Reading,
+    pub vocabulary: Vocabulary,
 }
 
 impl Source {
     /// If rows are to be numbered, the plan's partitions, one after another, are in the order of
     /// a sequential read.
     pub async fn plan(session: &dyn Session, input: &Input, reading: Reading) -> Result<Self> {
-        let state = session.as_any().downcast_ref::<SessionState>();
-        let mut state =
-            state.ok_or_else(|| internal_datafusion_err!("pknn needs a SessionState"))?.clone();
+        let is_numbered = reading.layout.id.is_none();
+        let mut state = if is_numbered { in_order(session)? } else { state_of(session)? };
         // A filter that one run has tightened would drop rows from the next, such as a retry.
         let optimizer = &mut state.config_mut().options_mut().optimizer;
         optimizer.enable_topk_dynamic_filter_pushdown = false;
@@ -40,11 +41,8 @@ impl Source {
             // It would keep a scan from being sent to the workers.
             optimizer.enable_round_robin_repartition = false;
         }
-        let is_numbered = reading.layout.id.is_none();
-        state.config_mut().options_mut().execution.target_partitions =
-            if is_numbered { 1 } else { partitions };
-        if is_numbered {
-            state.config_mut().set_extension(Arc::new(InOrder));
+        if !is_numbered && state.config().get_extension::<InOrder>().is_none() {
+            state.config_mut().options_mut().execution.target_partitions = partitions;
         }
         let mut plan = state.create_physical_plan(&input.plan).await?;
         if is_numbered && input.path.is_some() {
@@ -54,6 +52,26 @@ impl Source {
         if input.path.is_some() {
             plan = with_earlier_cuts(plan)?;
         }
-        Ok(Self { plan, reading })
+        let vocabulary = reading.layout.vocabulary_in(input);
+        Ok(Self { plan, reading, vocabulary })
     }
+}
+
+fn state_of(session: &dyn Session) -> Result<SessionState> {
+    let state = session.as_any().downcast_ref::<SessionState>().cloned();
+    state.ok_or_else(|| internal_datafusion_err!("pknn needs a SessionState"))
+}
+
+/// A session whose plans give their rows in one sequence.
+pub(crate) fn in_order(session: &dyn Session) -> Result<SessionState> {
+    let mut state = state_of(session)?;
+    state.config_mut().options_mut().execution.target_partitions = 1;
+    state.config_mut().set_extension(Arc::new(InOrder));
+    Ok(state)
+}
+
+/// The plan with the types that it will run with. Until then, a union or a `CASE` claims those of
+/// its first branch.
+pub(crate) fn coerced(session: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
+    session.analyzer().execute_and_check(plan, session.config_options(), |_, _| {})
 }

@@ -69,7 +69,7 @@ impl Standardize {
                     .for_each(|part| scaling.merge(part));
                 scaling.finish_pass();
             }
-            Phase::Rescale(scaling.z_scores())
+            Phase::Rescale(scaling.z_scores(&readings[0].roundings))
         } else {
             let workspace = head.claim(Workspace::ROOMY, Workspace::LEAST, "standardize").await?;
             let most_bytes = base_rows * (BYTES_PER_GROUP + dims as u64 * BYTES_PER_FEATURE);
@@ -132,7 +132,7 @@ impl Step for Standardize {
             }
             &Phase::RescaleGroups { buckets, lanes } => {
                 for part in (lane.id.0..buckets).step_by(lanes).map(|bucket| bucket as u32 + 1) {
-                    let groups = measure_groups(lane, part)?;
+                    let groups = measure_groups(lane, part, &self.readings[0].roundings)?;
                     if self.readings[0].keeps_scalings && !groups.is_empty() {
                         lane.keep(SCALINGS, &as_places(&groups))?;
                     }
@@ -149,7 +149,7 @@ impl Step for Standardize {
     }
 }
 
-fn measure_groups(lane: &Lane, part: u32) -> Result<HashMap<Vec<u8>, ZScores>> {
+fn measure_groups(lane: &Lane, part: u32, roundings: &[f64]) -> Result<HashMap<Vec<u8>, ZScores>> {
     let mut groups: HashMap<Vec<u8>, Scaling> = HashMap::new();
     for _ in 0..Scaling::PASSES {
         for rows in lane.read(unscaled(Role::Base).part(part)) {
@@ -166,7 +166,7 @@ fn measure_groups(lane: &Lane, part: u32) -> Result<HashMap<Vec<u8>, ZScores>> {
         }
         groups.values_mut().for_each(Scaling::finish_pass);
     }
-    Ok(groups.into_iter().map(|(key, scaling)| (key, scaling.z_scores())).collect())
+    Ok(groups.into_iter().map(|(key, scaling)| (key, scaling.z_scores(roundings))).collect())
 }
 
 fn as_places(groups: &HashMap<Vec<u8>, ZScores>) -> Places {

@@ -14,7 +14,7 @@ pub(crate) async fn read_whole(
     source: &Source,
     mut visit: impl FnMut(Rows) -> Result<()>,
 ) -> Result<Option<usize>> {
-    let mut converter = Converter { reading: &source.reading, length: None };
+    let mut converter = Converter::new(&source.reading);
     let (mut batches, mut read, mut unusable) =
         (execute_stream(source.plan.clone(), session.task_ctx())?, 0, 0);
     while let Some(batch) = batches.try_next().await? {

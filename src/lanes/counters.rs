@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) enum Counter {
     Rows,
     UnusableRows,
+    UnmatchedRows,
     Cells,
     EarlyRows,
     BoundsSent,
@@ -34,6 +35,7 @@ impl Counter {
         match self {
             Self::Rows => "rows",
             Self::UnusableRows => "unusable_rows",
+            Self::UnmatchedRows => "unmatched_rows",
             Self::Cells => "cells",
             Self::EarlyRows => "early_rows",
             Self::BoundsSent => "bounds_sent",

@@ -54,6 +54,7 @@ pub(crate) enum Topic {
     Quantiles,
     Pieces,
     Deals,
+    GroupSizes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use pknn_udfs::{Side, Space, metric_name};
 
 use super::slices::least_workspace;
 use crate::cells::{Demand, Route, Sample, Split};
-use crate::input::{Loaded, Reading, Role, Scan, Source, Standardize, load};
+use crate::input::{Loaded, MatchGroups, Reading, Role, Scan, Source, Standardize, load};
 use crate::lanes::{Counter, Head, Step};
 
 pub(crate) const COUNTERS: &[Counter] = {
@@ -30,6 +30,8 @@ pub(crate) struct Inputs {
     space: Space,
     base: Source,
     queries: Option<Source>,
+    /// How many rows of the base a query needs for a result, if having fewer deserves a warning.
+    pub least_base_rows: Option<u64>,
 }
 
 impl Inputs {
@@ -44,6 +46,7 @@ impl Inputs {
             let is_embedded_once = space.standardizes || space.metric == Metric::Haversine;
             let reading = Reading {
                 role,
+                is_only_input: space.queries.is_none(),
                 metric: space.metric,
                 standardizes: space.standardizes,
                 is_narrow: !is_embedded_once && side.layout.features.fit_float32(side.fields()),
@@ -59,7 +62,12 @@ impl Inputs {
             Some(side) => Some(source(side, Role::Queries, &kept.queries).await?),
             None => None,
         };
-        Ok(Self { space: space.clone(), base, queries })
+        Ok(Self {
+            space: space.clone(),
+            base,
+            least_base_rows: queries.as_ref().map(|_| 1),
+            queries,
+        })
     }
 
     pub fn plans(&self) -> Vec<Arc<dyn ExecutionPlan>> {
@@ -91,9 +99,11 @@ impl Inputs {
     }
 
     pub fn loading_steps(&self) -> Vec<&'static str> {
+        let is_grouped = !self.space.base.layout.groups.is_empty();
         [Scan::NAME]
             .into_iter()
             .chain(self.space.standardizes.then_some(Standardize::NAME))
+            .chain(self.least_base_rows.filter(|_| is_grouped).map(|_| MatchGroups::NAME))
             .collect()
     }
 
@@ -104,7 +114,11 @@ impl Inputs {
 
     /// The base, and any other table of queries.
     pub async fn load(&self, head: &Head) -> Result<(Loaded, Option<Loaded>)> {
-        load(head, &self.base, self.queries.as_ref()).await
+        let (base, queries) = load(head, &self.base, self.queries.as_ref()).await?;
+        if let Some(least) = self.least_base_rows {
+            MatchGroups::report(head, (&base, &self.base.reading), queries.as_ref(), least).await?;
+        }
+        Ok((base, queries))
     }
 
     /// `neighbor_bytes` are those of the labels that a search takes from a neighbour, if it does not

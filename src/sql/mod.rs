@@ -1,10 +1,15 @@
 //! Turns a call in a `FROM` clause into a table.
 
+mod clues;
+mod new_tables;
 mod open_input;
 mod paths;
 mod planner;
+mod row_order;
 mod table;
+mod volatile;
 
+pub(crate) use new_tables::with_rows_in_order;
 pub(crate) use open_input::{OPEN_INPUT, OpenInput};
 pub(crate) use paths::with_paths_as_tables;
 pub(crate) use planner::FunctionPlanner;

@@ -20,10 +20,12 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use pknn_udfs::{Arguments, FUNCTIONS, Input, Kind, Signature, TextOptions, Value};
 
+use super::clues::clues;
 use super::open_input::{find_table, session_of};
 use super::table::table_for;
+use super::volatile::refuse_repeats;
 use crate::blocking::wait_for;
-use crate::input::FileTable;
+use crate::input::{FileTable, coerced};
 
 #[derive(Debug)]
 pub(crate) struct FunctionPlanner;
@@ -93,20 +95,28 @@ impl Call<'_> {
                 value.ok_or_else(|| argument.refusal(function, &expr.to_string()))?,
             ));
         }
-        let options = TextOptions::of(&Arguments::new(self.signature, given.clone()))?;
+        let constants = Arguments::new(self.signature, given.clone());
+        let options = TextOptions::of(&constants)?;
+        let has_model = inputs.iter().any(|(argument, _)| argument.name == "model");
+        let infers_features =
+            constants.takes("standardize") && constants.given("features").is_none() && !has_model;
+        let (session, mut plans) = (session_of(self.context.context_provider())?, Vec::new());
         for (argument, expr) in inputs {
-            let input = self
+            let mut input = self
                 .input(expr, &options)?
                 .ok_or_else(|| argument.refusal(function, &expr.to_string()))?;
+            input.plan = coerced(&session, input.plan)?;
+            input.clues = clues(&session, &input.plan, infers_features && argument.name != "init")?;
+            plans.push(input.plan.clone());
             given.push((argument.name, Value::Input(Box::new(input))));
         }
-        let job = (self.signature.plan)(&Arguments::new(self.signature, given))?;
+        refuse_repeats(function, &plans)?;
+        let table =
+            table_for(&session, self.signature, &Arguments::new(self.signature, given), plans)?;
         // DataFusion takes scans of one name for the same rows, and would run one subquery for both.
         static CALLS: AtomicU64 = AtomicU64::new(1);
         let name = format!("{function}_{}", CALLS.fetch_add(1, Ordering::Relaxed));
-        LogicalPlanBuilder::scan(name, provider_as_source(table_for(job)?), None)?
-            .alias(function)?
-            .build()
+        LogicalPlanBuilder::scan(name, provider_as_source(table), None)?.alias(function)?.build()
     }
 
     fn constant(&mut self, expr: &Expr) -> Option<ScalarValue> {
@@ -155,7 +165,7 @@ impl Call<'_> {
                     .transpose();
             }
         };
-        Ok(Some(Input { plan, path: None, folder_columns: Vec::new() }))
+        Ok(Some(Input { plan, path: None, folder_columns: Vec::new(), clues: Default::default() }))
     }
 
     /// The planner's own lookup knows CTEs, but only those tables that a `FROM` names.

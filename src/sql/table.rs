@@ -5,39 +5,49 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::Result;
+use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::datasource::MemTable;
-use datafusion::logical_expr::{Expr, TableType};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use pknn_udfs::Job;
+use pknn_udfs::{Arguments, Job, Signature};
 
+use super::row_order::{RowOrder, sorted};
 use crate::algorithms;
 use crate::blocking::wait_for;
 use crate::federation::FederatedTable;
-use crate::lanes::HeadExec;
+use crate::lanes::{HeadExec, InOrder};
 use crate::random_points::{RandomPoints, RandomPointsExec};
+use crate::text::mark_vocabulary;
 
-pub(super) fn table_for(job: Job) -> Result<Arc<dyn TableProvider>> {
+/// `inputs` are the plans of the call's inputs.
+pub(super) fn table_for(
+    session: &SessionState,
+    signature: &Signature,
+    arguments: &Arguments,
+    inputs: Vec<LogicalPlan>,
+) -> Result<Arc<dyn TableProvider>> {
+    let mut job = (signature.plan)(arguments)?;
+    if let Job::ApplyText(job) = &mut job {
+        wait_for(mark_vocabulary(session, job))?;
+    }
     let schema = match &job {
-        Job::Neighbors(job) => job.schema.clone(),
-        Job::Lof(job) => job.schema.clone(),
-        Job::Dbscan(job) => job.schema.clone(),
-        Job::Fit(job) => job.schema.clone(),
-        Job::Apply(job) => job.schema.clone(),
-        Job::Text(job) => job.schema.clone(),
-        Job::ApplyText(job) => job.schema.clone(),
-        Job::Balance(job) => job.schema.clone(),
         Job::Federated(job) => return Ok(Arc::new(wait_for(FederatedTable::open(job.clone()))?)),
         Job::RandomPoints(job) => job.schema(),
         Job::Constant(batch) => batch.schema(),
+        job => {
+            job.schema().cloned().ok_or_else(|| internal_datafusion_err!("a job has no schema"))?
+        }
     };
-    Ok(Arc::new(JobTable { job, schema }))
+    Ok(Arc::new(JobTable { order: RowOrder::of(&job, arguments)?, job, schema, inputs }))
 }
 
 #[derive(Debug)]
-struct JobTable {
-    job: Job,
+pub(super) struct JobTable {
+    pub job: Job,
+    pub inputs: Vec<LogicalPlan>,
     schema: SchemaRef,
+    order: Option<RowOrder>,
 }
 
 #[async_trait]
@@ -58,7 +68,7 @@ impl TableProvider for JobTable {
         _filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let columns =
+        let mut columns =
             projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let partitions = session.config().target_partitions();
         Ok(match &self.job {
@@ -70,8 +80,15 @@ impl TableProvider for JobTable {
                 table.scan(session, projection, &[], None).await?
             }
             job => {
-                let algorithm = algorithms::plan(session, job, columns).await?;
-                Arc::new(HeadExec::new(algorithm, session.config()))
+                let (mut job, width) = (job.clone(), columns.len());
+                let order = self
+                    .order
+                    .as_ref()
+                    .filter(|_| session.config().get_extension::<InOrder>().is_some());
+                let keys =
+                    order.map(|order| order.prepare(&mut job, &mut columns)).unwrap_or_default();
+                let algorithm = algorithms::plan(session, &job, columns).await?;
+                sorted(Arc::new(HeadExec::new(algorithm, session.config())), &keys, width)?
             }
         })
     }

@@ -7,12 +7,24 @@ use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::physical_plan::ExecutionPlan;
-use pknn_udfs::text::ApplyTextJob;
+use pknn_udfs::Vocabulary;
+use pknn_udfs::text::{ApplyTextJob, TextFunction};
 
 use super::documents::{Corpus, Weighing, room_for};
 use super::labelling::LabelDocuments;
 use super::tables::StoredText;
 use crate::lanes::{Algorithm, AnyStep, Counter, Head, Step, Workspace};
+
+/// Marks the job's vectors with the terms of a stored vocabulary, so that files of them can be told apart.
+pub(crate) async fn mark_vocabulary(session: &dyn Session, job: &mut ApplyTextJob) -> Result<()> {
+    if job.function == TextFunction::Vectorize && !job.model.clues.has_calls {
+        let (model, _) = StoredText::read(session, job).await?;
+        if let Some(vocabulary) = Vocabulary::of_terms(&model.vectorizer) {
+            job.schema = vocabulary.mark_result(&job.schema);
+        }
+    }
+    Ok(())
+}
 
 #[derive(Debug)]
 pub(crate) struct ApplyingText {
@@ -29,6 +41,7 @@ impl ApplyingText {
         columns: Vec<usize>,
     ) -> Result<Self> {
         let (model, side) = StoredText::read(session, job).await?;
+        Vocabulary::record(&job.schema, &model.vectorizer);
         let corpus = Corpus::plan(session, &side, Some(&columns)).await?;
         Ok(Self { corpus, model, schema: Arc::new(job.schema.project(&columns)?) })
     }

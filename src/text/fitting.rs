@@ -74,6 +74,7 @@ impl FittingText {
             self.reading().warn_of_unusable(unusable_documents);
             return self.emit_model(vectorizer, TextModel::Vocabulary { documents, idfs });
         };
+        pknn_udfs::Vocabulary::record(&self.job.schema, &vectorizer);
         let weighing = Weighing { vectorizer, text: self.corpus.text, workspace };
         Arc::new(LabelDocuments {
             reading: self.reading().clone(),

@@ -13,7 +13,7 @@ mod fitting;
 mod labelling;
 mod tables;
 
-pub(crate) use applying::ApplyingText;
+pub(crate) use applying::{ApplyingText, mark_vocabulary};
 pub(crate) use fitting::FittingText;
 
 use crate::lanes::{StepDecoder, decoder};

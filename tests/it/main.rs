@@ -19,12 +19,15 @@ mod federation;
 mod fixtures;
 #[path = "../../src/fuzzing.rs"]
 mod fuzzing;
+mod geometries;
 mod inputs;
 mod interface;
 mod joins;
 mod lof;
 mod lsh;
 mod manual;
+mod notes;
+mod numbering;
 mod oracle;
 mod per_row;
 #[path = "../../kernels/tests/it/plain.rs"]
@@ -41,6 +44,8 @@ mod spilling;
 mod sql_files;
 mod stored_formats;
 mod stores;
+mod subqueries;
 mod text;
 mod text_files;
+mod vocabularies;
 mod workers;

@@ -82,6 +82,9 @@ fn hot_spots() {
     let tables = "CREATE TABLE incidents AS
         SELECT value AS id, 10 + value / 2 * 0.0016 AS lon, value % 2 * 60.0 AS lat FROM range(42)";
     assert_eq!(rows_of("hot_spots", tables), ["0,21,10.016,60.0"]);
+    let tables = "CREATE TABLE incidents AS
+        SELECT value AS id, CASE WHEN value < 5 THEN 179.9999 ELSE -179.9997 END AS lon, 0.0 AS lat FROM range(10)";
+    assert_eq!(rows_of("hot_spots", tables), ["0,10,-179.9999,0.0"]);
 }
 
 #[test]

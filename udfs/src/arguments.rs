@@ -13,6 +13,8 @@ use crate::{Argument, Input, Kind, Signature};
 
 #[derive(Clone, Debug)]
 pub enum Value {
+    /// An id that is no column.
+    Null,
     Input(Box<Input>),
     Integer(i64),
     Number(f64),
@@ -58,6 +60,7 @@ impl Argument {
                 ScalarValue::Boolean(flag) => flag.map(Value::Boolean),
                 _ => None,
             },
+            Kind::Column if constant.is_null() && self.name.ends_with("id") => Some(Value::Null),
             Kind::Text | Kind::Column => text(constant).map(Value::Text),
             Kind::Columns => {
                 let names = text(constant).map(|name| vec![name]).or_else(|| items(constant, text));
@@ -126,7 +129,7 @@ fn items<T>(constant: &ScalarValue, item: fn(&ScalarValue) -> Option<T>) -> Opti
 /// The values that were given, and the defaults of those that were not.
 #[derive(Clone, Debug)]
 pub struct Arguments {
-    pub(crate) function: &'static str,
+    pub function: &'static str,
     values: HashMap<&'static str, Value>,
     given: Vec<&'static str>,
     table: &'static [Argument],
@@ -155,8 +158,12 @@ impl Arguments {
     }
 
     /// None for a default.
-    pub(crate) fn given(&self, name: &str) -> Option<&Value> {
+    pub fn given(&self, name: &str) -> Option<&Value> {
         self.values.get(name).filter(|_| self.given.contains(&name))
+    }
+
+    pub fn takes(&self, name: &str) -> bool {
+        self.table.iter().any(|argument| argument.name == name)
     }
 
     pub(crate) fn allows(&self, name: &str, choice: &str) -> bool {

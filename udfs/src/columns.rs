@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{make_comparator, new_empty_array};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::{Result, plan_err};
+
+use crate::Arguments;
 
 /// Field metadata that keeps a function's own columns out of an outer call's features.
 const ADDED: &str = "pknn.added";
@@ -51,9 +52,17 @@ pub(crate) struct Columns<'a> {
     pub function: &'static str,
     pub naming: Naming,
     pub fields: &'a Fields,
+    /// Whether the call would refuse degrees among further features.
+    pub infers_metric: bool,
 }
 
-impl Columns<'_> {
+impl<'a> Columns<'a> {
+    pub fn new(arguments: &Arguments, naming: Naming, fields: &'a Fields) -> Self {
+        let infers_metric = arguments.allows("metric", "haversine")
+            && ["metric", "standardize"].iter().all(|name| arguments.given(name).is_none());
+        Self { function: arguments.function, naming, fields, infers_metric }
+    }
+
     /// The columns with exactly this name or, failing that, this name in another case.
     fn matches(&self, name: &str) -> Vec<usize> {
         let lower = name.to_lowercase();
@@ -97,24 +106,6 @@ impl Columns<'_> {
     /// As SQL, ready to paste.
     pub fn list(&self, positions: &[usize]) -> String {
         sql_list(positions.iter().map(|&at| self.fields[at].name()))
-    }
-
-    pub fn id(&self, name: Option<&str>) -> Result<Option<usize>> {
-        let at = match name {
-            Some(name) => Some(self.find(name, self.naming.id)?),
-            None => self.lookup("id")?,
-        };
-        if let Some(field) = at.map(|at| &self.fields[at]) {
-            let (name, data_type) = (field.name(), field.data_type());
-            let empty = new_empty_array(data_type);
-            if make_comparator(&empty, &empty, Default::default()).is_err() {
-                return plan_err!(
-                    "{}: '{name}' cannot be the id: its type, {data_type}, has no order.",
-                    self.function
-                );
-            }
-        }
-        Ok(at)
     }
 
     /// A column whose equal values make groups.

@@ -6,7 +6,7 @@ use datafusion::error::Result;
 use crate::per_row::{self, PREFIX};
 use crate::signature::{Omitted, argument};
 use crate::space::shared::*;
-use crate::{Arguments, Input, Job, Kind, Side, Signature, Space, rows};
+use crate::{Arguments, Input, Job, Kind, Signature, Space, rows};
 
 pub(crate) static LOF: Signature = Signature {
     name: "lof",
@@ -21,6 +21,7 @@ pub(crate) static LOF: Signature = Signature {
             "How many other rows make a neighbourhood.",
         ),
         FEATURES,
+        USE_Z,
         ID,
         METRIC,
         STANDARDIZE,
@@ -61,6 +62,7 @@ pub(crate) static DBSCAN: Signature = Signature {
             "A core row has this many rows within eps, itself included.",
         ),
         FEATURES,
+        USE_Z,
         ID,
         METRIC,
         STANDARDIZE,
@@ -91,12 +93,8 @@ pub struct DbscanJob {
 }
 
 fn plan_lof(arguments: &Arguments) -> Result<Job> {
-    let space = if arguments.optional::<Input>("reference").is_some() {
-        let [input, reference] = Side::pair(arguments, rows::INPUT, rows::REFERENCE)?;
-        Space::new(arguments, Some(input), reference)?
-    } else {
-        Space::new(arguments, None, Side::single(arguments)?)?
-    };
+    let reference = arguments.optional::<Input>("reference").map(|_| rows::REFERENCE);
+    let space = Space::new(arguments, rows::INPUT, reference)?;
     let added = ["k_distance", "lrd", "lof"].map(|name| (name, DataType::Float64));
     let schema = per_row::schema(arguments, space.asking().fields(), &added)?;
     let (k, includes_ties) = (arguments.get("k")?, arguments.get("include_ties")?);
@@ -104,7 +102,7 @@ fn plan_lof(arguments: &Arguments) -> Result<Job> {
 }
 
 fn plan_dbscan(arguments: &Arguments) -> Result<Job> {
-    let space = Space::new(arguments, None, Side::single(arguments)?)?;
+    let space = Space::new(arguments, rows::INPUT, None)?;
     let added = [("cluster_id", DataType::Int64), ("is_core", DataType::Boolean)];
     let schema = per_row::schema(arguments, space.base.fields(), &added)?;
     let (eps, min_samples) = (arguments.get("eps")?, arguments.get("min_samples")?);

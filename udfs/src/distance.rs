@@ -15,7 +15,7 @@ use pknn_kernels::{MAX_MAGNITUDE, Metric, sphere};
 use crate::features::is_vector;
 use crate::metrics::METRICS;
 use crate::sparse::is_sparse;
-use crate::{Kind, SparseColumn, as_lists, check_dims};
+use crate::{Kind, SparseColumn, Vocabulary, as_lists, check_dims, why_inexact};
 
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
     vec![Arc::new(Distance(Signature::variadic_any(Volatility::Immutable)).into())]
@@ -58,6 +58,8 @@ impl ScalarUDFImpl for Distance {
         if arrays.iter().any(|array| array.data_type().is_null()) {
             return Ok(ColumnarValue::Array(Arc::new(Float64Array::new_null(call.number_rows))));
         }
+        let vocabulary = Vocabulary::of(call.arg_fields.iter().map(AsRef::as_ref));
+        vocabulary.check("distance", "the two vectors")?;
         let (a, b) = (Vectors::new(&arrays[0])?, Vectors::new(&arrays[1])?);
         let names = arrays.get(2).map(|names| cast(names, &DataType::Utf8)).transpose()?;
         let distance = |row: usize| {
@@ -155,6 +157,9 @@ enum Vectors {
 
 impl Vectors {
     fn new(column: &ArrayRef) -> Result<Self> {
+        if let Some(why) = why_inexact(column)? {
+            return exec_err!("distance: a vector {why}.");
+        }
         if is_sparse(column.data_type()) {
             return Ok(Self::Sparse(Box::new(SparseColumn::new(column)?)));
         }

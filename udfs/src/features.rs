@@ -1,4 +1,4 @@
-//! Chooses the columns that place a row.
+//! The columns that place a row.
 
 use arrow::array::{Array, AsArray, LargeListArray};
 use arrow::compute::cast;
@@ -6,9 +6,8 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::common::{Result, internal_err, plan_err};
 use serde::{Deserialize, Serialize};
 
-use crate::columns::{Columns, is_added, value_type, why_not_numeric};
+use crate::columns::{Columns, value_type, why_not_numeric};
 use crate::geometry::{encoding, is_geometry, may_hold_points};
-use crate::metrics::{is_latitude, is_longitude};
 use crate::sparse::is_sparse;
 
 pub(crate) const MAX_DIMS: usize = 16_384;
@@ -17,12 +16,28 @@ pub(crate) const MAX_DIMS: usize = 16_384;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Features {
     Scalars(Vec<usize>),
+    /// Of lists, or of texts that spell them.
     Vector(usize),
     Sparse(usize),
-    /// Of WKB, or of structs with x and y.
-    Point(usize),
+    /// Of WKB, of structs with x and y, or of lists that are marked as points.
+    Point(usize, Height),
     /// Of strings, or lists of them.
     Text(usize),
+}
+
+/// What becomes of a point's z.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Height {
+    Counts,
+    Ignored,
+    /// It is left out, so it must be the same in every row.
+    Level,
+}
+
+impl Height {
+    pub fn dims(self) -> usize {
+        2 + usize::from(self == Self::Counts)
+    }
 }
 
 impl Features {
@@ -31,7 +46,7 @@ impl Features {
             Self::Scalars(columns) => columns,
             Self::Vector(column)
             | Self::Sparse(column)
-            | Self::Point(column)
+            | Self::Point(column, _)
             | Self::Text(column) => std::slice::from_ref(column),
         }
     }
@@ -46,7 +61,7 @@ impl Features {
             Self::Scalars(columns) => Self::Scalars(columns.iter().map(position).collect()),
             Self::Vector(at) => Self::Vector(position(at)),
             Self::Sparse(at) => Self::Sparse(position(at)),
-            Self::Point(at) => Self::Point(position(at)),
+            Self::Point(at, height) => Self::Point(position(at), *height),
             Self::Text(at) => Self::Text(position(at)),
         }
     }
@@ -56,15 +71,29 @@ impl Features {
         use DataType::*;
         self.columns().iter().all(|&at| {
             let field = item_of(fields[at].data_type()).unwrap_or(&fields[at]);
-            matches!(value_type(field), Float16 | Float32 | Int8 | Int16 | UInt8 | UInt16)
+            matches!(value_type(field), Boolean | Float16 | Float32 | Int8 | Int16 | UInt8 | UInt16)
         })
+    }
+
+    /// For each column, by how much of itself a few steps of arithmetic may have moved a value.
+    pub fn roundings(&self, fields: &Fields) -> Vec<f64> {
+        let rounding = |&at: &usize| {
+            let field = item_of(fields[at].data_type()).unwrap_or(&fields[at]);
+            match value_type(field) {
+                // Few, since real differences begin just above.
+                DataType::Float32 => 2.0 * f64::from(f32::EPSILON),
+                exact if exact.is_integer() => 0.0,
+                _ => 16.0 * f64::EPSILON,
+            }
+        };
+        self.columns().iter().map(rounding).collect()
     }
 
     /// Unless only the rows can tell.
     pub(crate) fn dims(&self, fields: &Fields) -> Option<usize> {
         match (self, fields[self.columns()[0]].data_type()) {
             (Self::Scalars(columns), _) => Some(columns.len()),
-            (Self::Point(_), _) => Some(2),
+            (Self::Point(_, height), _) => Some(height.dims()),
             (_, &DataType::FixedSizeList(_, size)) => usize::try_from(size).ok(),
             _ => None,
         }
@@ -85,18 +114,22 @@ pub(crate) fn is_vector(data_type: &DataType) -> bool {
 }
 
 /// Whether the column places a row by itself.
-fn is_any_vector(field: &Field) -> bool {
+pub(crate) fn is_any_vector(field: &Field) -> bool {
     is_vector(field.data_type()) || is_sparse(field.data_type()) || is_geometry(field)
 }
 
-/// Text that is probably meant as a coordinate.
-fn is_misread(field: &Field) -> bool {
-    let (name, axis) =
-        (field.name(), field.name().trim_end_matches(|it: char| it.is_ascii_digit()));
-    let is_coordinate = is_longitude(name)
-        || is_latitude(name)
-        || ["x", "y", "z"].iter().any(|it| it.eq_ignore_ascii_case(axis));
-    why_not_numeric(field).is_some() || is_coordinate && value_type(field).is_string()
+/// The numbers of a text such as `[1, 2]`, NumPy's `[1. 2.]` or PostgreSQL's `{1,2}`, with NaN for a NULL.
+pub fn parse_vector(text: &str) -> Option<Vec<f64>> {
+    let inside = |(open, close): (char, char)| text.trim().strip_prefix(open)?.strip_suffix(close);
+    let items = [('[', ']'), ('{', '}')].into_iter().find_map(inside)?;
+    let number = |item: &str| match item.trim() {
+        "null" | "NULL" | "None" => Some(f64::NAN),
+        item => item.parse().ok(),
+    };
+    match items.contains(',') {
+        true => items.split(',').map(number).collect(),
+        false => items.split_whitespace().map(number).collect(),
+    }
 }
 
 fn is_text(field: &Field) -> bool {
@@ -112,10 +145,10 @@ pub fn as_lists(column: &dyn Array) -> Result<LargeListArray> {
 }
 
 impl Columns<'_> {
-    fn vector(&self, at: usize) -> Result<Features> {
+    pub fn vector(&self, at: usize) -> Result<Features> {
         let field = &self.fields[at];
         match encoding(field) {
-            _ if may_hold_points(field) => Ok(Features::Point(at)),
+            _ if may_hold_points(field) => Ok(Features::Point(at, Height::Ignored)),
             _ if is_sparse(field.data_type()) => Ok(Features::Sparse(at)),
             Some(kind) if !is_vector(field.data_type()) => plan_err!(
                 "{}: '{}' holds {kind} geometries, and only points can be measured.",
@@ -187,78 +220,22 @@ impl Columns<'_> {
                 }
                 return self.vector(at);
             }
-            if !data_type.is_numeric() {
-                let (kind, remedy) = match data_type.is_string() {
-                    true => ("text".into(), ", or make vectors of it with vectorize"),
-                    false => (data_type.to_string(), ""),
-                };
+            // Only the rows can tell whether such a column holds vectors.
+            if names.len() == 1 && (data_type.is_string() || data_type.is_null()) {
+                return Ok(Features::Vector(at));
+            }
+            if !(data_type.is_numeric() || matches!(data_type, DataType::Boolean | DataType::Null))
+            {
+                let kind =
+                    if data_type.is_string() { "text".into() } else { data_type.to_string() };
                 return plan_err!(
-                    "{function}: the feature '{name}' holds {kind}, not numbers. Cast it in a subquery{remedy}."
+                    "{function}: the feature '{name}' holds {kind}, not numbers. Cast it in a subquery."
                 );
             }
             if columns.contains(&at) {
                 return plan_err!("{function}: the feature '{name}' is listed twice.");
             }
             columns.push(at);
-        }
-        Ok(Features::Scalars(columns))
-    }
-
-    /// `taken` are the columns that have another job.
-    pub fn inferred_features(&self, taken: &[usize]) -> Result<Features> {
-        let candidates = |wanted: fn(&Field) -> bool| {
-            let is_pandas_index = |field: &Field| {
-                field.name().starts_with("__index_level_") || field.name() == "Unnamed: 0"
-            };
-            let mut columns = self
-                .positions(|field| wanted(field) && !is_added(field) && !is_pandas_index(field));
-            columns.retain(|at| !taken.contains(at));
-            columns
-        };
-        let argument = self.naming.features;
-        let refuse = |why: String| plan_err!("{}: cannot choose {argument}: {why}", self.function);
-        match candidates(is_any_vector)[..] {
-            [] => {}
-            [at] => return self.vector(at),
-            ref several => {
-                let (all, first) = (self.list(several), self.list(&several[..1]));
-                return refuse(format!(
-                    "{all} are all vectors or geometries.\nPass one, as in {argument} => {first}."
-                ));
-            }
-        }
-
-        let columns = candidates(|field| value_type(field).is_numeric());
-        let all = self.list(&columns);
-        if let Some(field) = candidates(is_misread).first().map(|&at| &self.fields[at]) {
-            let why = why_not_numeric(field)
-                .map_or(". Cast it in a subquery".into(), |why| format!(", since {why}"));
-            let otherwise = if columns.is_empty() {
-                String::new()
-            } else {
-                format!("\nTo leave it out, pass {argument} => {all}.")
-            };
-            return refuse(format!("'{}' holds text{why}.{otherwise}", field.name()));
-        }
-        if columns.is_empty() {
-            return refuse(format!(
-                "none of {} is a numeric column to measure by. Pass {argument} => [...].",
-                self.list(&self.positions(|_| true))
-            ));
-        }
-        let (integers, fractions): (Vec<_>, Vec<_>) =
-            columns.iter().partition(|&&at| value_type(&self.fields[at]).is_integer());
-        if !integers.is_empty() && !fractions.is_empty() {
-            let (integers, fractions) = (self.list(&integers), self.list(&fractions));
-            return refuse(format!(
-                "{integers} hold integers, which may be labels or counts, beside the fractional {fractions}.\nPass {argument} => {fractions} or {argument} => {all}."
-            ));
-        }
-        if let Some(&at) = candidates(|field| value_type(field).is_binary()).first() {
-            return refuse(format!(
-                "the binary column '{}' may be a geometry.\nPass {argument} => {all} to use the numeric columns.",
-                self.fields[at].name()
-            ));
         }
         Ok(Features::Scalars(columns))
     }

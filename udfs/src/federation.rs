@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::columns::value_type;
 use crate::features::MAX_DIMS;
-use crate::metrics::{choose_metric, metric_name};
+use crate::measure::settle;
+use crate::metrics::metric_name;
 use crate::rows::INPUT;
 use crate::signature::{Omitted, argument};
 use crate::space::shared::{MAX_K, METRIC, STANDARDIZE};
@@ -101,7 +102,7 @@ pub fn owned_table(
     let arguments = Arguments::new(&OWNER, given);
     let mut side = Side::single(&arguments)?;
     side.layout.id = None;
-    choose_metric(&arguments, &[&side], "")?;
+    settle(&arguments, std::slice::from_mut(&mut side), metric)?;
     if side.layout.features.is_sparse() {
         return plan_err!("owner: a federation cannot search sparse vectors.");
     }

@@ -4,6 +4,7 @@ use arrow::datatypes::{DataType, Field};
 use serde_json::Value;
 
 use crate::columns::value_type;
+pub use crate::crs::Crs;
 
 const NAME: &str = "ARROW:extension:name";
 const DETAILS: &str = "ARROW:extension:metadata";
@@ -26,18 +27,32 @@ pub fn is_marked(field: &Field) -> bool {
 
 /// A struct of x and y is a point even without a mark.
 pub fn is_geometry(field: &Field) -> bool {
-    is_marked(field) || has_x_and_y(field)
+    is_marked(field) || has_axes(field, &["x", "y"])
 }
 
-fn has_x_and_y(field: &Field) -> bool {
+fn has_axes(field: &Field, axes: &[&str]) -> bool {
     let DataType::Struct(fields) = field.data_type() else { return false };
-    ["x", "y"]
-        .iter()
-        .all(|name| fields.find(name).is_some_and(|(_, it)| it.data_type().is_numeric()))
+    axes.iter().all(|name| fields.find(name).is_some_and(|(_, it)| it.data_type().is_numeric()))
+}
+
+/// GeoArrow's other layout of a point: a list of its coordinates.
+fn is_interleaved(field: &Field) -> bool {
+    use DataType::{FixedSizeList, LargeList, List};
+    encoding(field) == Some("point")
+        && matches!(field.data_type(), FixedSizeList(..) | List(_) | LargeList(_))
 }
 
 pub(crate) fn may_hold_points(field: &Field) -> bool {
-    has_x_and_y(field) || value_type(field).is_binary()
+    has_axes(field, &["x", "y"]) || is_interleaved(field) || value_type(field).is_binary()
+}
+
+/// False if its type rules a z out.
+pub(crate) fn may_have_z(field: &Field) -> bool {
+    match field.data_type() {
+        DataType::Struct(_) => has_axes(field, &["z"]),
+        DataType::FixedSizeList(item, size) => *size > 2 && item.name() != "xym",
+        _ => true,
+    }
 }
 
 fn details(field: &Field) -> Value {
@@ -45,15 +60,20 @@ fn details(field: &Field) -> Value {
     text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
-/// Whether its lines follow the globe.
-pub(crate) fn is_geography(field: &Field) -> bool {
-    details(field)["edges"].as_str().is_some_and(|edges| edges != "planar")
+pub fn crs_of(field: &Field) -> Option<Crs> {
+    Crs::parse(&details(field)["crs"])
 }
 
-pub(crate) fn is_in_degrees(field: &Field) -> bool {
-    let crs = &details(field)["crs"];
-    is_geography(field)
-        || crs == "OGC:CRS84"
-        || crs == "EPSG:4326"
-        || crs["type"] == "GeographicCRS"
+/// Whether it is a geography, whose lines follow the globe, or has a geographic CRS.
+pub fn is_in_degrees(field: &Field) -> bool {
+    details(field)["edges"].as_str().is_some_and(|edges| edges != "planar")
+        || crs_of(field).is_some_and(|crs| crs.is_in_degrees())
+}
+
+/// Fails with both systems, if the columns name different ones.
+pub fn check_same_crs(a: &Field, b: &Field) -> Result<(), [String; 2]> {
+    match (crs_of(a), crs_of(b)) {
+        (Some(a), Some(b)) if !a.is_same_as(&b) => Err([a.to_string(), b.to_string()]),
+        _ => Ok(()),
+    }
 }

@@ -9,4 +9,16 @@ pub struct Input {
     pub path: Option<String>,
     /// Columns that come from `name=value` folders.
     pub folder_columns: Vec<String>,
+    pub clues: Clues,
+}
+
+/// What the planner finds out about an input, beyond its schema.
+#[derive(Clone, Debug, Default)]
+pub struct Clues {
+    /// The columns of text whose first cells are lists of numbers.
+    pub text_vectors: Vec<usize>,
+    /// Such a file keeps no marks on the columns that a function added.
+    pub reads_text_files: bool,
+    /// Whether some of its rows are the result of another pknn call.
+    pub has_calls: bool,
 }

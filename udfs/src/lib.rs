@@ -6,15 +6,22 @@ mod arguments;
 pub mod balance;
 pub mod clustering;
 mod columns;
+mod crs;
 pub mod density;
 mod distance;
+mod exact_numbers;
 mod features;
 pub mod federation;
 pub mod geometry;
 mod help;
+mod ids;
+mod inference;
 mod input;
+pub mod lineage;
+mod measure;
 mod metrics;
 pub mod model_table;
+mod names;
 pub mod neighbors;
 mod per_row;
 mod pknn_functions;
@@ -25,18 +32,24 @@ mod space;
 mod sparse;
 pub mod text;
 mod text_files;
+mod vocabulary;
+
+use arrow::datatypes::SchemaRef;
 
 pub use arguments::{Arguments, Value};
 pub use columns::{is_added, mark_added, mark_almost_numeric, sql_list, value_type};
 pub use distance::scalar_functions;
-pub use features::{Features, as_lists, item_of};
-pub use input::Input;
-pub use metrics::{check_dims, is_latitude, is_longitude, metric_name};
-pub use rows::{RowLayout, Side};
+pub use exact_numbers::why_inexact;
+pub use features::{Features, Height, as_lists, item_of, parse_vector};
+pub use input::{Clues, Input};
+pub use metrics::{check_dims, metric_name};
+pub use names::{is_latitude, is_longitude};
+pub use rows::{Axes, RowLayout, Side};
 pub use signature::{Argument, Kind, Signature};
 pub use space::{MAX_PIVOTS, Space, Support};
 pub use sparse::{SparseColumn, sparse_array};
 pub use text_files::{TEXT_FILE_ARGUMENTS, TextOptions};
+pub use vocabulary::{SHARE_A_VOCABULARY, Vocabulary};
 
 /// Every table function.
 pub static FUNCTIONS: &[&Signature] = &[
@@ -79,4 +92,32 @@ pub enum Job {
     RandomPoints(random_points::RandomPointsJob),
     /// An answer that is known while planning.
     Constant(arrow::array::RecordBatch),
+}
+
+/// The schema of a job that runs on lanes, by any kind of reference.
+macro_rules! schema_of {
+    ($job:expr, $($borrow:tt)+) => {
+        match $job {
+            Job::Neighbors(job) => Some($($borrow)+ job.schema),
+            Job::Lof(job) => Some($($borrow)+ job.schema),
+            Job::Dbscan(job) => Some($($borrow)+ job.schema),
+            Job::Fit(job) => Some($($borrow)+ job.schema),
+            Job::Apply(job) => Some($($borrow)+ job.schema),
+            Job::Text(job) => Some($($borrow)+ job.schema),
+            Job::ApplyText(job) => Some($($borrow)+ job.schema),
+            Job::Balance(job) => Some($($borrow)+ job.schema),
+            Job::Federated(_) | Job::RandomPoints(_) | Job::Constant(_) => None,
+        }
+    };
+}
+
+impl Job {
+    /// None unless it runs on lanes.
+    pub fn schema(&self) -> Option<&SchemaRef> {
+        schema_of!(self, &)
+    }
+
+    pub fn schema_mut(&mut self) -> Option<&mut SchemaRef> {
+        schema_of!(self, &mut)
+    }
 }

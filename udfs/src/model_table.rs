@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use crate::columns::mark_added;
 
-/// Later releases read every earlier version.
+/// Of text and balance models. Later releases read every earlier version.
 pub const FORMAT_VERSION: i64 = 1;
 
 /// The columns that say what kind of model a table is.

@@ -4,10 +4,14 @@ use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{Column, Result, plan_err};
 use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, cast};
+use pknn_kernels::Metric;
 use serde::{Deserialize, Serialize};
 
-use crate::columns::{Columns, Naming, value_type};
-use crate::{Arguments, Features, Input};
+use crate::columns::{Columns, Naming, sql_list, value_type};
+use crate::geometry::{Crs, crs_of, is_in_degrees};
+use crate::lineage::ancestry;
+use crate::names::longitudes_and_latitudes;
+use crate::{Arguments, Features, Input, Vocabulary, metric_name};
 
 /// Where a row's parts are in the batches of an input.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,9 +23,33 @@ pub struct RowLayout {
     /// With none, rows are numbered.
     pub id: Option<usize>,
     pub features: Features,
+    pub axes: Axes,
+    /// Whether the call left the metric to its features.
+    pub infers_metric: bool,
     pub groups: Vec<usize>,
     /// Columns that travel with the row to the result.
     pub kept: Vec<usize>,
+}
+
+impl RowLayout {
+    /// The column of the features, and those that it was made from.
+    fn ancestry_in<'a>(&self, input: &'a Input) -> impl Iterator<Item = &'a Field> + use<'a> {
+        ancestry(&input.plan, self.features.columns()[0]).into_iter().map(AsRef::as_ref)
+    }
+
+    pub fn vocabulary_in(&self, input: &Input) -> Vocabulary {
+        Vocabulary::of(
+            self.features.is_sparse().then(|| self.ancestry_in(input)).into_iter().flatten(),
+        )
+    }
+}
+
+/// What the features are under haversine, which measures a longitude and then a latitude.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Axes {
+    AsGiven,
+    LatitudeFirst,
+    WebMercator,
 }
 
 /// One input of a call, with all its columns.
@@ -36,9 +64,7 @@ pub struct Side {
 impl Side {
     /// The only input of a call.
     pub(crate) fn single(arguments: &Arguments) -> Result<Self> {
-        let side = Self::new(arguments, INPUT)?;
-        side.announce(arguments, INPUT);
-        Ok(side)
+        Self::new(arguments, INPUT)
     }
 
     /// The only input of a call that reads documents.
@@ -61,6 +87,13 @@ impl Side {
         let (function, first, second) = (arguments.function, asking.table, holding.table);
         let (mut queries, mut base) =
             (Self::new(arguments, asking)?, Self::new(arguments, holding)?);
+        if feature_names(arguments, asking).is_none()
+            && queries.has_no_types()
+            && let Some(features) =
+                queries.features_named_as(&base, queries.columns(function, asking))
+        {
+            queries.layout.features = features;
+        }
         if feature_names(arguments, holding).is_none() {
             let list = |side: &Self, naming| {
                 side.columns(function, naming).list(side.layout.features.columns())
@@ -80,23 +113,11 @@ impl Side {
             };
             base.layout.features = features;
         }
-        queries.announce(arguments, asking);
-        if asking.features != holding.features {
-            base.announce(arguments, holding);
-        }
-
         if queries.layout.features.is_sparse() != base.layout.features.is_sparse() {
             let [sparse, dense] =
                 if base.layout.features.is_sparse() { [second, first] } else { [first, second] };
             return plan_err!(
                 "{function}: {sparse} has sparse vectors, but {dense} has not. Give both in one form."
-            );
-        }
-        if let (Some(asked), Some(held)) = (queries.dims(), base.dims())
-            && asked != held
-        {
-            return plan_err!(
-                "{function}: {first} has {asked} dimensions, but {second} has {held}."
             );
         }
         base.group_types = queries.compare_groups_with(&base.group_types, second)?;
@@ -126,7 +147,10 @@ impl Side {
         Self::with_features(arguments, naming, |columns, id, others| {
             match feature_names(arguments, naming) {
                 Some(names) => columns.named_features(&names),
-                None => columns.inferred_features(&[id.as_slice(), others].concat()),
+                None => {
+                    let clues = arguments.get::<Input>(naming.argument)?.clues;
+                    columns.inferred_features(&[id.as_slice(), others].concat(), &clues)
+                }
             }
         })
     }
@@ -138,9 +162,8 @@ impl Side {
         choose: impl FnOnce(&Columns, Option<usize>, &[usize]) -> Result<Features>,
     ) -> Result<Self> {
         let (function, input) = (arguments.function, arguments.get::<Input>(naming.argument)?);
-        let columns = Columns { function, naming, fields: input.plan.schema().fields() };
-        let id: Option<String> = arguments.optional(naming.id).or(arguments.optional("id"));
-        let id = columns.id(id.as_deref())?;
+        let columns = Columns::new(arguments, naming, input.plan.schema().fields());
+        let id = columns.id(arguments)?;
         let groups = arguments.optional::<Vec<String>>("partition_by").unwrap_or_default();
         let groups = groups
             .iter()
@@ -157,6 +180,8 @@ impl Side {
             path,
             id,
             features,
+            axes: Axes::AsGiven,
+            infers_metric: false,
             groups,
             kept: Vec::new(),
         };
@@ -165,29 +190,44 @@ impl Side {
 
     /// Inferred columns are paired by name, since the tables may list them in different orders.
     fn features_like(&self, queries: &Self, columns: Columns) -> Option<Features> {
-        match (&queries.layout.features, &self.layout.features) {
-            (asked, held) if [asked, held].iter().all(|it| !matches!(it, Features::Scalars(_))) => {
-                Some(held.clone())
-            }
-            (Features::Scalars(asked), Features::Scalars(held)) if asked.len() == held.len() => {
-                let names: Vec<_> = queries.feature_names().into_iter().map(String::from).collect();
-                let features = columns.named_features(&names).ok()?;
-                features.columns().iter().all(|at| held.contains(at)).then_some(features)
-            }
-            _ => None,
-        }
+        let (asked, held) = (&queries.layout.features, &self.layout.features);
+        let is_vector = |features: &Features| !matches!(features, Features::Scalars(_));
+        let is_among_held = |features: &Features| {
+            let (named, held) = (features.columns(), held.columns());
+            self.has_no_types()
+                || named.len() == held.len() && named.iter().all(|it| held.contains(it))
+        };
+        let named = self.features_named_as(queries, columns).filter(is_among_held);
+        let needs_no_names =
+            is_vector(asked) && is_vector(held) || queries.is_in_degrees() && self.is_in_degrees();
+        named.or(needs_no_names.then(|| held.clone()))
     }
 
-    fn announce(&self, arguments: &Arguments, naming: Naming) {
-        if feature_names(arguments, naming).is_none() {
-            let function = arguments.function;
-            let features = self.columns(function, naming).list(self.layout.features.columns());
-            log::info!(target: "pknn", "{function}: using {} => {features}", naming.features);
+    fn features_named_as(&self, other: &Self, columns: Columns) -> Option<Features> {
+        let names: Vec<_> = other.feature_names().into_iter().map(String::from).collect();
+        columns.named_features(&names).ok()
+    }
+
+    /// As in a text file without rows, whose features are no more than a guess.
+    fn has_no_types(&self) -> bool {
+        self.layout.features.columns().iter().all(|&at| self.fields()[at].data_type().is_null())
+    }
+
+    /// Notes what the call left to be chosen. `naming` gives the argument for the features.
+    pub(crate) fn announce(&self, arguments: &Arguments, naming: Naming, metric: Option<Metric>) {
+        let metric = metric.filter(|&it| it != Metric::Euclidean && self.layout.infers_metric);
+        if feature_names(arguments, naming).is_none() || metric.is_some() {
+            let metric = metric.map_or(String::new(), |metric| {
+                let unit = if metric == Metric::Haversine { ", in metres" } else { "" };
+                format!(", metric => '{}'{unit}", metric_name(metric))
+            });
+            let (function, features) = (arguments.function, sql_list(self.feature_names()));
+            log::info!(target: "pknn", "{function}: using {} => {features}{metric}", naming.features);
         }
     }
 
     pub(crate) fn columns(&self, function: &'static str, naming: Naming) -> Columns<'_> {
-        Columns { function, naming, fields: self.fields() }
+        Columns { function, naming, fields: self.fields(), infers_metric: false }
     }
 
     pub fn fields(&self) -> &Fields {
@@ -198,9 +238,35 @@ impl Side {
         self.layout.features.dims(self.fields())
     }
 
-    pub(crate) fn geometry(&self) -> Option<&Field> {
-        let Features::Point(at) = self.layout.features else { return None };
-        Some(&self.fields()[at])
+    /// Empty unless the features are points.
+    pub(crate) fn geometries(&self) -> impl Iterator<Item = &Field> {
+        let is_point = matches!(self.layout.features, Features::Point(..));
+        is_point.then(|| self.layout.ancestry_in(&self.input)).into_iter().flatten()
+    }
+
+    /// Whether the features are a longitude and a latitude, and nothing else.
+    pub(crate) fn is_in_degrees(&self) -> bool {
+        let names = self.feature_names();
+        self.geometries().any(is_in_degrees)
+            || names.len() == 2 && !longitudes_and_latitudes(&names).is_empty()
+    }
+
+    /// Fails if the points are in several.
+    pub fn crs(&self) -> Result<Option<Crs>> {
+        let mut systems = self.geometries().filter_map(crs_of);
+        let Some(first) = systems.next() else { return Ok(None) };
+        match systems.find(|other| !other.is_same_as(&first)) {
+            Some(other) => plan_err!(
+                "{}: {} has points both in {first} and in {other}. Reproject them to one CRS first.",
+                self.layout.function,
+                self.layout.table
+            ),
+            None => Ok(Some(first)),
+        }
+    }
+
+    pub fn vocabulary(&self) -> Vocabulary {
+        self.layout.vocabulary_in(&self.input)
     }
 
     pub fn feature_names(&self) -> Vec<&str> {
@@ -213,7 +279,10 @@ impl Side {
 
     pub(crate) fn id_field(&self, name: &str) -> Field {
         let data_type = self.layout.id.map_or(&DataType::Int64, |at| self.fields()[at].data_type());
-        Field::new(name, data_type.clone(), false)
+        // An id keeps its extension type, such as UUID.
+        let marks = self.layout.id.map(|at| self.fields()[at].metadata().clone());
+        Field::new(name, data_type.clone(), data_type.is_null())
+            .with_metadata(marks.unwrap_or_default())
     }
 
     /// Cuts the input down to what is read. The outer optimiser cannot see an input, so nothing

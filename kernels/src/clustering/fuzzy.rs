@@ -14,7 +14,7 @@ use super::sparse::ByAxis;
 use super::tile::{Group, Tile, add_products, add_row, total, value};
 use super::{Labelled, Model, Sums, Task};
 use crate::simd::{F64s, GROUP, Simd, Vector, dispatch};
-use crate::{InstructionSet, Matrix, Metric, Vectors};
+use crate::{InstructionSet, Matrix, Metric, Vectors, sphere};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Centers {
@@ -85,6 +85,7 @@ pub(super) struct Memberships {
     /// If they are sparse.
     squared_lengths: Vec<f64>,
     k: usize,
+    metric: Metric,
     fuzziness: f64,
     instructions: InstructionSet,
 }
@@ -100,12 +101,17 @@ struct Scratch {
 }
 
 impl Memberships {
-    pub fn new(centers: Centers, fuzziness: f64, instructions: InstructionSet) -> Self {
+    pub fn new(
+        centers: Centers,
+        metric: Metric,
+        fuzziness: f64,
+        instructions: InstructionSet,
+    ) -> Self {
         let (k, squared_lengths) = match &centers {
             Centers::Dense(centers) => (centers.len(), Vec::new()),
             Centers::Sparse(centers) => (centers.clusters(), centers.squared_lengths()),
         };
-        Self { centers, squared_lengths, k, fuzziness, instructions }
+        Self { centers, squared_lengths, k, metric, fuzziness, instructions }
     }
 
     /// Each cluster's sum of uᵐ x; then each one's sum of uᵐ, the objective, and the sum of squares
@@ -164,7 +170,7 @@ impl Memberships {
     }
 
     /// Adds each row's nearest cluster, and all its memberships.
-    pub fn label(&self, rows: Vectors, metric: Metric, labelled: &mut Labelled) {
+    pub fn label(&self, rows: Vectors, labelled: &mut Labelled) {
         let mut scratch = Scratch::default();
         dispatch!(self.instructions, simd => for tile in self.tiles(rows) {
             self.measure(simd, tile, &mut scratch);
@@ -175,7 +181,7 @@ impl Memberships {
             }
             for row in 0..tile.len() {
                 let of_row = |column| value(column, row);
-                labelled.clusters.push(least(metric, scratch.squares.chunks_exact(groups).map(of_row)));
+                labelled.clusters.push(least(self.metric, scratch.squares.chunks_exact(groups).map(of_row)));
                 let shares = scratch.shares.chunks_exact(groups).map(of_row);
                 labelled.measures.extend(shares.map(|share| share / value(&sums, row)));
             }
@@ -194,6 +200,13 @@ impl Memberships {
                 let centers = centers.view().dense().rows();
                 for (center, squares) in centers.zip(squares.chunks_exact_mut(tile.groups)) {
                     tile.squares(simd, center, squares);
+                }
+                if self.metric == Metric::Haversine {
+                    // Memberships follow the arcs, here on the unit sphere, as the centres' moves are.
+                    for square in squares.iter_mut().flat_map(|group| &mut group.0) {
+                        let angle = sphere::angle(*square);
+                        *square = angle * angle;
+                    }
                 }
             }
             Centers::Sparse(centers) => {

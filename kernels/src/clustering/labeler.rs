@@ -6,7 +6,7 @@ use super::lda::Inference;
 use super::model::embedded;
 use super::nearest::Finder;
 use super::{Chunk, Method, Model};
-use crate::{InstructionSet, Metric, Vectors};
+use crate::{InstructionSet, Metric, Vectors, sphere};
 
 #[derive(Debug)]
 pub struct Labeler {
@@ -46,7 +46,7 @@ impl Labeler {
                 Rule::Nearest(Finder::new(centers, metric, rows, instructions))
             }
             (Method::Fuzzy { fuzziness }, centers) => {
-                Rule::Fuzzy(Memberships::new(Centers::of(centers), fuzziness, instructions))
+                Rule::Fuzzy(Memberships::new(Centers::of(centers), metric, fuzziness, instructions))
             }
             (Method::Dirichlet { covariance, .. }, Vectors::Dense(centers)) => {
                 Rule::Likeliest(Gaussians::of_model(centers, covariance, weights, covariances))
@@ -71,13 +71,15 @@ impl Labeler {
             Rule::Nearest(finder) => {
                 let mut labels = hints.to_vec();
                 let nearest = finder.assign(rows, &mut labels).into_iter().zip(&labels).enumerate();
-                labelled.measures.extend(
-                    nearest
-                        .map(|(row, (square, &label))| finder.distance(rows, row, label, square)),
-                );
+                labelled.measures.extend(nearest.map(
+                    |(row, (square, &label))| match self.metric {
+                        Metric::Haversine => sphere::arc(square),
+                        _ => finder.distance(rows, row, label, square),
+                    },
+                ));
                 labelled.clusters.extend(labels);
             }
-            Rule::Fuzzy(fuzzy) => fuzzy.label(rows, self.metric, labelled),
+            Rule::Fuzzy(fuzzy) => fuzzy.label(rows, labelled),
             Rule::Likeliest(gaussians) => {
                 gaussians.label(rows.dense(), self.instructions, labelled)
             }
@@ -96,13 +98,17 @@ impl Labeler {
             counts[self.clusters + cluster as usize] += score;
         };
         if let Rule::Nearest(nearest) = &self.rule {
-            let share = if self.metric == Metric::Cosine { 0.5 } else { 1.0 };
+            let inertia = |square: f64| match self.metric {
+                Metric::Cosine => 0.5 * square,
+                Metric::Haversine => sphere::arc(square) * sphere::arc(square),
+                _ => square,
+            };
             let squares = nearest.assign(rows, chunk.hints);
             chunk
                 .hints
                 .iter()
                 .zip(squares)
-                .for_each(|(&cluster, square)| add(cluster, share * square));
+                .for_each(|(&cluster, square)| add(cluster, inertia(square)));
             return counts;
         }
         let step = (MEASURES_AT_ONCE / width).max(32);

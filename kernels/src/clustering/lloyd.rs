@@ -123,7 +123,7 @@ pub(super) fn move_centers(
     let has_mean = |(at, &weight): (usize, &f64)| {
         let mean = totals.values_mut(at);
         mean.iter_mut().for_each(|total| *total /= weight);
-        weight > 0.0 && (metric != Metric::Cosine || normalize(mean))
+        weight > 0.0 && (!matches!(metric, Metric::Cosine | Metric::Haversine) || normalize(mean))
     };
     let has_mean: Vec<_> = weights.iter().enumerate().map(has_mean).collect();
     if has_mean.contains(&false) {

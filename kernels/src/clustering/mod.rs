@@ -22,6 +22,6 @@ mod tile;
 pub use dirichlet::{Covariance, FIRST_MIXTURE_WIDTH, MAX_MIXTURE_WIDTH};
 pub use fit::{Fit, Settings, Task};
 pub use labeler::{Labeler, Labelled};
-pub use model::{Fitted, Method, Model};
+pub use model::{Fitted, Method, Model, unit_vectors};
 pub use pass::{Chunk, Pass};
 pub use sums::{SumTree, Sums};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Covariance, Task};
-use crate::{Matrix, Metric, ZScores, normalize};
+use crate::{Matrix, Metric, Points, ZScores, normalize, sphere};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Method {
@@ -27,7 +27,8 @@ pub struct Model {
     pub method: Method,
     pub metric: Metric,
     pub scaling: Option<ZScores>,
-    /// In the features' own units, even with a scaling. Topics are dense, and each sums to 1.
+    /// In the features' own units, even with a scaling, and under haversine a longitude and a latitude.
+    /// Topics are dense, and each sums to 1.
     pub centers: Matrix,
     /// Only a mixture has these two.
     pub weights: Vec<f64>,
@@ -39,6 +40,13 @@ impl Model {
     pub(super) fn new(task: &Task, mut centers: Matrix) -> Self {
         if let Some(scaling) = &task.scaling {
             (0..centers.len()).for_each(|at| scaling.undo(centers.values_mut(at)));
+        }
+        if task.settings.metric == Metric::Haversine {
+            let directions = centers.view().dense().values().as_chunks().0.iter();
+            centers = Matrix::Dense {
+                values: directions.flat_map(|&it| sphere::degrees(it)).collect(),
+                dims: 2,
+            };
         }
         Self {
             method: task.settings.method,
@@ -63,10 +71,19 @@ impl Model {
 
 /// Embeds each of `centers`.
 pub(super) fn embedded(scaling: Option<&ZScores>, metric: Metric, mut centers: Matrix) -> Matrix {
+    if metric == Metric::Haversine {
+        return unit_vectors(centers.view().dense());
+    }
     for at in 0..centers.len() {
         embed(scaling, metric, centers.values_mut(at));
     }
     centers
+}
+
+/// Embeds places, each a longitude and a latitude, as clustering under haversine takes them.
+pub fn unit_vectors(places: Points) -> Matrix {
+    let values = places.rows().flat_map(|place| sphere::unit_vector(place[0], place[1]));
+    Matrix::Dense { values: values.collect(), dims: sphere::AXES }
 }
 
 fn embed(scaling: Option<&ZScores>, metric: Metric, row: &mut [f64]) -> bool {

@@ -80,7 +80,8 @@ impl Pass {
                 })
             }
             Work::Share { centers, fuzziness } => {
-                let memberships = Memberships::new(centers.clone(), *fuzziness, instructions);
+                let memberships =
+                    Memberships::new(centers.clone(), metric, *fuzziness, instructions);
                 Box::new(move |chunk| memberships.sum(chunk.rows))
             }
             Work::Expect(expectation) => Box::new(move |chunk| {

@@ -17,7 +17,7 @@ fn z_scores(values: &[f64], parts: usize) -> Vec<f64> {
         }
         scaling.finish_pass();
     }
-    let (scaling, mut scores) = (scaling.z_scores(), values.to_vec());
+    let (scaling, mut scores) = (scaling.z_scores(&[]), values.to_vec());
     scores.chunks_mut(1).for_each(|row| scaling.apply(row));
     scores
 }

@@ -114,7 +114,8 @@ impl Scatter {
                 .collect()),
             Place::Geometry(at) => coordinates(batch.column(at), |_, what| {
                 exec_err!("--plot draws only points, and a row is {what}.")
-            }),
+            })
+            .map(|points| points.into_iter().map(|[x, y, _]| [x, y]).collect()),
             Place::Vector(at) => {
                 let lists = as_lists(batch.column(at))?;
                 let (items, offsets) = (floats(lists.values())?, lists.value_offsets());

@@ -3,7 +3,8 @@
 use arrow::array::{Array, AsArray, LargeListArray};
 use arrow::datatypes::{DataType, Field, Float64Type};
 use datafusion::error::Result;
-use pknn_kernels::MAX_MAGNITUDE;
+use pknn_kernels::{MAX_MAGNITUDE, Metric, sphere};
+use pknn_udfs::Axes;
 use pknn_udfs::clustering::model_table::Column;
 
 use crate::model_table::Table;
@@ -24,6 +25,28 @@ impl<'a> Lists<'a> {
     /// None for a NULL.
     pub fn len(&self, row: usize) -> Option<usize> {
         self.lists.is_valid(row).then(|| self.lists.value_length(row) as usize)
+    }
+
+    /// Centres that are `joined` in the order of the features, as the kernels take them under `metric`.
+    pub fn in_kernel_order(
+        &self,
+        mut joined: Vec<f64>,
+        metric: Metric,
+        axes: Axes,
+    ) -> Result<Vec<f64>> {
+        for place in
+            joined.as_chunks_mut::<2>().0.iter_mut().filter(|_| metric == Metric::Haversine)
+        {
+            if axes == Axes::LatitudeFirst {
+                place.reverse();
+            }
+            if let Err((axis, why)) = sphere::check(place[0], place[1]) {
+                return self
+                    .table
+                    .refuse(&format!("has a 'center' that holds {}, but {why}", place[axis]));
+            }
+        }
+        Ok(joined)
     }
 
     /// The lists of `rows`, one after another. Each must hold `len` finite numbers.

@@ -8,7 +8,7 @@ use datafusion::catalog::Session;
 use datafusion::common::{Result, plan_err};
 use pknn_kernels::clustering::{Covariance, Method, Model};
 use pknn_kernels::{MAX_MAGNITUDE, Matrix, Metric, ZScores};
-use pknn_udfs::clustering::model_table::Column;
+use pknn_udfs::clustering::model_table::{Column, FORMAT_VERSION};
 use pknn_udfs::clustering::{Algorithm, ApplyJob, COVARIANCES, Description};
 use pknn_udfs::{Side, metric_name, sql_list};
 use serde::{Deserialize, Serialize};
@@ -33,28 +33,33 @@ pub(crate) struct StoredModel {
 impl Models {
     /// Also returns the input, as the model needs it read.
     pub async fn read(session: &dyn Session, job: &ApplyJob) -> Result<(Self, Side)> {
-        let table = Table::read(session, &job.model, job.algorithm.name(), "the model").await?;
+        let table =
+            Table::read(session, &job.model, job.algorithm.name(), "the model", FORMAT_VERSION)
+                .await?;
         let description = describe(&table, job.algorithm)?;
-        let mut side = job.side(&description)?;
+        let dims = Lists::of(&table, Column::Center)?.len(0).unwrap_or(0);
+        if description.metric == Metric::Haversine && (dims != 2 || description.standardizes) {
+            return table.refuse("has the metric haversine, but centres that are no plain places");
+        }
+        let mut side = job.side(&description, dims)?;
         let is_round = !matches!(description.method, Method::Dirichlet { covariance, .. } if covariance != Covariance::Spherical);
         if side.layout.features.is_sparse() && (description.standardizes || !is_round) {
             return table.refuse("is standardized or not spherical, so it takes no sparse vectors");
         }
-        let dims = Lists::of(&table, Column::Center)?.len(0).unwrap_or(0);
         let by_group = read_groups(&table, &description, dims, &mut side)?;
         let most = by_group.values().map(|stored| stored.cluster_ids.len()).max().unwrap_or(0);
         if let Some(k) = job.k.filter(|&k| k != most) {
             return table.refuse(&format!("has {most} clusters, not {k}. Leave k out"));
         }
         let models = Self { description, dims, by_group };
-        side.dims().map(|dims| models.check_dims(&table.function, dims)).transpose()?;
+        side.dims().map(|dims| models.check_dims(&table.function, dims, "")).transpose()?;
         Ok((models, side))
     }
 
-    pub fn check_dims(&self, function: &str, dims: usize) -> Result<()> {
+    pub fn check_dims(&self, function: &str, dims: usize, advice: &str) -> Result<()> {
         if dims != self.dims {
             return plan_err!(
-                "{function}: the model has {} dimensions, but the input has {dims} in the features {}.",
+                "{function}: the model has {} dimensions, but the input has {dims} in the features {}.{advice}",
                 self.dims,
                 sql_list(&self.description.features)
             );
@@ -71,7 +76,7 @@ fn describe(table: &Table, algorithm: Algorithm) -> Result<Description> {
         ));
     }
     table.check_algorithm(algorithm.name())?;
-    let metrics = [Metric::Euclidean, Metric::Cosine];
+    let metrics = [Metric::Euclidean, Metric::Cosine, Metric::Haversine];
     let metric =
         || Result::<_>::Ok(metrics[table.choice(Column::Metric, &metrics.map(metric_name))?]);
     let (method, metric) = match algorithm {
@@ -100,7 +105,14 @@ fn describe(table: &Table, algorithm: Algorithm) -> Result<Description> {
     let (partition_by, means) =
         (table.names(Column::PartitionBy)?, Lists::of(table, Column::FeatureMeans)?);
     let standardizes = means.len(0).is_some_and(|len| len > 0);
-    Ok(Description { method, metric, features, partition_by, standardizes })
+    let [crs, vocabulary] = marks(table)?;
+    Ok(Description { method, metric, features, partition_by, standardizes, crs, vocabulary })
+}
+
+/// The CRS and the vocabulary of the features that a model was fitted on. Either may be empty.
+pub(super) fn marks(table: &Table) -> Result<[String; 2]> {
+    let text = |column| if table.is_set(column) { table.text(column) } else { Ok(String::new()) };
+    Ok([text(Column::FeatureCrs)?, text(Column::FeatureVocabulary)?])
 }
 
 fn read_groups(
@@ -132,7 +144,9 @@ fn read_groups(
                 deviations: deviations.join(&rows[..1], dims)?,
             })
         });
-        let (scaling, centers) = (scaling.transpose()?, centers.join(&rows, dims)?);
+        let scaling = scaling.transpose()?;
+        let centers =
+            centers.in_kernel_order(centers.join(&rows, dims)?, metric, side.layout.axes)?;
         let centers = Matrix::new(centers, dims, side.layout.features.is_sparse());
         let mut model = Model {
             method,

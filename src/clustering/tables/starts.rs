@@ -6,31 +6,50 @@ use datafusion::catalog::Session;
 use datafusion::common::{Result, plan_err};
 use pknn_kernels::random::hash;
 use pknn_kernels::{Matrix, Metric};
-use pknn_udfs::clustering::FitJob;
-use pknn_udfs::clustering::model_table::Column;
-use pknn_udfs::{Features, Side, sql_list};
+use pknn_udfs::clustering::model_table::{Column, FORMAT_VERSION};
+use pknn_udfs::clustering::{FitJob, check_crs};
+use pknn_udfs::{Features, Side, metric_name, sql_list};
 use serde::{Deserialize, Serialize};
 
 use super::lists::Lists;
+use super::models::marks;
 use crate::model_table::{Table, position_of};
 
 /// Centres to start from, in the order of the input's features.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Starts {
     dims: usize,
+    /// Of a model; otherwise empty.
+    pub vocabulary: String,
     /// The empty key stands for every group.
     by_group: HashMap<Vec<u8>, Matrix>,
 }
 
 impl Starts {
     pub fn for_every_group(centers: Matrix) -> Self {
-        Self { dims: centers.view().dims(), by_group: [(Vec::new(), centers)].into() }
+        Self {
+            dims: centers.view().dims(),
+            vocabulary: String::new(),
+            by_group: [(Vec::new(), centers)].into(),
+        }
     }
 
     /// May widen the types in which the job's groups are compared.
     pub async fn read(session: &dyn Session, job: &mut FitJob) -> Result<Option<Self>> {
         let Some(init) = &job.init else { return Ok(None) };
-        let table = Table::read(session, init, &job.side.layout.function, "init").await?;
+        let table =
+            Table::read(session, init, &job.side.layout.function, "init", FORMAT_VERSION).await?;
+        let [crs, vocabulary] = marks(&table)?;
+        check_crs(&job.side, &crs, "init")?;
+        // Under haversine a centre is in degrees, and otherwise in the map's units.
+        if job.side.crs()?.is_some_and(|crs| crs.is_web_mercator()) && table.is_set(Column::Metric)
+        {
+            let fitted = table.text(Column::Metric)?;
+            if (fitted == metric_name(Metric::Haversine)) != (job.metric == Metric::Haversine) {
+                return table
+                    .refuse(&format!("was fitted with metric => '{fitted}'. Pass the same"));
+            }
+        }
         let centers = Lists::of(&table, Column::Center)?;
         let dims = centers.len(0).unwrap_or(0);
         let (names, axes) = (group_names(&table, &job.side)?, axes(&table, &job.side)?);
@@ -44,6 +63,9 @@ impl Starts {
                     .flat_map(|center| axes.iter().map(|&axis| center[axis]))
                     .collect();
             }
+            if dims == 2 {
+                values = centers.in_kernel_order(values, job.metric, job.side.layout.axes)?;
+            }
             let needs_direction = job.metric == Metric::Cosine && !job.standardizes;
             if needs_direction && values.chunks(dims).any(|center| center.iter().all(|&x| x == 0.0))
             {
@@ -51,7 +73,7 @@ impl Starts {
             }
             by_group.insert(key, Matrix::new(values, dims, job.side.layout.features.is_sparse()));
         }
-        let starts = Self { dims, by_group };
+        let starts = Self { dims, vocabulary, by_group };
         job.side.dims().map(|dims| starts.check_dims(&table.function, dims)).transpose()?;
         let (count, most) = (starts.most_centers(), job.algorithm.max_clusters());
         match job.k {

@@ -11,10 +11,9 @@ use arrow::array::{
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 use pknn_kernels::clustering::{Fitted, Method};
-use pknn_udfs::clustering::model_table::Column;
+use pknn_udfs::clustering::model_table::{Column, FORMAT_VERSION};
 use pknn_udfs::clustering::{Algorithm, COVARIANCES, Description};
-use pknn_udfs::metric_name;
-use pknn_udfs::model_table::FORMAT_VERSION;
+use pknn_udfs::{Axes, Side, metric_name};
 use serde::{Deserialize, Serialize};
 
 use crate::input::group_values;
@@ -29,6 +28,7 @@ pub(in crate::clustering) struct ModelOutput {
     columns: Vec<Column>,
     /// In the groups' keys, as Arrow prints and parses them.
     group_types: Vec<String>,
+    axes: Axes,
     workspace: Workspace,
 }
 
@@ -36,17 +36,18 @@ impl ModelOutput {
     pub fn new(
         algorithm: Algorithm,
         description: Description,
-        group_types: &[DataType],
+        side: &Side,
         used: &[usize],
         workspace: Workspace,
     ) -> Self {
-        let all = Column::all(algorithm, group_types.len());
-        let group_types = group_types.iter().map(DataType::to_string).collect();
+        let all = Column::all(algorithm, side.group_types.len());
+        let group_types = side.group_types.iter().map(DataType::to_string).collect();
         Self {
             algorithm,
             description,
             columns: used.iter().map(|&at| all[at]).collect(),
             group_types,
+            axes: side.layout.axes,
             workspace,
         }
     }
@@ -81,7 +82,11 @@ impl<'a> ModelWriter<'a> {
         Self { lane, output, fits: Vec::new(), bytes: 0 }
     }
 
-    pub fn add(&mut self, key: &[u8], fitted: Fitted) -> Result<()> {
+    pub fn add(&mut self, key: &[u8], mut fitted: Fitted) -> Result<()> {
+        if self.output.axes == Axes::LatitudeFirst {
+            let centers = &mut fitted.model.centers;
+            (0..centers.len()).for_each(|at| centers.values_mut(at).reverse());
+        }
         self.bytes += fitted.sizes.len() * (key.len() + row_bytes(&fitted));
         self.fits.push((key.to_vec(), fitted));
         if self.bytes >= self.output.workspace.wave_bytes() { self.flush() } else { Ok(()) }
@@ -103,7 +108,8 @@ impl<'a> ModelWriter<'a> {
     }
 
     fn column(&self, column: Column, clusters: &[Cluster]) -> Result<ArrayRef> {
-        let Description { method, metric, features, partition_by, .. } = &self.output.description;
+        let Description { method, metric, features, partition_by, crs, vocabulary, .. } =
+            &self.output.description;
         let each = || clusters.iter().copied();
         let integers =
             |of: fn(Cluster) -> i64| Arc::new(Int64Array::from_iter_values(each().map(of)));
@@ -163,6 +169,8 @@ impl<'a> ModelWriter<'a> {
             (Column::FeatureDeviations, _) => {
                 lists(|it| Some((&it.fitted.model.scaling.as_ref()?.deviations).into()))
             }
+            (Column::FeatureCrs, _) => constant(crs.as_str().into())?,
+            (Column::FeatureVocabulary, _) => constant(vocabulary.as_str().into())?,
             (Column::FormatVersion, _) => constant(FORMAT_VERSION.into())?,
         })
     }

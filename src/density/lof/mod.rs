@@ -55,7 +55,8 @@ impl Lof {
             Some(_) => Kept { queries: kept, ..Kept::default() },
             None => Kept { base: kept, ..Kept::default() },
         };
-        let inputs = Inputs::plan(session, &job.space, kept, true).await?;
+        let mut inputs = Inputs::plan(session, &job.space, kept, true).await?;
+        inputs.least_base_rows = Some(2);
         Ok(Self {
             job: job.clone(),
             inputs,

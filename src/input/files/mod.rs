@@ -94,7 +94,11 @@ impl FileTable {
         let folders = self.schema.table_partition_cols().iter().map(|field| field.name().clone());
         let (folder_columns, source) = (folders.collect(), provider_as_source(Arc::new(self)));
         let plan = LogicalPlanBuilder::scan(TableReference::bare(path), source, None)?.build()?;
-        Ok(Input { plan, path: Some(path.into()), folder_columns })
+        Ok(Input { plan, path: Some(path.into()), folder_columns, clues: Default::default() })
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.streamed.is_some()
     }
 }
 

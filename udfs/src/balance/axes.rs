@@ -61,7 +61,7 @@ pub(super) fn choose(
             let mut taken =
                 columns.positions(|field| side.input.folder_columns.contains(field.name()));
             taken.extend(given.iter().chain(&key).chain(&side.layout.id));
-            let features = columns.inferred_features(&taken)?.columns().to_vec();
+            let features = columns.inferred_features(&taken, &side.input.clues)?.columns().to_vec();
             log::info!(target: "pknn", "{function}: using features => {}", columns.list(&features));
             features
         }

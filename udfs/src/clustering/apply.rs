@@ -7,7 +7,9 @@ use pknn_kernels::clustering::Method;
 
 use super::{Algorithm, COVARIANCES};
 use crate::columns::Columns;
-use crate::{Arguments, Input, Side, Value, metric_name, rows, sql_list};
+use crate::geometry::Crs;
+use crate::measure::settle;
+use crate::{Arguments, Features, Input, Side, Value, metric_name, rows, sql_list};
 
 const ONLY_FOR_FITTING: [&str; 6] = ["max_iter", "tol", "seed", "restarts", "init", "checkpoint"];
 
@@ -19,6 +21,9 @@ pub struct Description {
     pub features: Vec<String>,
     pub partition_by: Vec<String>,
     pub standardizes: bool,
+    /// These two are empty unless the features name one.
+    pub crs: String,
+    pub vocabulary: String,
 }
 
 impl Description {
@@ -67,11 +72,10 @@ impl ApplyJob {
     }
 
     /// The input, read as the model's rows were. Arguments may repeat the model's, but not differ.
-    pub fn side(&self, model: &Description) -> Result<Side> {
+    pub fn side(&self, model: &Description, dims: usize) -> Result<Side> {
         let (function, mut arguments) = (self.arguments.function, self.arguments.clone());
         let input: Input = arguments.get("input")?;
-        let columns =
-            Columns { function, naming: rows::INPUT, fields: input.plan.schema().fields() };
+        let columns = Columns::new(&arguments, rows::INPUT, input.plan.schema().fields());
         for (name, fitted) in model.arguments() {
             let given = match arguments.given(name) {
                 Some(Value::Texts(names)) => {
@@ -96,7 +100,27 @@ impl ApplyJob {
             }
             arguments.set(name, Value::Texts(needed.clone()));
         }
-        Side::single(&arguments)
+        let mut side = Side::single(&arguments)?;
+        if matches!(side.layout.features, Features::Point(..)) {
+            let (uses_z, given) = (dims == 3, arguments.given("use_z").and_then(Value::sql));
+            check_repeated(function, "use_z", &uses_z.to_string(), given)?;
+            arguments.set("use_z", Value::Boolean(uses_z));
+        }
+        check_crs(&side, &model.crs, "the model")?;
+        arguments.set("metric", Value::Text(metric_name(model.metric).into()));
+        settle(&arguments, std::slice::from_mut(&mut side), model.metric)?;
+        Ok(side)
+    }
+}
+
+/// Fails if the input and a `table` that was fitted in `crs` are in different systems.
+pub fn check_crs(side: &Side, crs: &str, table: &str) -> Result<()> {
+    match (side.crs()?, Crs::of_text(crs)) {
+        (Some(own), Some(fitted)) if !own.is_same_as(&fitted) => plan_err!(
+            "{}: {table} was fitted in {fitted}, but the input is in {own}. Reproject the input first.",
+            side.layout.function
+        ),
+        _ => Ok(()),
     }
 }
 

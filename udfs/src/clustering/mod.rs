@@ -10,11 +10,11 @@ use datafusion::common::{Result, plan_err};
 use pknn_kernels::Metric;
 use pknn_kernels::clustering::{Covariance, MAX_MIXTURE_WIDTH, Method, Settings};
 
-pub use self::apply::{ApplyJob, Description};
+pub use self::apply::{ApplyJob, Description, check_crs};
 pub(crate) use self::apply::{check_repeated, refuse_fitting_arguments};
 pub(crate) use self::signatures::*;
-use crate::metrics::choose_metric;
-use crate::{Arguments, Input, Job, Side, check_dims, per_row};
+use crate::measure::settle;
+use crate::{Arguments, Axes, Input, Job, Side, per_row, rows};
 
 /// In the order of [`Covariance::ALL`].
 pub const COVARIANCES: [&str; 3] = ["spherical", "diagonal", "full"];
@@ -65,6 +65,13 @@ pub struct FitJob {
 }
 
 impl FitJob {
+    /// Takes the metric of a fit that it resumes, unless the call names one.
+    pub fn resume_as_euclidean(&mut self) {
+        if self.side.layout.infers_metric {
+            (self.metric, self.side.layout.axes) = (Metric::Euclidean, Axes::AsGiven);
+        }
+    }
+
     /// Some defaults depend on `dims`, which only a vector's rows may tell.
     pub fn settings(&self, dims: usize, k: usize) -> Result<Settings> {
         let (arguments, is_sparse) = (&self.arguments, self.side.layout.features.is_sparse());
@@ -147,11 +154,15 @@ fn plan(algorithm: Algorithm, arguments: &Arguments, labels_rows: bool) -> Resul
         return Ok(Job::Apply(Box::new(ApplyJob::new(algorithm, arguments, model)?)));
     }
     check_start(arguments, algorithm != Algorithm::Dirichlet)?;
-    let (function, side) = (arguments.function, Side::single(arguments)?);
-    let remedy = "Project them first, unless that is meant.";
+    let mut side = Side::single(arguments)?;
+    // Documents differ in length more than in subject.
+    let is_text = algorithm != Algorithm::Dirichlet && !side.vocabulary().is_empty();
+    let usual = if is_text { Metric::Cosine } else { Metric::Euclidean };
+    let metric = settle(arguments, std::slice::from_mut(&mut side), usual)?;
+    side.announce(arguments, rows::INPUT, Some(metric));
     let job = FitJob {
         algorithm,
-        metric: choose_metric(arguments, &[&side], remedy)?,
+        metric,
         standardizes: arguments.get("standardize")?,
         k: arguments.optional("k"),
         init: arguments.optional("init"),
@@ -160,13 +171,12 @@ fn plan(algorithm: Algorithm, arguments: &Arguments, labels_rows: bool) -> Resul
         schema: if labels_rows {
             algorithm.labelled_schema(arguments, side.fields())?
         } else {
-            model_table::schema(algorithm, &side)?
+            model_table::schema(algorithm, arguments, &side)?
         },
         side,
         arguments: arguments.clone(),
     };
     if let Some(dims) = job.side.dims() {
-        check_dims(job.metric, dims).or_else(|why| plan_err!("{function}: {why}."))?;
         job.settings(dims, 1)?;
     }
     Ok(Job::Fit(Box::new(job)))

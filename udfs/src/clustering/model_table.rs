@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::Algorithm;
 use crate::columns::mark_added;
 use crate::model_table::Stamp;
-use crate::{Side, value_type};
+use crate::{Arguments, Side, value_type};
+
+/// Later releases read every earlier version.
+pub const FORMAT_VERSION: i64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Column {
@@ -33,6 +36,9 @@ pub enum Column {
     FeatureMeans,
     FeatureDeviations,
     FormatVersion,
+    /// These two are empty unless the features name one. Version 1 lacks them.
+    FeatureCrs,
+    FeatureVocabulary,
 }
 
 impl Column {
@@ -57,6 +63,7 @@ impl Column {
             ],
             settings,
             &[Self::FeatureMeans, Self::FeatureDeviations, Self::FormatVersion],
+            &[Self::FeatureCrs, Self::FeatureVocabulary],
         ]
         .concat()
     }
@@ -86,18 +93,25 @@ impl From<Column> for Field {
             Column::CovarianceType => ("covariance_type", Utf8),
             Column::FeatureMeans => ("feature_means", numbers),
             Column::FeatureDeviations => ("feature_deviations", numbers),
+            Column::FeatureCrs => ("feature_crs", Utf8),
+            Column::FeatureVocabulary => ("feature_vocabulary", Utf8),
             Column::FormatVersion => return Stamp::FormatVersion.into(),
         };
         Self::new(name, data_type, true)
     }
 }
 
-pub(super) fn schema(algorithm: Algorithm, side: &Side) -> Result<SchemaRef> {
+pub(super) fn schema(
+    algorithm: Algorithm,
+    arguments: &Arguments,
+    side: &Side,
+) -> Result<SchemaRef> {
+    let names = arguments.optional::<Vec<String>>("partition_by").unwrap_or_default();
     let fields =
         Column::all(algorithm, side.layout.groups.len()).into_iter().map(|column| match column {
             Column::Group(group) => {
                 let field = &side.fields()[side.layout.groups[group]];
-                Field::new(field.name(), value_type(field).clone(), true)
+                Field::new(&names[group], value_type(field).clone(), true)
             }
             // So that an outer call takes the centres as its features.
             Column::Center => Field::from(column),

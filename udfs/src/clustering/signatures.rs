@@ -3,7 +3,7 @@
 use super::{Algorithm, COVARIANCES, plan};
 use crate::per_row::PREFIX;
 use crate::signature::{Omitted, argument};
-use crate::space::shared::{self, FEATURES};
+use crate::space::shared::{self, FEATURES, USE_Z};
 use crate::{Argument, Kind, Signature};
 
 pub(super) const MAX_CLUSTERS: i64 = 65_536;
@@ -28,7 +28,7 @@ macro_rules! signatures {
     };
     ([$($own:expr),*], [$($last:expr),*]) => {
         &[
-            INPUT, $($own,)* FEATURES, ID, STANDARDIZE, PARTITION_BY, MAX_ITER, TOL, SEED, RESTARTS,
+            INPUT, $($own,)* FEATURES, USE_Z, ID, STANDARDIZE, PARTITION_BY, MAX_ITER, TOL, SEED, RESTARTS,
             INIT, CHECKPOINT, $($last),*
         ]
     };
@@ -74,9 +74,9 @@ const K: Argument = argument(
 );
 const METRIC: Argument = argument(
     "metric",
-    Kind::Choice(&["euclidean", "cosine"]),
+    Kind::Choice(&["euclidean", "cosine", "haversine"]),
     Omitted::Inferred,
-    "How distance is measured. Left out: euclidean.",
+    "How distance is measured. Left out: haversine for degrees, cosine for vectorize's vectors, or else euclidean.",
 );
 const FUZZINESS: Argument = argument(
     "fuzziness",
@@ -97,7 +97,7 @@ const COVARIANCE: Argument = argument(
     "The shape of a cluster. Left out: spherical for sparse vectors, full for up to 10 features, and diagonal for more.",
 );
 pub(crate) const ID: Argument = Argument {
-    description: "The column that names a row, and from which its random draws come. Left out: the column 'id', or else the row's number from 0.",
+    description: "The column that names a row, and from which its random draws come; NULL numbers the rows. Left out: the column 'id', or else the row's number from 0.",
     ..shared::ID
 };
 const STANDARDIZE: Argument = Argument {

@@ -1,6 +1,7 @@
 //! What `lsh_knn` and `lsh_join` add to the exact join.
 
 use datafusion::common::{Result, plan_err};
+use pknn_kernels::Metric;
 use pknn_kernels::lsh::{Goal, MAX_HASHES, MAX_PROBES, MAX_TABLES, Method, Overrides};
 
 use crate::signature::{Omitted, argument};
@@ -63,6 +64,8 @@ impl Hashing {
                 "{function}: sparse vectors are not hashed. Leave method out, for the exact join."
             );
         }
+        // Two features prune so well that `auto` takes the exact join.
+        let method = method.filter(|_| space.metric != Metric::Haversine);
         let overrides = Overrides { tables, hashes, probes, width: arguments.optional("width") };
         let layered = Routing::Layered { width: arguments.optional("layer_width") };
         Ok(Some(Self {
@@ -78,8 +81,8 @@ impl Hashing {
 }
 
 pub(super) const METRIC: Argument = Argument {
-    kind: Kind::Choice(&["euclidean", "cosine"]),
-    description: "How distance is measured. Left out: euclidean.",
+    kind: Kind::Choice(&["euclidean", "cosine", "haversine"]),
+    description: "How distance is measured; haversine always runs the exact join. Left out: haversine for degrees, or else euclidean.",
     ..shared::METRIC
 };
 pub(super) const RECALL: Argument = argument(

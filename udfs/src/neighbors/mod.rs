@@ -11,8 +11,9 @@ pub use hashing::{Hashing, Routing, method_name};
 pub use output::Origin;
 pub(crate) use signatures::{HASHED_JOIN, HASHED_SELF_JOIN, JOIN, SELF_JOIN};
 
-use crate::rows::{BASE, QUERIES};
-use crate::{Arguments, Job, Side, Space};
+use crate::columns::Naming;
+use crate::rows::{BASE, INPUT, QUERIES};
+use crate::{Arguments, Job, Space};
 
 #[derive(Clone, Debug)]
 pub struct NeighborsJob {
@@ -32,13 +33,12 @@ pub struct NeighborsJob {
 
 fn plan_self_join(arguments: &Arguments) -> Result<Job> {
     require_limit(arguments)?;
-    plan(arguments, None, Side::single(arguments)?)
+    plan(arguments, INPUT, None)
 }
 
 fn plan_join(arguments: &Arguments) -> Result<Job> {
     require_limit(arguments)?;
-    let [queries, base] = Side::pair(arguments, QUERIES, BASE)?;
-    plan(arguments, Some(queries), base)
+    plan(arguments, QUERIES, Some(BASE))
 }
 
 fn require_limit(arguments: &Arguments) -> Result<()> {
@@ -53,8 +53,13 @@ fn require_limit(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-fn plan(arguments: &Arguments, queries: Option<Side>, base: Side) -> Result<Job> {
-    let space = Space::new(arguments, queries, base)?;
+fn plan(arguments: &Arguments, first: Naming, second: Option<Naming>) -> Result<Job> {
+    let space = Space::new(arguments, first, second)?;
+    for (side, naming) in
+        [(space.asking(), first)].into_iter().chain(second.map(|it| (&space.base, it)))
+    {
+        side.columns(arguments.function, naming).check_numbering(arguments, side)?;
+    }
     let (schema, origins) = output::columns(arguments, space.asking(), &space.base)?;
     Ok(Job::Neighbors(Box::new(NeighborsJob {
         hashing: Hashing::of(arguments, &space)?,

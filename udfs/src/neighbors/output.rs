@@ -31,14 +31,18 @@ pub(super) fn columns(
         let is_nullable = field.is_nullable() || keeps_unmatched;
         mark_added(field.with_nullable(is_nullable))
     };
-    let of_query = |at: usize| (Field::clone(&queries.fields()[at]), Origin::Query(Some(at)));
+    // Named as the call spells it, so that one query suits files whose headers differ in case.
+    let of_query = |(at, name): (usize, &String)| {
+        (Field::clone(&queries.fields()[at]).with_name(name), Origin::Query(Some(at)))
+    };
     let mut columns = vec![
         (queries.id_field("id"), Origin::Query(None)),
         (added(base.id_field("neighbor_id")), Origin::Neighbor(None)),
         (added(Field::new("rank", DataType::Int64, false)), Origin::Rank),
         (added(Field::new("distance", DataType::Float64, false)), Origin::Distance),
     ];
-    columns.extend(queries.layout.groups.iter().copied().map(of_query));
+    let groups = arguments.optional::<Vec<String>>("partition_by").unwrap_or_default();
+    columns.extend(queries.layout.groups.iter().copied().zip(&groups).map(of_query));
     for name in arguments.optional::<Vec<String>>("keep").unwrap_or_default() {
         let (asked, held) = (queries.columns(function, QUERIES), base.columns(function, BASE));
         let (in_queries, in_base) = (asked.lookup(&name)?, held.lookup(&name)?);
@@ -50,11 +54,11 @@ pub(super) fn columns(
                 lists.join(" and ")
             );
         }
-        columns.extend(in_queries.filter(|at| !queries.layout.groups.contains(at)).map(of_query));
+        let in_queries = in_queries.filter(|at| !queries.layout.groups.contains(at));
+        columns.extend(in_queries.zip(Some(&name)).map(of_query));
         if let Some(at) = in_base {
-            let field = Field::clone(&base.fields()[at]);
-            let name = format!("neighbor_{}", field.name());
-            columns.push((added(field.with_name(name)), Origin::Neighbor(Some(at))));
+            let field = Field::clone(&base.fields()[at]).with_name(format!("neighbor_{name}"));
+            columns.push((added(field), Origin::Neighbor(Some(at))));
         }
     }
 

@@ -9,7 +9,7 @@ use crate::{Argument, Kind, Signature};
 macro_rules! arguments {
     ([$($inputs:expr),*], [$($own:expr),*], [$($tuning:expr),*]) => {
         &[
-            $($inputs,)* K, FEATURES, ID, $($own,)* STANDARDIZE, PARTITION_BY, MAX_DISTANCE,
+            $($inputs,)* K, FEATURES, USE_Z, ID, $($own,)* STANDARDIZE, PARTITION_BY, MAX_DISTANCE,
             INCLUDE_TIES, KEEP, KEEP_UNMATCHED, $($tuning),*
         ]
     };
@@ -74,7 +74,7 @@ const BASE_ID: Argument = argument(
     "base_id",
     Kind::Column,
     Omitted::Inferred,
-    "The base's id. Left out: named as the queries' is.",
+    "The base's id; NULL numbers its rows. Left out: named as the queries' is, or else 'id'.",
 );
 const MAX_DISTANCE: Argument = argument(
     "max_distance",

@@ -7,8 +7,9 @@ use pknn_kernels::Metric;
 use pknn_kernels::pivots::Strategy;
 use serde::{Deserialize, Serialize};
 
-use crate::metrics::choose_metric;
-use crate::{Arguments, Side, check_dims};
+use crate::columns::Naming;
+use crate::measure::settle;
+use crate::{Arguments, Side};
 
 pub const MAX_PIVOTS: usize = 16_384;
 /// In the order of [`Strategy::ALL`].
@@ -35,19 +36,24 @@ pub struct Space {
 }
 
 impl Space {
-    pub(crate) fn new(arguments: &Arguments, queries: Option<Side>, base: Side) -> Result<Self> {
-        let (function, sides) = (arguments.function, || queries.iter().chain([&base]));
-        let remedy = if arguments.allows("metric", "haversine") {
-            "Pass metric => 'haversine' for metres, or 'euclidean' if that is meant."
-        } else {
-            "Use the exact join with metric => 'haversine' for metres, or pass 'euclidean' if that is meant."
+    /// With a `second` input, that is the base.
+    pub(crate) fn new(
+        arguments: &Arguments,
+        first: Naming,
+        second: Option<Naming>,
+    ) -> Result<Self> {
+        let function = arguments.function;
+        let mut sides = match second {
+            Some(second) => Side::pair(arguments, first, second)?.into(),
+            None => vec![Side::single(arguments)?],
         };
-        let metric = choose_metric(arguments, &sides().collect::<Vec<_>>(), remedy)?;
-        if let Err(why) =
-            sides().filter_map(Side::dims).try_for_each(|dims| check_dims(metric, dims))
-        {
-            return plan_err!("{function}: {why}.");
+        let metric = settle(arguments, &mut sides, Metric::Euclidean)?;
+        sides[0].announce(arguments, first, Some(metric));
+        if let Some(second) = second.filter(|second| second.features != first.features) {
+            sides[1].announce(arguments, second, None);
         }
+        let base = sides.remove(sides.len() - 1);
+        let queries = sides.pop();
         let support = match (
             arguments.optional::<String>("support").as_deref(),
             arguments.optional("max_k_distance"),

@@ -12,19 +12,25 @@ pub(crate) const FEATURES: Argument = argument(
     "features",
     Kind::Columns,
     Omitted::Inferred,
-    "The numeric columns, or the one dense or sparse vector column, that place a row. Left out: the table's vector column, or else every numeric column but the id and the groups.",
+    "The numeric columns, or the one dense or sparse vector column, that place a row. Left out: the table's vector column, or else every numeric column but the keys and the groups.",
+);
+pub(crate) const USE_Z: Argument = argument(
+    "use_z",
+    Kind::Boolean,
+    Omitted::Inferred,
+    "Whether the z of a point on a plane is a third feature. Left out: it is in a plain struct; in a geometry it must not vary.",
 );
 pub(crate) const ID: Argument = argument(
     "id",
     Kind::Column,
     Omitted::Inferred,
-    "The column that names a row and settles ties. Left out: the column 'id', or else the row's number from 0.",
+    "The column that names a row and settles ties; NULL numbers the rows. Left out: the column 'id', or else the row's number from 0.",
 );
 pub(crate) const METRIC: Argument = argument(
     "metric",
     Kind::Choice(&METRICS),
     Omitted::Inferred,
-    "How distance is measured; haversine gives metres from longitude and latitude. Left out: euclidean.",
+    "How distance is measured; haversine gives metres from longitude and latitude. Left out: haversine for degrees, or else euclidean.",
 );
 pub(crate) const STANDARDIZE: Argument = argument(
     "standardize",

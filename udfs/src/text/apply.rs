@@ -55,8 +55,7 @@ impl ApplyTextJob {
             check_repeated(function, name, fitted, arguments.given(name).and_then(Value::sql))?;
         }
         let input: Input = arguments.get("input")?;
-        let columns =
-            Columns { function, naming: rows::INPUT, fields: input.plan.schema().fields() };
+        let columns = Columns::new(&arguments, rows::INPUT, input.plan.schema().fields());
         if arguments.given("text").is_none() {
             columns.find(text, "text")?;
             arguments.set("text", Value::Text(text.into()));

@@ -18,7 +18,7 @@ use crate::arguments::FromValue;
 use crate::clustering::{check_start, iteration_settings};
 use crate::columns::unmark_added;
 use crate::sparse::sparse_type;
-use crate::{Arguments, Input, Job, Side, Value, per_row, sql_list};
+use crate::{Arguments, Input, Job, Side, Value, Vocabulary, per_row, sql_list};
 
 /// In the order of [`Weighting`].
 pub const WEIGHTINGS: [&str; 2] = ["tfidf", "counts"];
@@ -49,7 +49,8 @@ impl TextFunction {
         match self {
             // So that an outer call takes the vectors as its features.
             Self::Vectorize => per_row::schema(arguments, fields, &[("vector", sparse_type())])
-                .map(|schema| unmark_added(&schema, fields.len())),
+                .map(|schema| unmark_added(&schema, fields.len()))
+                .map(|it| Vocabulary::of_call(arguments.given("model").is_some()).mark_result(&it)),
             Self::Lda => {
                 let weights = DataType::new_list(DataType::Float64, true);
                 per_row::schema(

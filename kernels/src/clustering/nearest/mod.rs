@@ -38,7 +38,8 @@ impl Nearest {
         Self {
             centers: centers.values().to_vec(),
             dims: centers.dims(),
-            metric,
+            // Chords are in the order of their arcs.
+            metric: if metric == Metric::Haversine { Metric::Euclidean } else { metric },
             instructions,
             rows,
             tile: Tile::of(centers),

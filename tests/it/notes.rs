@@ -1,0 +1,85 @@
+//! What the command says of rows that get no result, and of what it chose.
+
+use crate::command::{pknn, success};
+
+const TABLES: &str = "CREATE TABLE old(id INT, g TEXT, x DOUBLE) AS VALUES (1, 'a', 0), (2, 'a', 1), (3, 'b', 1), (4, 'c', NULL);
+    CREATE TABLE new(id INT, g TEXT, x DOUBLE) AS VALUES (1, 'a', 0), (2, 'A', 1), (3, 'b', 1), (4, 'c', 1), (5, 'a', NULL), (6, 'a', NULL)";
+
+fn notes_of(call: &str) -> String {
+    let output = pknn(&["-c", TABLES, "-c", &format!("SELECT * FROM {call}")]).output().unwrap();
+    let notes = String::from_utf8(output.stderr.clone()).unwrap();
+    success(output);
+    notes
+}
+
+#[test]
+fn rows_with_nothing_to_meet_are_counted() {
+    for (call, warning) in [
+        (
+            "pknn_join(new, old, 1, partition_by => 'g')",
+            "the base has no usable rows of their group: 2",
+        ),
+        (
+            "lsh_join(new, old, 1, partition_by => 'g', standardize => true)",
+            "the base has no usable rows of their group: 2",
+        ),
+        (
+            "lof(new, 1, reference => old, partition_by => 'g')",
+            "the reference has fewer than two usable rows of their group: 3",
+        ),
+        (
+            "lof(old, 1, partition_by => 'g')",
+            "the input has fewer than two usable rows of their group: 1",
+        ),
+        ("lof(new, 1, reference => (SELECT * FROM old WHERE false))", "the reference is empty: 4"),
+        (
+            "pknn_join(new, (SELECT * FROM old WHERE id = 4), 1, standardize => true)",
+            "the base has no usable rows: 4",
+        ),
+    ] {
+        let notes = notes_of(call);
+        assert!(
+            notes.contains(&format!("rows without a result, since {warning}\n")),
+            "{call}: {notes}"
+        );
+    }
+    assert!(!notes_of("pknn_join(old, new, 1, partition_by => 'g')").contains("without a result"));
+}
+
+#[test]
+fn each_input_has_its_own_count_of_unusable_rows() {
+    let notes = notes_of("pknn_join(new, old, 1)");
+    for (table, rows) in [("the query table", 2), ("the base", 1)] {
+        let line =
+            format!("unusable rows in {table}, with a NULL, NaN or infinite feature: {rows}\n");
+        assert!(notes.contains(&line), "{notes}");
+    }
+}
+
+#[test]
+fn numbering_is_noted() {
+    assert!(notes_of("pknn(old, 1, id => NULL)").contains("numbered from 0"));
+    assert!(notes_of("pknn((SELECT x FROM old), 1)").contains("numbered from 0"));
+    assert!(!notes_of("pknn(old, 1)").contains("numbered"));
+}
+
+#[test]
+fn a_stored_result_is_not_measured_by_its_own_scores() {
+    let folder = tempfile::tempdir().unwrap();
+    let notes = |sql: &str| {
+        String::from_utf8(
+            pknn(&["-c", TABLES, "-c", sql]).current_dir(&folder).output().unwrap().stderr,
+        )
+        .unwrap()
+    };
+    let again = |columns: &str, file: &str| {
+        notes(&format!(
+            "COPY (SELECT {columns} FROM kmeans(lof(old, 1), 1)) TO '{file}'; SELECT * FROM pknn('{file}', 1)"
+        ))
+    };
+    assert!(again("*", "all.parquet").contains("using features => ['x']\n"));
+    for columns in ["*", "id, x, distance"] {
+        let notes = again(columns, "some.csv");
+        assert!(notes.contains("earlier call.\nPass features => ['x'] or"), "{notes}");
+    }
+}
