@@ -27,6 +27,7 @@ mod lanes;
 mod lsh;
 mod model_table;
 mod neighbors;
+mod non_finite;
 mod operator;
 mod per_row;
 mod progress;
@@ -54,14 +55,18 @@ use datafusion::prelude::SessionContext;
 /// They use the session's memory pool, temporary folders, object stores and `target_partitions`.
 /// Inferred features and warnings go to the `log` crate, under the target `pknn`.
 ///
-/// The session's `COPY` to local files also becomes atomic.
+/// The session's `COPY` also becomes all or nothing, and needs `OPTIONS (mode 'overwrite')` or
+/// `OPTIONS (mode 'append')` for a folder that holds data.
 pub fn register(ctx: &SessionContext) -> Result<()> {
     let (state, rule) = (ctx.state(), Arc::new(rewrite::Rewrite));
     if state.physical_optimizers().iter().any(|known| known.name() == rule.name()) {
         return Ok(());
     }
     let builder = SessionStateBuilder::new_from_existing(state).with_session_id(ctx.session_id());
-    *ctx.state_ref().write() = builder.with_physical_optimizer_rule(rule).build();
+    let mut state = builder.with_physical_optimizer_rule(rule).build();
+    state.add_analyzer_rule(Arc::new(copy::TakeOverCopy));
+    copy::register_endings(&mut state)?;
+    *ctx.state_ref().write() = state;
     register_scalars(ctx);
     ctx.register_udtf(sql::OPEN_INPUT, Arc::new(sql::OpenInput));
     ctx.register_relation_planner(Arc::new(sql::FunctionPlanner))

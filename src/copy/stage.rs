@@ -1,100 +1,103 @@
-//! Runs a file sink with its writes staged, and says what it wrote.
+//! Runs a file sink with its files staged.
 
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::UInt64Type;
-use datafusion::common::{Result, internal_datafusion_err};
-use datafusion::execution::object_store::{ObjectStoreRegistry, ObjectStoreUrl};
-use datafusion::execution::runtime_env::RuntimeEnv;
+use arrow::array::RecordBatch;
+use datafusion::common::{Result, exec_datafusion_err, internal_datafusion_err};
+use datafusion::datasource::physical_plan::FileSink;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, collect,
+    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, execute_input_stream,
 };
 use object_store::ObjectStore;
-use serde::{Deserialize, Serialize};
-use url::Url;
+use object_store::local::LocalFileSystem;
 
-use super::Target;
-use super::staging_store::{StagedFile, StagingStore};
-use crate::lanes::{note, note_schema, with_config};
+use super::demux::{self, Files, Written};
+use super::disk::Disk;
+use super::sinks::file_sink;
+use super::staging::{Staging, Tag};
+use super::staging_store::{Failure, StagingStore};
+use super::uploads::{Uploads, Writing};
+use crate::lanes::{note, note_schema};
 use crate::operator::{operator_methods, properties};
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Written {
-    pub rows: u64,
-    pub files: Vec<StagedFile>,
+type Plan = Arc<dyn ExecutionPlan>;
+
+pub(super) fn sink_of(plan: &Plan) -> Result<&dyn FileSink> {
+    file_sink(plan).ok_or_else(|| internal_datafusion_err!("{} is no file sink", plan.name()))
 }
 
-/// Emits one [`Written`].
+/// A sink's store, and where its files wait.
+pub(super) struct Stage {
+    pub store: Arc<dyn ObjectStore>,
+    pub staging: Arc<dyn Staging>,
+}
+
+impl Stage {
+    pub fn new(sink: &Plan, tag: Tag, writing: Writing, context: &TaskContext) -> Result<Self> {
+        let url = &sink_of(sink)?.config().table_paths[0];
+        let store = context.runtime_env().object_store(url)?;
+        // A host may have put a store of its own behind `file:`, such as one confined to a folder.
+        let is_disk = url.scheme() == "file"
+            && store.to_string().contains(&LocalFileSystem::new().to_string());
+        let staging: Arc<dyn Staging> = match url.get_url().to_file_path() {
+            Ok(root) if is_disk => Arc::new(Disk::new(tag, root)),
+            _ => Arc::new(Uploads::new(store.clone(), tag, writing)),
+        };
+        Ok(Self { store, staging })
+    }
+
+    pub async fn write(&self, plan: &Plan, context: &Arc<TaskContext>) -> Result<Written> {
+        self.write_files(plan, Files::UpTo(self.staging.file_limit()), context).await
+    }
+
+    pub async fn write_files(
+        &self,
+        plan: &Plan,
+        files: Files,
+        context: &Arc<TaskContext>,
+    ) -> Result<Written> {
+        let (sink, input, failure) = (sink_of(plan)?, plan.children()[0], Failure::default());
+        let rows = execute_input_stream(input.clone(), sink.schema().clone(), 0, context.clone())?;
+        let store = StagingStore {
+            inner: self.store.clone(),
+            staging: self.staging.clone(),
+            failure: failure.clone(),
+        };
+        let written = demux::write(sink, rows, files, Arc::new(store), context).await;
+        written.map_err(|error| match failure.reason() {
+            Some(why) => {
+                exec_datafusion_err!("cannot write '{}': {why}", sink.config().original_url)
+            }
+            None => error,
+        })
+    }
+}
+
+/// Writes a worker's share of a folder, and emits one [`Written`].
 #[derive(Clone, Debug)]
 pub(crate) struct StageExec {
     /// Marks the statement's hidden files.
     pub tag: u128,
-    sink: Vec<Arc<dyn ExecutionPlan>>,
+    sink: Vec<Plan>,
     properties: Arc<PlanProperties>,
 }
 
 impl StageExec {
-    pub fn new(tag: u128, sink: Arc<dyn ExecutionPlan>) -> Self {
+    pub fn new(tag: u128, sink: Plan) -> Self {
         Self { tag, sink: vec![sink], properties: properties(note_schema(), 1) }
     }
 
     async fn write(self, context: Arc<TaskContext>) -> Result<RecordBatch> {
-        let target =
-            Target::of(&self.sink[0]).ok_or_else(|| internal_datafusion_err!("no file sink"))?;
-        let url = target.url.object_store();
-        let runtime = context.runtime_env();
-
-        let staging = Arc::new(StagingStore::new(runtime.object_store(&url)?, self.tag));
-        let registry =
-            Overlay { url, store: staging.clone(), rest: runtime.object_store_registry.clone() };
-        let runtime = Arc::new(RuntimeEnv {
-            object_store_registry: Arc::new(registry),
-            ..RuntimeEnv::clone(&runtime)
-        });
-        let context = with_config(&context, context.session_config().clone()).with_runtime(runtime);
-
-        match collect(self.sink[0].clone(), Arc::new(context)).await {
-            Ok(counts) => {
-                let rows = counts
-                    .iter()
-                    .flat_map(|batch| batch.column(0).as_primitive::<UInt64Type>().values())
-                    .sum();
-                note(&Written { rows, files: staging.hand_over() })
-            }
+        let stage = Stage::new(&self.sink[0], Tag(self.tag), Writing::FolderOnWorker, &context)?;
+        match stage.write(&self.sink[0], &context).await {
+            Ok(written) => stage.staging.hand_over().await.and_then(|()| note(&written)),
             Err(error) => {
-                staging.abandon().delete().await;
+                stage.staging.discard().await;
                 Err(error)
             }
-        }
-    }
-}
-
-/// The session's stores, with one replaced.
-#[derive(Debug)]
-struct Overlay {
-    url: ObjectStoreUrl,
-    store: Arc<dyn ObjectStore>,
-    rest: Arc<dyn ObjectStoreRegistry>,
-}
-
-impl ObjectStoreRegistry for Overlay {
-    fn register_store(
-        &self,
-        url: &Url,
-        store: Arc<dyn ObjectStore>,
-    ) -> Option<Arc<dyn ObjectStore>> {
-        self.rest.register_store(url, store)
-    }
-
-    fn get_store(&self, url: &Url) -> Result<Arc<dyn ObjectStore>> {
-        if url.as_str() == self.url.as_str() {
-            Ok(self.store.clone())
-        } else {
-            self.rest.get_store(url)
         }
     }
 }

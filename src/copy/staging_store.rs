@@ -1,74 +1,60 @@
-//! An object store that writes each file under a hidden name beside its real one.
+//! Lets a sink write to a [`Staging`], as if that were its object store.
 
 use std::fmt;
-use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use futures::stream::BoxStream;
+use futures::{FutureExt, TryFutureExt};
 use object_store::path::Path;
 use object_store::{
-    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta,
+    ObjectStore, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
-use super::unfinished::UnfinishedFiles;
+use super::staging::Staging;
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct StagedFile {
-    pub hidden: String,
-    pub real: String,
-}
+pub(super) const NO_VERSION: PutResult = PutResult { e_tag: None, version: None };
 
-pub(super) fn hidden_paths(files: &[StagedFile]) -> Vec<String> {
-    files.iter().map(|file| file.hidden.clone()).collect()
-}
-
-/// How the hidden names of one statement end.
-pub(super) fn hidden_suffix(tag: u128) -> String {
-    format!(".{tag:032x}.partial")
-}
-
-/// Deletes its files when dropped, unless they have been handed over.
 #[derive(Debug)]
 pub(super) struct StagingStore {
-    inner: Arc<dyn ObjectStore>,
-    tag: u128,
-    files: Mutex<Vec<StagedFile>>,
+    pub inner: Arc<dyn ObjectStore>,
+    pub staging: Arc<dyn Staging>,
+    pub failure: Failure,
 }
 
-impl StagingStore {
-    pub fn new(inner: Arc<dyn ObjectStore>, tag: u128) -> Self {
-        Self { inner, tag, files: Mutex::default() }
+/// The first reason why a write failed, which DataFusion's text sinks do not pass on.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Failure(Arc<OnceLock<String>>);
+
+impl Failure {
+    pub fn reason(&self) -> Option<&String> {
+        self.0.get()
     }
 
-    pub fn hand_over(&self) -> Vec<StagedFile> {
-        std::mem::take(&mut self.files.lock())
-    }
-
-    pub fn abandon(&self) -> UnfinishedFiles {
-        UnfinishedFiles {
-            store: self.inner.clone(),
-            paths: hidden_paths(&self.hand_over()),
-            sweep: None,
-        }
-    }
-
-    /// The name leaves out the real one, which may already be as long as a name can be.
-    fn stage(&self, real: &Path) -> Path {
-        let name = format!(".{}{}", uuid::Uuid::new_v4().simple(), hidden_suffix(self.tag));
-        let hidden = real.parent().unwrap_or_default().join(name);
-        self.files.lock().push(StagedFile { hidden: hidden.to_string(), real: real.to_string() });
-        hidden
+    fn keep(&self, error: impl Into<datafusion::error::DataFusionError>) -> Error {
+        let reason = error.into().message().into_owned();
+        Error::Generic { store: "COPY", source: self.0.get_or_init(|| reason).clone().into() }
     }
 }
 
-impl Drop for StagingStore {
-    fn drop(&mut self) {
-        drop(self.abandon());
+#[derive(Debug)]
+struct Watched(Box<dyn MultipartUpload>, Failure);
+
+#[async_trait]
+impl MultipartUpload for Watched {
+    fn put_part(&mut self, part: PutPayload) -> UploadPart {
+        let failure = self.1.clone();
+        self.0.put_part(part).map_err(move |error| failure.keep(error)).boxed()
+    }
+
+    async fn complete(&mut self) -> Result<PutResult> {
+        self.0.complete().await.map_err(|error| self.1.keep(error))
+    }
+
+    /// The staging discards all its files together.
+    async fn abort(&mut self) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -80,29 +66,22 @@ impl fmt::Display for StagingStore {
 
 #[async_trait]
 impl ObjectStore for StagingStore {
-    async fn put_opts(
-        &self,
-        location: &Path,
-        payload: PutPayload,
-        options: PutOptions,
-    ) -> Result<PutResult> {
-        self.inner.put_opts(&self.stage(location), payload, options).await
+    async fn put_opts(&self, path: &Path, payload: PutPayload, _: PutOptions) -> Result<PutResult> {
+        self.staging.put(path, payload).await.map_err(|error| self.failure.keep(error))?;
+        Ok(NO_VERSION)
     }
 
     async fn put_multipart_opts(
         &self,
-        location: &Path,
-        options: PutMultipartOptions,
+        path: &Path,
+        _: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        self.inner.put_multipart_opts(&self.stage(location), options).await
+        let upload = self.staging.create(path).await.map_err(|error| self.failure.keep(error))?;
+        Ok(Box::new(Watched(upload, self.failure.clone())))
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
         self.inner.get_opts(location, options).await
-    }
-
-    async fn get_ranges(&self, location: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.inner.get_ranges(location, ranges).await
     }
 
     fn delete_stream(

@@ -109,6 +109,23 @@ fn s3_holds_inputs_results_and_checkpoints() {
     success(server.configure(head(&workers, copy)).output().unwrap());
     assert_eq!(run(&format!("{sums} 's3://lake/out/'")), expected);
 
+    assert!(failure(server.command(copy).output().unwrap()).contains("already holds data"));
+    let again = format!("{copy} OPTIONS (mode 'overwrite')");
+    success(server.configure(head(&workers, &again)).output().unwrap());
+    assert_eq!(run(&format!("{sums} 's3://lake/out/'")), expected);
+    run(&again);
+    assert_eq!(run(&format!("{sums} 's3://lake/out/'")), expected);
+
+    let broken = "COPY (SELECT 1 / (value - 90000) FROM range(99999)) TO 's3://lake/text/a.csv'";
+    assert!(failure(server.command(broken).output().unwrap()).contains("Divide by zero"));
+    assert_eq!(run(&format!("{sums} pknn('s3://lake/text/a.csv', 3)")), expected);
+
+    let keyed =
+        "COPY (SELECT * FROM (VALUES (1, 'a/é 5%'), (2, NULL)) t(id, k)) TO 's3://lake/keyed/'
+        PARTITIONED BY (k) OPTIONS (mode 'overwrite')";
+    run(&format!("{keyed}; {keyed}"));
+    assert_eq!(run("SELECT * FROM 's3://lake/keyed/' ORDER BY id"), "id,k\n1,a/é 5%\n2,\n");
+
     let fit = |k| {
         format!(
             "SELECT size FROM kmeans_fit('s3://lake/in/', {k}, checkpoint => 's3://lake/fit/') ORDER BY 1"
