@@ -30,6 +30,7 @@ pub(super) fn run_until_stopped(
             signal.await;
             let _ = stop.send(());
             tokio::time::sleep(STUCK).await;
+            crate::copy::finish_commits().await;
             remove_temporary_folders(&disks);
             std::process::exit(INTERRUPTED.into());
         });
@@ -38,6 +39,7 @@ pub(super) fn run_until_stopped(
             _ = stopped => Ok(ExitCode::from(INTERRUPTED)),
         };
         if outcome.as_ref().ok() != Some(&ExitCode::SUCCESS) {
+            crate::copy::finish_commits().await;
             tokio::time::sleep(CLEAN_UP).await;
         }
         outcome

@@ -6,8 +6,7 @@ use std::path::Path;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
-use datafusion::sql::parser::{CopyToStatement, Statement};
-use url::Url;
+use datafusion::sql::parser::Statement;
 
 use super::flags::{Flags, Format, read_text};
 use super::meter::Meter;
@@ -69,14 +68,8 @@ pub(super) async fn run_all(
 }
 
 async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<LogicalPlan> {
-    // DataFusion would take `report [1].csv` for a pattern, and write to the folder above it.
-    if let Statement::CopyTo(CopyToStatement { target, .. }) = &mut statement
-        && target.contains(['*', '?', '['])
-        && !target.contains("://")
-        && let Ok(url) = Url::from_file_path(std::path::absolute(&target)?)
-    {
-        let is_folder = target.ends_with('/') || Path::new(target).is_dir();
-        *target = format!("{url}{}", if is_folder { "/" } else { "" });
+    if let Statement::CopyTo(copy) = &mut statement {
+        crate::copy::default_to_parquet(copy);
     }
     ctx.state().statement_to_plan(statement).await
 }

@@ -43,7 +43,6 @@ pub(crate) use block::{Block, Columns, bytes_of, concat_blocks, from_bytes, to_b
 pub(crate) use budget::Workspace;
 pub(crate) use codec::{LaneOperator, StepDecoder, decoder};
 pub(crate) use counters::Counter;
-pub(crate) use driver::with_config;
 pub(crate) use fields::block;
 pub(crate) use head::Head;
 pub(crate) use head_exec::{Algorithm, HeadExec, InOrder};
