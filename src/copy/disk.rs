@@ -113,8 +113,8 @@ impl Disk {
         sync_folders(&renames)?;
         for Rename { to: file, .. } in aside {
             let _ = fs::remove_file(&file);
-            let folders = folder_of(&file).ancestors().take_while(|it| *it != self.root);
-            let _ = folders.into_iter().try_for_each(fs::remove_dir);
+            let mut folders = folder_of(&file).ancestors().take_while(|it| *it != self.root);
+            let _ = folders.try_for_each(fs::remove_dir);
         }
         Ok(())
     }

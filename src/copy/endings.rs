@@ -12,7 +12,7 @@ use datafusion::datasource::file_format::json::JsonFormatFactory;
 use datafusion::datasource::file_format::parquet::{ParquetFormat, ParquetFormatFactory};
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
 use datafusion::execution::SessionState;
-use datafusion::sql::parser::CopyToStatement;
+use datafusion::sql::parser::Statement;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Format {
@@ -143,7 +143,12 @@ pub(crate) fn register_endings(state: &mut SessionState) -> Result<()> {
 
 /// For a folder that names no format. DataFusion has no hook for this, so only a caller that
 /// parses the statement itself can offer it.
-pub(crate) fn default_to_parquet(copy: &mut CopyToStatement) {
+pub(crate) fn default_to_parquet(statement: &mut Statement) {
+    let copy = match statement {
+        Statement::CopyTo(copy) => copy,
+        Statement::Explain(explain) => return default_to_parquet(&mut explain.statement),
+        _ => return,
+    };
     let is_folder = copy.target.ends_with('/') || !copy.partitioned_by.is_empty();
     let name = copy.target.trim_end_matches('/').rsplit('/').next().unwrap_or("");
     let (ending, compression) = split(name);

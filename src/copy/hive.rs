@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
-use arrow::util::display::array_value_to_string;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::{Result, exec_err};
 
 const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -28,7 +28,7 @@ pub(super) fn folder_name(name: &str, column: &ArrayRef, row: usize) -> Result<S
     if *cell.data_type() == DataType::Date64 {
         cell = cast(&cell, &DataType::Date32)?;
     }
-    let value = array_value_to_string(&cell, 0)?;
+    let value = ArrayFormatter::try_new(&cell, &FormatOptions::new())?.value(0).try_to_string()?;
     if value == NULL_FOLDER {
         return exec_err!("'{name}' holds the text {NULL_FOLDER}, which would be read as NULL.");
     }

@@ -3,6 +3,8 @@
 //! A column such as `day` is given, so its other values belong to other runs. One such as
 //! `cluster_id` is a result, so its other values are what an earlier run found, and are stale.
 
+use std::collections::HashSet;
+
 use datafusion::common::Column;
 use datafusion::logical_expr::LogicalPlan;
 use pknn_udfs::is_added;
@@ -20,28 +22,30 @@ pub(super) fn depth(input: &LogicalPlan, partition_by: &[String]) -> usize {
         let lower = name.to_lowercase();
         PLAIN_NAMES.contains(&lower.as_str())
             || DISTINCT_NAMES.iter().any(|it| lower.ends_with(it))
-            || comes_from_result(input, &Column::new_unqualified(name))
+            || any_from_result(input, &[Column::new_unqualified(name)].into())
     };
     partition_by.iter().position(is_result).unwrap_or(partition_by.len())
 }
 
-/// Follows a column down through aliases and expressions, which drop its name or its mark.
-fn comes_from_result(plan: &LogicalPlan, column: &Column) -> bool {
-    let Some(at) = plan.schema().maybe_index_of_column(column) else { return false };
-    let (field, inputs) = (plan.schema().field(at), plan.inputs());
+/// Follows columns down through aliases and expressions, which drop their names or their marks.
+fn any_from_result(plan: &LogicalPlan, columns: &HashSet<Column>) -> bool {
+    let schema = plan.schema();
+    let places: Vec<_> = columns.iter().filter_map(|it| schema.maybe_index_of_column(it)).collect();
     // A pandas index has the mark too, and may well be the day.
-    if is_added(field) && is_result_name(field.name()) {
-        return true;
-    }
-    let sources = match plan {
-        LogicalPlan::Projection(projection) => projection.expr[at].column_refs(),
-        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
-            let same_place = |input: &LogicalPlan| input.schema().qualified_field(at).into();
-            return inputs.iter().any(|input| comes_from_result(input, &same_place(input)));
+    let is_result =
+        |&at: &usize| is_added(schema.field(at)) && is_result_name(schema.field(at).name());
+    let sources = |input: &LogicalPlan| match plan {
+        LogicalPlan::Projection(projection) => {
+            places.iter().flat_map(|&at| projection.expr[at].column_refs()).cloned().collect()
         }
-        _ => [column].into(),
+        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
+            places.iter().map(|&at| input.schema().qualified_field(at).into()).collect()
+        }
+        _ => columns.clone(),
     };
-    inputs.iter().any(|input| sources.iter().any(|source| comes_from_result(input, source)))
+    places.iter().any(is_result)
+        || (!places.is_empty()
+            && plan.inputs().into_iter().any(|it| any_from_result(it, &sources(it))))
 }
 
 fn is_result_name(name: &str) -> bool {

@@ -120,6 +120,10 @@ fn s3_holds_inputs_results_and_checkpoints() {
     assert!(failure(server.command(broken).output().unwrap()).contains("Divide by zero"));
     assert_eq!(run(&format!("{sums} pknn('s3://lake/text/a.csv', 3)")), expected);
 
+    // In three parts.
+    run("COPY (SELECT repeat('x', 999) AS t FROM range(22000)) TO 's3://lake/large.tsv'");
+    assert_eq!(run("SELECT sum(length(t)) AS n FROM 's3://lake/large.tsv'"), "n\n21978000\n");
+
     let keyed =
         "COPY (SELECT * FROM (VALUES (1, 'a/é 5%'), (2, NULL)) t(id, k)) TO 's3://lake/keyed/'
         PARTITIONED BY (k) OPTIONS (mode 'overwrite')";

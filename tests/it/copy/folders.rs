@@ -17,7 +17,7 @@ use crate::workers::{WorkerProcess, urls};
 const OVERWRITE: &str = "OPTIONS (mode 'overwrite')";
 const APPEND: &str = "OPTIONS (mode 'append')";
 /// Two clusters, and noise.
-const CLUSTERED: &str = "dbscan((SELECT * FROM (VALUES (0, 0.0), (1, 0.1), (2, 5.0), (3, 5.1), (4, 9.0)) t(id, x)), 0.5, 2)";
+const CLUSTERED: &str = "dbscan((SELECT * FROM (VALUES (0, 0.0), (1, 0.1), (2, 5.0), (3, 5.1), (4, 9.0)) t(id, x)), 0.5, min_samples => 2)";
 
 struct Out {
     ctx: SessionContext,
@@ -45,9 +45,9 @@ impl Out {
         error_of(&self.ctx, &self.sql(query, rest)).await
     }
 
-    async fn read(&self, columns: &str) -> String {
+    async fn read(&self, columns: &str, rest: &str) -> String {
         let path = self.path.display();
-        let sql = format!("SELECT {columns} FROM lof('{path}/', 1, features => 'id') ORDER BY 1");
+        let sql = format!("SELECT {columns} FROM lof('{path}/', 1, features => 'id') {rest}");
         run(&self.ctx, &sql).await.text()
     }
 }
@@ -74,10 +74,11 @@ async fn every_type_of_key_keeps_null_apart() {
     ] {
         let query =
             format!("SELECT value AS id, CASE WHEN value = 0 THEN {value} END AS k FROM range(2)");
-        assert_eq!(
-            Out::new().copy(&query, "PARTITIONED BY (k)").await,
-            format!("k={folder}:[0] k=__HIVE_DEFAULT_PARTITION__:[1]")
-        );
+        let out = Out::new();
+        out.copy(&query, "PARTITIONED BY (k)").await;
+        let expected =
+            [(format!("k={folder}"), vec![0]), ("k=__HIVE_DEFAULT_PARTITION__".into(), vec![1])];
+        assert_eq!(ids_by_folder(&out.path), expected.into());
     }
 }
 
@@ -89,7 +90,7 @@ async fn odd_texts_read_back() {
     let out = Out::new();
     out.copy(rows, "PARTITIONED BY (k)").await;
     let expected = run(&out.ctx, &format!("SELECT id, k, k IS NULL AS n FROM ({rows})")).await;
-    assert_eq!(out.read("id, k, k IS NULL AS n").await, expected.text());
+    assert_eq!(out.read("id, k, k IS NULL AS n", "ORDER BY id").await, expected.text());
 }
 
 #[tokio::test]
@@ -237,7 +238,7 @@ async fn no_rows_make_an_empty_table_and_replace_no_day() {
         assert_eq!(out.copy(&none, by).await, ":[]");
         assert_eq!(out.copy(&none, &format!("{by} {APPEND}")).await, ":[]");
         assert_eq!(file_names(&out.path).len(), 1);
-        assert!(out.read("count(id) + count(day) + count(cluster_id)").await.contains("| 0 "));
+        assert!(out.read("count(id) + count(day) + count(cluster_id)", "").await.contains("| 0 "));
         assert_eq!(out.copy(rows, by).await, full);
         assert_eq!(out.copy(&none, &format!("{by} {APPEND}")).await, full);
         let left = out.copy(&none, &format!("{by} {OVERWRITE}")).await;

@@ -99,7 +99,6 @@ fn with_extension_types() -> RecordBatch {
     RecordBatch::try_new(schema, columns.map(|(_, _, column)| column).into()).unwrap()
 }
 
-/// `t` is a table or a path.
 async fn check_extension_types(as_file: bool) {
     let (ctx, folder) = (session(2, 2), tempfile::tempdir().unwrap());
     let root = folder.path().display();

@@ -219,6 +219,6 @@ async fn the_head_waits_for_the_copies_of_workers_files() {
     }
     assert!(store.0.copies.load(SeqCst) > 0);
     assert!(store.objects().await.iter().all(|it| it.location.extension() == Some("parquet")));
-    let read = "SELECT count(*) FROM kmeans('mock://lake/out/', 1, features => 'distance')";
+    let read = "SELECT count(*) FROM lof('mock://lake/out/', 1, features => 'distance')";
     assert_eq!(run(&host, read).await.numbers(), [[Some(1000.0)]]);
 }
