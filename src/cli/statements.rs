@@ -68,9 +68,7 @@ pub(super) async fn run_all(
 }
 
 async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<LogicalPlan> {
-    if let Statement::CopyTo(copy) = &mut statement {
-        crate::copy::default_to_parquet(copy);
-    }
+    crate::copy::default_to_parquet(&mut statement);
     ctx.state().statement_to_plan(statement).await
 }
 
