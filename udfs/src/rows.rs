@@ -212,8 +212,11 @@ impl Side {
     }
 
     pub(crate) fn id_field(&self, name: &str) -> Field {
-        let data_type = self.layout.id.map_or(&DataType::Int64, |at| self.fields()[at].data_type());
-        Field::new(name, data_type.clone(), false)
+        let Some(at) = self.layout.id else { return Field::new(name, DataType::Int64, false) };
+        let mut field = Field::clone(&self.fields()[at]).with_name(name).with_nullable(false);
+        // A UUID stays one, but pknn's own marks were about the input.
+        field.metadata_mut().retain(|key, _| key.starts_with("ARROW:extension:"));
+        field
     }
 
     /// Cuts the input down to what is read. The outer optimiser cannot see an input, so nothing
