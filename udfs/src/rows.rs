@@ -278,11 +278,12 @@ impl Side {
     }
 
     pub(crate) fn id_field(&self, name: &str) -> Field {
-        let data_type = self.layout.id.map_or(&DataType::Int64, |at| self.fields()[at].data_type());
-        // An id keeps its extension type, such as UUID.
-        let marks = self.layout.id.map(|at| self.fields()[at].metadata().clone());
-        Field::new(name, data_type.clone(), data_type.is_null())
-            .with_metadata(marks.unwrap_or_default())
+        let Some(at) = self.layout.id else { return Field::new(name, DataType::Int64, false) };
+        let field = Field::clone(&self.fields()[at]).with_name(name);
+        let mut field = field.with_nullable(self.fields()[at].data_type().is_null());
+        // A UUID stays one, but pknn's own marks were about the input.
+        field.metadata_mut().retain(|key, _| key.starts_with("ARROW:extension:"));
+        field
     }
 
     /// Cuts the input down to what is read. The outer optimiser cannot see an input, so nothing
