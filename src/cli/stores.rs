@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use datafusion::common::{Result, config_err};
 use datafusion::execution::object_store::{DefaultObjectStoreRegistry, ObjectStoreRegistry};
+use object_store::ObjectStore;
 use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
-use object_store::http::HttpBuilder;
-use object_store::{ClientOptions, ObjectStore};
 use url::{Position, Url};
+
+use crate::input::Connector;
 
 #[derive(Debug, Default)]
 pub(super) struct Stores(DefaultObjectStoreRegistry);
@@ -33,15 +34,21 @@ impl ObjectStoreRegistry for Stores {
 }
 
 fn connect(url: &Url) -> Result<Arc<dyn ObjectStore>> {
-    let root = &url[..Position::BeforePath];
+    let (root, http) = (&url[..Position::BeforePath], Connector::default());
     Ok(match url.scheme() {
-        "s3" | "s3a" => Arc::new(AmazonS3Builder::from_env().with_url(root).build()?),
-        "gs" => Arc::new(GoogleCloudStorageBuilder::from_env().with_url(root).build()?),
-        "az" => Arc::new(MicrosoftAzureBuilder::from_env().with_url(root).build()?),
-        scheme @ ("http" | "https") => {
-            let options = ClientOptions::new().with_allow_http(scheme == "http");
-            Arc::new(HttpBuilder::new().with_url(root).with_client_options(options).build()?)
+        "s3" | "s3a" => {
+            Arc::new(AmazonS3Builder::from_env().with_url(root).with_http_connector(http).build()?)
         }
+        "gs" => Arc::new(
+            GoogleCloudStorageBuilder::from_env()
+                .with_url(root)
+                .with_http_connector(http)
+                .build()?,
+        ),
+        "az" => Arc::new(
+            MicrosoftAzureBuilder::from_env().with_url(root).with_http_connector(http).build()?,
+        ),
+        "http" | "https" => http.web_store(url)?,
         scheme => return config_err!("{scheme}:// is none of s3://, gs://, az:// and https://."),
     })
 }

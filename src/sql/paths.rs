@@ -2,33 +2,67 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::FieldRef;
 use async_trait::async_trait;
 use datafusion::catalog::{DynamicFileCatalog, TableProvider, UrlTableFactory};
-use datafusion::error::Result;
+use datafusion::common::{Result, plan_err};
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::prelude::SessionContext;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::parser::Statement;
 
+use super::path_filters::{PathFilters, is_path};
 use crate::input::FileTable;
 
 #[derive(Debug)]
-struct Paths(SessionState);
+struct Paths {
+    state: SessionState,
+    filters: PathFilters,
+}
 
-pub(crate) fn with_paths_as_tables(state: SessionState) -> SessionContext {
-    let catalogs =
-        DynamicFileCatalog::new(state.catalog_list().clone(), Arc::new(Paths(state.clone())));
-    SessionStateBuilder::new_from_existing(state)
-        .with_catalog_list(Arc::new(catalogs))
-        .build()
-        .into()
+/// A folder's columns come from the files that the statement's filters leave. If it cannot be
+/// planned with those, as when it names a column that only other days have, they come from all.
+pub(crate) async fn plan_with_paths(
+    state: &SessionState,
+    statement: Statement,
+) -> Result<LogicalPlan> {
+    let filters = PathFilters::of(&statement);
+    let is_narrowed = !filters.is_empty();
+    match plan(state, statement.clone(), filters).await {
+        Err(error) if is_narrowed => {
+            plan(state, statement, PathFilters::default()).await.or(Err(error))
+        }
+        outcome => outcome,
+    }
+}
+
+async fn plan(
+    state: &SessionState,
+    statement: Statement,
+    filters: PathFilters,
+) -> Result<LogicalPlan> {
+    let paths = Arc::new(Paths { state: state.clone(), filters });
+    let catalogs = Arc::new(DynamicFileCatalog::new(state.catalog_list().clone(), paths));
+    let builder = SessionStateBuilder::new_from_existing(state.clone());
+    let builder = builder.with_session_id(state.session_id().into()).with_catalog_list(catalogs);
+    builder.build().statement_to_plan(statement).await
 }
 
 #[async_trait]
 impl UrlTableFactory for Paths {
     /// Also asked about every name that is no table, such as a CTE's or a function's.
     async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        if !name.contains(['.', '/', '\\', '*']) {
+        if !is_path(name) {
             return Ok(None);
         }
-        Ok(Some(Arc::new(FileTable::open(&self.0, "", name, &Default::default()).await?)))
+        let uses = |folders: &[FieldRef]| self.filters.on_folders(&self.state, name, folders);
+        let options = Default::default();
+        match FileTable::open_for(&self.state, "", name, &options, Some(&uses)).await {
+            Ok(table) => Ok(Some(Arc::new(table))),
+            Err(error) if error.message().contains(" => ") => plan_err!(
+                "{}\nFROM takes no arguments: give the path to the function, or use CREATE EXTERNAL TABLE with OPTIONS.",
+                error.message()
+            ),
+            Err(error) => Err(error),
+        }
     }
 }

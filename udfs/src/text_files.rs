@@ -6,12 +6,24 @@ use encoding_rs::Encoding;
 use crate::signature::{Omitted, argument};
 use crate::{Argument, Arguments, Kind};
 
-pub static TEXT_FILE_ARGUMENTS: [Argument; 5] = [
+pub static TEXT_FILE_ARGUMENTS: [Argument; 8] = [
     argument(
         "delimiter",
         Kind::Text,
         Omitted::Inferred,
         "The character between a text file's cells; '\\t' is a tab. Left out: told from the file.",
+    ),
+    argument(
+        "quote",
+        Kind::Text,
+        Omitted::Inferred,
+        "The character that may enclose a text file's cell; '' for none. Left out: the double quote.",
+    ),
+    argument(
+        "escape",
+        Kind::Text,
+        Omitted::Inferred,
+        "The character that marks a quote within a quoted cell, such as Spark's '\\'. Left out: such a quote is doubled.",
     ),
     argument(
         "header",
@@ -32,6 +44,12 @@ pub static TEXT_FILE_ARGUMENTS: [Argument; 5] = [
         "A text file's decimal mark.",
     ),
     argument(
+        "thousands",
+        Kind::Text,
+        Omitted::Inferred,
+        "The character between the groups of digits in a text file's numbers. '.' makes the decimal mark a comma. Left out: none.",
+    ),
+    argument(
         "encoding",
         Kind::Text,
         Omitted::Inferred,
@@ -39,36 +57,112 @@ pub static TEXT_FILE_ARGUMENTS: [Argument; 5] = [
     ),
 ];
 
+/// How a file writes numbers.
+#[derive(Clone, Copy, Debug)]
+pub struct Notation {
+    pub decimal: char,
+    pub thousands: Option<char>,
+}
+
+impl Default for Notation {
+    fn default() -> Self {
+        Self { decimal: '.', thousands: None }
+    }
+}
+
+impl Notation {
+    fn of(arguments: &Arguments) -> Result<Self> {
+        let (function, text) = (arguments.function, arguments.optional::<String>("thousands"));
+        let thousands = text.map(|text| match text.parse::<char>() {
+            Ok(mark) if !mark.is_alphanumeric() && !"+-".contains(mark) => Ok(mark),
+            _ => plan_err!(
+                "{function}: thousands cannot be '{text}'. It must be one sign, such as ','."
+            ),
+        });
+        let thousands = thousands.transpose()?;
+        let decimal = match arguments.optional::<String>("decimal") {
+            Some(mark) if mark == "," => ',',
+            None if thousands == Some('.') => ',',
+            _ => '.',
+        };
+        if thousands == Some(decimal) {
+            return plan_err!("{function}: thousands and decimal cannot both be '{decimal}'.");
+        }
+        Ok(Self { decimal, thousands })
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct TextOptions {
     pub delimiter: Option<u8>,
+    /// The inner None is for a file that quotes nothing.
+    pub quote: Option<Option<u8>>,
+    pub escape: Option<u8>,
     pub header: Option<bool>,
     pub skip_rows: usize,
-    pub has_decimal_commas: bool,
+    pub notation: Notation,
     /// None for UTF-8, which is checked and not repaired.
     pub encoding: Option<&'static Encoding>,
+    /// The columns that the call names for these jobs, in lower case.
+    ids: Vec<String>,
+    groups: Vec<String>,
 }
 
 impl TextOptions {
     pub fn of(arguments: &Arguments) -> Result<Self> {
         let function = arguments.function;
-        let delimiter = arguments.optional::<String>("delimiter").map(|text| match *text.as_bytes() {
-            [b'\\', b't'] => Ok(b'\t'),
-            [byte] if !byte.is_ascii_alphanumeric() && !b"\"\r\n\0".contains(&byte) => Ok(byte),
-            _ => plan_err!("{function}: delimiter cannot be '{text}'. It must be one ASCII sign, such as ';'."),
-        });
         let encoding = arguments.optional::<String>("encoding").map(|name| match Encoding::for_label_no_replacement(name.as_bytes()) {
             Some(encoding) => Ok(encoding),
             None => plan_err!("{function}: encoding cannot be '{name}'. It must be a name such as 'windows-1252', 'utf-16le' or 'shift_jis'."),
         });
+        let quote = match arguments.optional::<String>("quote") {
+            Some(text) if text.is_empty() => Some(None),
+            _ => sign(arguments, "quote", "'\"'")?.map(Some),
+        };
+        let (delimiter, escape) =
+            (sign(arguments, "delimiter", "';'")?, sign(arguments, "escape", "'\\'")?);
+        if delimiter.is_some() && [quote.unwrap_or(Some(b'"')), escape].contains(&delimiter) {
+            return plan_err!("{function}: delimiter cannot be the quote or the escape too.");
+        }
+        let ids =
+            ["id", "base_id"].into_iter().filter_map(|name| arguments.optional::<String>(name));
+        let groups = arguments.optional::<Vec<String>>("partition_by").unwrap_or_default();
         Ok(Self {
-            delimiter: delimiter.transpose()?,
+            delimiter,
+            quote,
+            escape,
             header: arguments.optional("header"),
             skip_rows: arguments.optional("skip_rows").unwrap_or(0),
-            has_decimal_commas: arguments
-                .optional::<String>("decimal")
-                .is_some_and(|mark| mark == ","),
+            notation: Notation::of(arguments)?,
             encoding: encoding.transpose()?.filter(|&it| it != encoding_rs::UTF_8),
+            ids: ids.map(|name| name.to_lowercase()).collect(),
+            groups: groups.iter().map(|name| name.to_lowercase()).collect(),
         })
+    }
+
+    pub fn is_id(&self, column: &str) -> bool {
+        let lower = column.to_lowercase();
+        lower == "id" || self.ids.contains(&lower)
+    }
+
+    /// Whether the column's cells are names, which must stay apart even where they read as one number.
+    pub fn is_key(&self, column: &str) -> bool {
+        let lower = column.to_lowercase();
+        self.is_id(column)
+            || self.groups.contains(&lower)
+            || column.ends_with("Id")
+            || ["_id", "_key"].iter().any(|ending| lower.ends_with(ending))
+    }
+}
+
+fn sign(arguments: &Arguments, name: &str, example: &str) -> Result<Option<u8>> {
+    let Some(text) = arguments.optional::<String>(name) else { return Ok(None) };
+    match *text.as_bytes() {
+        [b'\\', b't'] => Ok(Some(b'\t')),
+        [byte] if !byte.is_ascii_alphanumeric() && !b"\r\n\0".contains(&byte) => Ok(Some(byte)),
+        _ => plan_err!(
+            "{}: {name} cannot be '{text}'. It must be one ASCII sign, such as {example}.",
+            arguments.function
+        ),
     }
 }

@@ -1,40 +1,38 @@
 //! A stored file as plain bytes or text, for a thread that may block.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
-use std::sync::Arc;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use datafusion::error::Result;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use object_store::path::Path;
-use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
+use object_store::GetResultPayload;
 use pknn_udfs::TextOptions;
 use tokio::runtime::Handle;
 
 use super::formats::extension;
-
-#[derive(Clone, Debug)]
-pub(super) struct StoredFile {
-    pub store: Arc<dyn ObjectStore>,
-    pub path: Path,
-}
+use super::stored::{CHANGED, StoredFile};
 
 impl StoredFile {
     fn fetch(&self) -> Result<GetResultPayload> {
-        Ok(Handle::current().block_on(self.store.get(&self.path))?.payload)
+        Ok(Handle::current().block_on(self.get(None))?.payload)
     }
 
     fn unpack(&self, payload: GetResultPayload) -> Result<Box<dyn Read + Send>> {
-        let (_, compression) = extension(&self.path);
+        let (_, compression) = extension(self.path());
         match payload {
-            GetResultPayload::File(file, _) => compression.convert_read(file),
+            GetResultPayload::File(file, _) => compression.convert_read(self.unchanged(file)),
             GetResultPayload::Stream(chunks) => {
                 compression.convert_read(Download { chunks, chunk: Bytes::new() })
             }
         }
+    }
+
+    fn unchanged(&self, file: File) -> Unchanged {
+        Unchanged { file, listed: Some((self.meta.size, self.meta.last_modified.into())) }
     }
 
     /// As UTF-8, unless the file is in an encoding that neither it nor `options` names.
@@ -52,16 +50,43 @@ impl StoredFile {
     }
 
     /// The file itself if it is local and plain, or else a temporary copy.
-    pub fn seekable(&self) -> Result<File> {
+    pub fn seekable(&self) -> Result<Unchanged> {
         match self.fetch()? {
-            GetResultPayload::File(file, _) if !extension(&self.path).1.is_compressed() => Ok(file),
+            GetResultPayload::File(file, _) if !extension(self.path()).1.is_compressed() => {
+                Ok(self.unchanged(file))
+            }
             payload => {
                 let mut copy = tempfile::tempfile()?;
                 io::copy(&mut self.unpack(payload)?, &mut copy)?;
-                io::Seek::rewind(&mut copy)?;
-                Ok(copy)
+                copy.rewind()?;
+                Ok(Unchanged { file: copy, listed: None })
             }
         }
+    }
+}
+
+/// An open file outlasts a rename, but not a program that writes to it.
+pub(super) struct Unchanged {
+    file: File,
+    /// Its size and time, unless it is our own copy.
+    listed: Option<(u64, SystemTime)>,
+}
+
+impl Read for Unchanged {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (read, now) = (self.file.read(buffer)?, self.file.metadata()?);
+        match self.listed {
+            Some(listed) if listed != (now.len(), now.modified()?) => {
+                Err(io::Error::other(CHANGED))
+            }
+            _ => Ok(read),
+        }
+    }
+}
+
+impl Seek for Unchanged {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
     }
 }
 

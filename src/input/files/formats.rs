@@ -3,11 +3,11 @@
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType as Compression;
 use object_store::path::Path;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Format {
     Parquet,
     Delimited,
-    JsonLines,
+    Json,
     Arrow,
 }
 
@@ -34,7 +34,7 @@ impl Format {
         match extension(path).0.as_deref() {
             None | Some("parquet" | "parq" | "pq" | "geoparquet") => Some(Self::Parquet),
             Some("csv" | "tsv") => Some(Self::Delimited),
-            Some("json" | "jsonl" | "ndjson") => Some(Self::JsonLines),
+            Some("json" | "jsonl" | "ndjson") => Some(Self::Json),
             Some("arrow" | "arrows" | "feather" | "ipc") => Some(Self::Arrow),
             _ => None,
         }

@@ -1,100 +1,195 @@
-//! Finds the files that a path means.
+//! Finds the files that a path means. None that may hold rows is passed over in silence.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::path::PathBuf;
 
-use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
-use datafusion::datasource::listing::ListingTableUrl;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result, plan_err};
 use futures::TryStreamExt;
-use glob::{MatchOptions, Pattern};
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
-use url::Url;
+use glob::MatchOptions;
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStoreExt};
 
-use super::formats::Format;
+use super::formats::{Format, extension};
+use super::location::Location;
+use super::table_formats::{Tables, check_above};
 
-/// What Hive and Spark call the folder of rows whose key is NULL.
-const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
-
-pub(super) fn parse_path(path: &str) -> Result<ListingTableUrl> {
-    if path.is_empty() {
-        return plan_err!("the path is empty.");
-    }
-    // A name such as `report [1].csv` is no pattern if it exists.
-    let existing = std::path::absolute(path).ok().filter(|path| path.exists());
-    let to_url = |path: std::path::PathBuf| match path.is_dir() {
-        true => Url::from_directory_path(path).ok(),
-        false => Url::from_file_path(path).ok(),
-    };
-    if let Some(url) = existing.and_then(to_url) {
-        return ListingTableUrl::parse(url);
-    }
-    // DataFusion knows only local patterns. The web cannot be listed.
-    let pattern =
-        path.find(['*', '?', '[']).filter(|_| path.contains("://") && !path.starts_with("http"));
-    match pattern.and_then(|at| path[..at].rfind('/')).map(|at| path.split_at(at + 1)) {
-        Some((folder, pattern)) => {
-            let pattern = Pattern::new(pattern).map_err(|error| plan_datafusion_err!("{error}"))?;
-            ListingTableUrl::try_new(
-                ListingTableUrl::parse(folder)?.get_url().clone(),
-                Some(pattern),
-            )
-        }
-        None => ListingTableUrl::parse(path),
-    }
+#[derive(Debug)]
+pub(super) struct Listing {
+    pub format: Format,
+    /// Sorted, so that every scan numbers the rows alike.
+    pub files: Vec<Listed>,
 }
 
-/// The data files at `url`, sorted. Below a folder, names that start with `_` or `.` are a
-/// writer's bookkeeping.
-pub(super) async fn list_files(
-    store: &Arc<dyn ObjectStore>,
-    url: &ListingTableUrl,
-) -> Result<(Vec<ObjectMeta>, Format)> {
-    if !url.is_collection() {
-        match store.head(url.prefix()).await {
-            Ok(object) if object.size == 0 => return plan_err!("the file is empty."),
-            Ok(object) => return Ok((vec![object], Format::named(url.prefix()))),
-            Err(object_store::Error::NotFound { .. }) if !url.scheme().starts_with("http") => {}
-            Err(error) => return Err(error.into()),
+#[derive(Debug)]
+pub(super) struct Listed {
+    pub meta: ObjectMeta,
+    /// Why it cannot be read, which matters only if a filter does not rule out its folder.
+    pub flaw: Option<String>,
+}
+
+impl Listing {
+    pub async fn of(location: &Location) -> Result<Self> {
+        if let Some(meta) = one_file(location).await? {
+            if meta.size == 0 {
+                return plan_err!("the file is empty.");
+            }
+            let format = Format::named(&meta.location);
+            return Ok(Self { format, files: vec![Listed { meta, flaw: None }] });
         }
+        check_above(location).await?;
+        let (mut files, mut tables) = (Vec::new(), Tables::default());
+        let mut objects = location.store.list(Some(location.url.prefix()));
+        while let Some(meta) = objects.try_next().await? {
+            tables.note(&meta.location);
+            if meta.size > 0 && is_wanted(location, &meta.location) {
+                files.push(Listed { meta, flaw: None });
+            }
+        }
+        files.extend(unlisted(location).await?);
+        files.sort_by(|a, b| a.meta.location.cmp(&b.meta.location));
+        files.iter().try_for_each(|file| tables.check(&file.meta.location))?;
+        if files.is_empty() {
+            return plan_err!("no such file, and no data file matches it or lies below it.");
+        }
+        Ok(Self::of_one_format(files, location.url.get_glob().is_some()))
     }
-    let mut objects: Vec<ObjectMeta> = store.list(Some(url.prefix())).try_collect().await?;
-    objects.retain(|object| {
-        let parts: Vec<_> = url.strip_prefix(&object.location).into_iter().flatten().collect();
-        let is_hidden =
-            parts.iter().any(|part| part.starts_with(['_', '.']) && !part.contains('='));
-        let is_wanted = match url.get_glob() {
-            Some(glob) => glob.matches_with(
-                &parts.join("/"),
-                MatchOptions { require_literal_separator: true, ..MatchOptions::new() },
-            ),
-            None => Format::found(&object.location).is_some(),
+
+    /// Of the format that most files have. Any other is a flaw.
+    fn of_one_format(mut files: Vec<Listed>, is_pattern: bool) -> Self {
+        let format_of = |path: &Path| match is_pattern {
+            true => Some(Format::named(path)),
+            false => Format::found(path),
         };
-        is_wanted && !is_hidden && object.size > 0
-    });
-    objects.sort_by(|a, b| a.location.cmp(&b.location));
-    let Some(first) = objects.first().map(|object| &object.location) else {
-        return plan_err!("no such file, and no data file matches it or lies below it.");
-    };
-    let format = Format::named(first);
-    if let Some(other) = objects.iter().find(|object| Format::named(&object.location) != format) {
-        return plan_err!(
-            "/{first} and /{} are of different formats. Choose one with a pattern, such as 'folder/**/*.parquet'.",
-            other.location
+        let mut counts = HashMap::new();
+        for path in files.iter().filter(|it| it.flaw.is_none()).map(|it| &it.meta.location) {
+            if let Some(format) = format_of(path) {
+                counts.entry(format).or_insert((0, path)).0 += 1;
+            }
+        }
+        let commonest = counts.into_iter().max_by_key(|&(_, tally)| tally);
+        let (format, example) = commonest
+            .map_or((Format::Parquet, Path::default()), |(format, (_, path))| {
+                (format, path.clone())
+            });
+        let advice = format!(
+            "Choose the files with a pattern, such as 'folder/**/*.{}'",
+            extension(&example).0.as_deref().unwrap_or("parquet")
         );
+        for file in files.iter_mut().filter(|it| it.flaw.is_none()) {
+            let path = &file.meta.location;
+            file.flaw = match format_of(path) {
+                Some(own) if own == format => None,
+                Some(_) => {
+                    Some(format!("/{example} and /{path} are of different formats. {advice}."))
+                }
+                None => Some(format!(
+                    "/{path} has no known ending, and may hold rows. {advice}, or start its name with _ to have it skipped."
+                )),
+            };
+        }
+        Self { format, files }
     }
-    Ok((objects, format))
 }
 
-/// The `name=value` folders between `url` and the file.
-pub(super) fn folder_keys(
-    url: &ListingTableUrl,
-    object: &ObjectMeta,
-) -> Vec<(String, ScalarValue)> {
-    let mut parts: Vec<_> = url.strip_prefix(&object.location).into_iter().flatten().collect();
-    parts.pop();
-    let keys = parts.into_iter().filter_map(|folder| folder.split_once('='));
-    keys.map(|(name, value)| {
-        let text = percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned();
-        (name.to_owned(), ScalarValue::Utf8((value != NULL_FOLDER).then_some(text)))
+async fn one_file(location: &Location) -> Result<Option<ObjectMeta>> {
+    let (store, path) = (&location.store, location.url.prefix());
+    if location.is_link() {
+        // A link is signed for GET alone.
+        return Ok(Some(store.get(path).await?.meta));
+    }
+    if location.url.is_collection() {
+        return Ok(None);
+    }
+    match store.head(path).await {
+        Ok(meta) => Ok(Some(meta)),
+        Err(object_store::Error::NotFound { .. }) if !location.is_web() => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// A writer's bookkeeping or unfinished work. A partition's name may start with `_` too.
+fn is_hidden(name: &str, is_folder: bool) -> bool {
+    name.starts_with('.') || name.starts_with('_') && !(is_folder && name.contains('='))
+}
+
+fn is_companion(name: &str) -> bool {
+    let lower = name.to_lowercase();
+    let is_notice = ["README", "LICENSE"].iter().any(|notice| {
+        name.starts_with(notice) || lower.split('.').next() == Some(&notice.to_lowercase())
+    });
+    let has_data_ending = name.contains('.') && Format::found(&Path::from(name)).is_some();
+    is_notice && !has_data_ending || lower.ends_with(".md") || lower.ends_with(".crc")
+}
+
+fn is_wanted(location: &Location, path: &Path) -> bool {
+    let parts = location.parts(path);
+    let Some((name, folders)) = parts.split_last() else { return false };
+    if is_hidden(name, false) || is_companion(name) || folders.iter().any(|it| is_hidden(it, true))
+    {
+        return false;
+    }
+    let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+    // A pattern that matches a `name=value` folder means all of it.
+    let mut ends = (0..parts.len()).filter(|&at| at == folders.len() || parts[at].contains('='));
+    let glob = location.url.get_glob().as_ref();
+    glob.is_none_or(|glob| ends.any(|end| glob.matches_with(&parts[..=end].join("/"), options)))
+}
+
+/// What the local store leaves out of its listing without a word.
+async fn unlisted(location: &Location) -> Result<Vec<Listed>> {
+    let Some(root) = location.local_path().filter(|it| it.is_dir()) else { return Ok(Vec::new()) };
+    let found = SpawnedTask::spawn_blocking(move || walk(root));
+    let found = found.await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??;
+    let mut files = Vec::new();
+    for (path, why) in found {
+        let path = Path::from_absolute_path(path)?;
+        if is_wanted(location, &path) {
+            let flaw = Some(format!("/{path} {why}"));
+            let last_modified = Default::default();
+            let meta =
+                ObjectMeta { location: path, last_modified, size: 0, e_tag: None, version: None };
+            files.push(Listed { meta, flaw });
+        }
+    }
+    Ok(files)
+}
+
+/// The store's own listing has by now refused any loop of links.
+fn walk(root: PathBuf) -> Result<Vec<(PathBuf, &'static str)>> {
+    let (mut folders, mut found) = (vec![root], Vec::new());
+    while let Some(folder) = folders.pop() {
+        let entries = match folder.read_dir() {
+            // Another program is replacing that partition.
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            entries => entries?,
+        };
+        for entry in entries {
+            let entry = entry?;
+            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+            let kind = match entry.file_type()? {
+                link if link.is_symlink() => path.metadata().map(|target| target.file_type()),
+                plain => Ok(plain),
+            };
+            match kind {
+                _ if is_hidden(&name, true) => {}
+                Err(_) => found.push((path, "is a link to nothing. Mend it or remove it.")),
+                Ok(kind) if kind.is_dir() => folders.push(path),
+                Ok(kind) if !kind.is_file() => found.push((path, "is no plain file.")),
+                Ok(_) if is_taken_for_staged(&name) => {
+                    found.push((path, "cannot be opened, since its name ends in # and a number."));
+                }
+                Ok(_) => {}
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// The store writes `a.parquet` as `a.parquet#1`, and so passes over `shop#1` too.
+fn is_taken_for_staged(name: &str) -> bool {
+    name.split_once('#').is_some_and(|(stem, end)| {
+        !stem.contains('.') && !end.is_empty() && end.bytes().all(|it| it.is_ascii_digit())
     })
-    .collect()
 }

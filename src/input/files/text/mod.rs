@@ -1,0 +1,14 @@
+//! CSV, TSV and JSON, which are read once for their columns' types and once for their rows.
+
+mod column_types;
+mod delimited;
+mod json;
+mod long_integers;
+mod numbers;
+mod quoting;
+mod splitter;
+
+pub(super) use column_types::Evidence;
+pub(super) use delimited::Delimited;
+pub(super) use json::{describe_json, read_json};
+pub(super) use long_integers::LongIntegers;
