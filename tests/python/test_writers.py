@@ -58,7 +58,39 @@ class Writers(unittest.TestCase):
         frame.to_csv(self.folder / "p.TSV", sep="\t", encoding="utf-16")
         for codec in ["uncompressed", "lz4", "zstd"]:
             frame.to_feather(self.folder / f"{codec}.feather", compression=codec)
-        self.check_every_file(22)
+        frame.to_json(self.folder / "array.json", orient="records")
+        frame.to_json(self.folder / "indented.json", orient="records", indent=2)
+        self.check_every_file(24)
+
+    def test_a_range_index_is_read_from_the_metadata(self) -> None:
+        frame = TABLE.to_pandas().drop(columns="id")
+        frame.index = pd.RangeIndex(1, 601, 2, name="id")
+        frame.to_parquet(self.folder / "p.parquet", row_group_size=70)
+        frame.to_feather(self.folder / "p.feather", chunksize=70)
+        for name in ["p.parquet", "p.feather"]:
+            found = self.run_sql("SELECT id, x FROM lof($PATH, 1) ORDER BY id", name)
+            self.assertEqual(found, [f"{row},{x}" for row, x in frame["x"].items()])
+
+    def test_parts_without_rows_or_columns(self) -> None:
+        for name in ["parquet", "feather", "csv"]:
+            (folder := self.folder / name).mkdir()
+            parts = [pd.DataFrame(), pd.DataFrame(columns=["id", "x"]), TABLE.to_pandas()]
+            for at, part in enumerate(parts):
+                getattr(part, f"to_{name}")(folder / f"{at}.{name}")
+        self.check_every_file(3)
+
+    def test_a_page_with_a_wrong_checksum_names_its_file(self) -> None:
+        path = self.folder / "p.parquet"
+        pq.write_table(
+            TABLE, path, compression="none", use_dictionary=False, write_page_checksum=True
+        )
+        self.check_every_file(1)
+        path.write_bytes(path.read_bytes().replace(XY[:4, 0].tobytes(), bytes(32), 1))
+        sql = "SELECT sum(x) FROM $PATH"
+        command = [os.environ["PKNN"], "--set", f"PATH={self.folder}", "-c", sql]
+        outcome = subprocess.run(command, capture_output=True, text=True, check=False)
+        self.assertEqual(outcome.returncode, 1)
+        self.assertRegex(outcome.stderr, "p.parquet.*checksum")
 
     def test_polars(self) -> None:
         frame = pl.DataFrame(TABLE).with_columns(kind=pl.lit("a", pl.Categorical))
