@@ -26,6 +26,18 @@ pub fn is_added(field: &Field) -> bool {
     field.metadata().contains_key(ADDED)
 }
 
+/// Field metadata on a column that came from `name=value` folders, which is no feature either.
+const FOLDER: &str = "pknn.folder";
+
+pub fn mark_folder(mut field: Field) -> Field {
+    field.metadata_mut().insert(FOLDER.into(), "true".into());
+    field
+}
+
+pub(crate) fn is_folder(field: &Field) -> bool {
+    field.metadata().contains_key(FOLDER)
+}
+
 /// Field metadata on a file's column of text that is mostly numbers: why it is text, and the remedy.
 const ALMOST_NUMERIC: &str = "pknn.almost_numeric";
 
@@ -34,7 +46,7 @@ pub fn mark_almost_numeric(mut field: Field, why: String) -> Field {
     field
 }
 
-pub(crate) fn why_not_numeric(field: &Field) -> Option<&String> {
+pub fn why_not_numeric(field: &Field) -> Option<&String> {
     field.metadata().get(ALMOST_NUMERIC).filter(|_| value_type(field).is_string())
 }
 

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use datafusion::common::{Result, internal_err, plan_err};
 use serde::{Deserialize, Serialize};
 
-use crate::columns::{Columns, is_added, value_type, why_not_numeric};
+use crate::columns::{Columns, is_added, is_folder, value_type, why_not_numeric};
 use crate::geometry::{encoding, is_geometry, may_hold_points};
 use crate::metrics::{is_latitude, is_longitude};
 use crate::sparse::is_sparse;
@@ -210,8 +210,9 @@ impl Columns<'_> {
             let is_pandas_index = |field: &Field| {
                 field.name().starts_with("__index_level_") || field.name() == "Unnamed: 0"
             };
-            let mut columns = self
-                .positions(|field| wanted(field) && !is_added(field) && !is_pandas_index(field));
+            let mut columns = self.positions(|field| {
+                wanted(field) && !is_added(field) && !is_folder(field) && !is_pandas_index(field)
+            });
             columns.retain(|at| !taken.contains(at));
             columns
         };

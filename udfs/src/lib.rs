@@ -27,7 +27,9 @@ pub mod text;
 mod text_files;
 
 pub use arguments::{Arguments, Value};
-pub use columns::{is_added, mark_added, mark_almost_numeric, sql_list, value_type};
+pub use columns::{
+    is_added, mark_added, mark_almost_numeric, mark_folder, sql_list, value_type, why_not_numeric,
+};
 pub use distance::scalar_functions;
 pub use features::{Features, as_lists, item_of};
 pub use input::Input;
@@ -36,7 +38,7 @@ pub use rows::{RowLayout, Side};
 pub use signature::{Argument, Kind, Signature};
 pub use space::{MAX_PIVOTS, Space, Support};
 pub use sparse::{SparseColumn, sparse_array};
-pub use text_files::{TEXT_FILE_ARGUMENTS, TextOptions};
+pub use text_files::{Notation, TEXT_FILE_ARGUMENTS, TextOptions};
 
 /// Every table function.
 pub static FUNCTIONS: &[&Signature] = &[
