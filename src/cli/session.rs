@@ -11,7 +11,6 @@ use super::flags::{Flags, read_text};
 use super::stores::Stores;
 use crate::Security;
 use crate::progress::Progress;
-use crate::sql::with_paths_as_tables;
 
 /// Of the machine's or container's memory. The rest is for what no pool counts, and for others.
 const DEFAULT_MEMORY_SHARE: f64 = 0.6;
@@ -24,6 +23,8 @@ pub(super) fn open(flags: &Flags) -> Result<SessionContext> {
     }
     let mut runtime = RuntimeEnvBuilder::new()
         .with_disk_manager_builder(disks)
+        // An external table would otherwise keep its first list of files.
+        .with_object_list_cache_limit(0)
         .with_object_store_registry(Arc::new(Stores::default()));
     if let Some(limit) = flags.memory_limit.or_else(default_memory_limit) {
         runtime = runtime.with_memory_limit(limit, 1.0);
@@ -42,7 +43,7 @@ pub(super) fn open(flags: &Flags) -> Result<SessionContext> {
     if !flags.quiet {
         config.set_extension(Arc::new(Progress::default()));
     }
-    let ctx = with_paths_as_tables(SessionContext::new_with_config_rt(config, runtime).state());
+    let ctx = SessionContext::new_with_config_rt(config, runtime);
     crate::register(&ctx)?;
     if !flags.workers.is_empty() {
         crate::use_workers(&ctx, &flags.workers, security(flags)?)?;

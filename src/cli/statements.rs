@@ -13,6 +13,7 @@ use super::flags::{Flags, Format, read_text};
 use super::meter::Meter;
 use super::{output, plot, variables};
 use crate::progress::Progress;
+use crate::sql::plan_with_paths;
 
 /// All are parsed first, so that a typing mistake at the end costs no long run.
 pub(super) fn read(flags: &Flags) -> Result<Vec<Statement>> {
@@ -78,7 +79,7 @@ async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<LogicalP
         let is_folder = target.ends_with('/') || Path::new(target).is_dir();
         *target = format!("{url}{}", if is_folder { "/" } else { "" });
     }
-    ctx.state().statement_to_plan(statement).await
+    plan_with_paths(&ctx.state(), statement).await
 }
 
 pub(super) async fn run(
