@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::algorithms::STEPS;
 use crate::copy::StageExec;
+use crate::input::ParquetScan;
 use crate::lanes::{LaneOperator, from_bytes, to_bytes};
 use crate::random_points::{RandomPoints, RandomPointsExec};
 
@@ -18,6 +19,7 @@ type Plan = Arc<dyn ExecutionPlan>;
 #[derive(Serialize, Deserialize)]
 enum Operator {
     Lane(LaneOperator),
+    ParquetScan(ParquetScan),
     RandomPoints(RandomPoints),
     Stage { tag: u128 },
 }
@@ -34,6 +36,8 @@ impl PhysicalExtensionCodec for Codec {
     ) -> Result<()> {
         let operator = if let Some(operator) = LaneOperator::of(&plan, self)? {
             Operator::Lane(operator)
+        } else if let Some(scan) = ParquetScan::of(&plan, self)? {
+            Operator::ParquetScan(scan)
         } else if let Some(exec) = plan.downcast_ref::<RandomPointsExec>() {
             Operator::RandomPoints(exec.settings.clone())
         } else if let Some(exec) = plan.downcast_ref::<StageExec>() {
@@ -56,6 +60,7 @@ impl PhysicalExtensionCodec for Codec {
             (Operator::Lane(operator), _) => {
                 operator.into_plan(children, &STEPS.concat(), context, self)
             }
+            (Operator::ParquetScan(scan), _) => scan.into_plan(context, self),
             (Operator::RandomPoints(settings), _) => {
                 Ok(Arc::new(RandomPointsExec::try_new(settings)?))
             }

@@ -20,7 +20,7 @@ mod standardize;
 mod whole;
 
 pub(crate) use convert::numbers;
-pub(crate) use files::FileTable;
+pub(crate) use files::{Connector, FileTable, ParquetScan};
 pub(crate) use geometry::coordinates;
 pub(crate) use groups::{comparable, group_keys, group_values};
 pub(crate) use intake::{Intake, THINNED, THINNING, Totals, UNMATCHED, sample_keys, scanned};

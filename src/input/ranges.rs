@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, ParquetSource};
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_plan::ExecutionPlan;
 
@@ -20,7 +20,7 @@ pub(super) fn with_earlier_cuts(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn 
     plan.transform_up(|node| {
         let shifted = node.downcast_ref::<DataSourceExec>().and_then(|exec| {
             let mut scan = exec.data_source().downcast_ref::<FileScanConfig>()?.clone();
-            scan.file_source().is::<ParquetSource>().then_some(())?;
+            (scan.file_source().file_type() == "parquet").then_some(())?;
             shift_cuts(&mut scan.file_groups);
             Some(exec.clone().with_data_source(Arc::new(scan)))
         });

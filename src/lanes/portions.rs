@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::datasource::physical_plan::{FileScanConfig, ParquetSource};
+use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
@@ -59,7 +59,7 @@ pub(super) fn is_plain_scan(plan: &Plan) -> bool {
                 .downcast_ref::<DataSourceExec>()
                 .and_then(|exec| exec.data_source().downcast_ref::<FileScanConfig>());
             plan.is::<RandomPointsExec>()
-                || files.is_some_and(|files| files.file_source().is::<ParquetSource>())
+                || files.is_some_and(|files| files.file_source().file_type() == "parquet")
         }
         [child] => {
             (plan.is::<ProjectionExec>() || plan.is::<FilterExec>() || plan.is::<CooperativeExec>())
