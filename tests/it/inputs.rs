@@ -24,7 +24,7 @@ fn lattice_with_a_gap() -> Table {
 async fn a_paths_rows_are_numbered_in_sorted_file_order_under_any_parallelism() {
     let (folder, table) = (tempfile::tempdir().unwrap(), lattice_with_a_gap());
     write_thirds(folder.path(), &table, ["a.parquet", "b/nested.PARQUET", "c.parquet"]);
-    write_thirds(folder.path(), &table, ["_temporary/0.parquet", ".hidden.parquet", "notes.txt"]);
+    write_thirds(folder.path(), &table, ["_temporary/0.parquet", ".hidden.parquet", "notes.md"]);
     std::fs::write(folder.path().join("empty.parquet"), "").unwrap();
     for threads in [1, 2, 7] {
         let ctx = session(threads, 50);

@@ -16,7 +16,10 @@ mod exactness;
 #[path = "../../kernels/tests/it/families.rs"]
 mod families;
 mod federation;
+mod file_values;
+mod file_versions;
 mod fixtures;
+mod folders;
 #[path = "../../src/fuzzing.rs"]
 mod fuzzing;
 mod inputs;
@@ -43,4 +46,5 @@ mod stored_formats;
 mod stores;
 mod text;
 mod text_files;
+mod web;
 mod workers;
