@@ -12,6 +12,7 @@ use super::flags::{Flags, Format, read_text};
 use super::meter::Meter;
 use super::{output, plot, variables};
 use crate::progress::Progress;
+use crate::sql::plan_with_paths;
 
 /// All are parsed first, so that a typing mistake at the end costs no long run.
 pub(super) fn read(flags: &Flags) -> Result<Vec<Statement>> {
@@ -70,7 +71,7 @@ pub(super) async fn run_all(
 async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<LogicalPlan> {
     crate::copy::default_to_parquet(&mut statement);
     let state = ctx.state();
-    crate::sql::with_rows_in_order(&state, state.statement_to_plan(statement).await?)
+    crate::sql::with_rows_in_order(&state, plan_with_paths(&state, statement).await?)
 }
 
 pub(super) async fn run(

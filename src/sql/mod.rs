@@ -3,6 +3,7 @@
 mod clues;
 mod new_tables;
 mod open_input;
+mod path_filters;
 mod paths;
 mod planner;
 mod row_order;
@@ -11,5 +12,5 @@ mod volatile;
 
 pub(crate) use new_tables::with_rows_in_order;
 pub(crate) use open_input::{OPEN_INPUT, OpenInput};
-pub(crate) use paths::with_paths_as_tables;
+pub(crate) use paths::plan_with_paths;
 pub(crate) use planner::FunctionPlanner;

@@ -16,7 +16,10 @@ mod exactness;
 #[path = "../../kernels/tests/it/families.rs"]
 mod families;
 mod federation;
+mod file_values;
+mod file_versions;
 mod fixtures;
+mod folders;
 #[path = "../../src/fuzzing.rs"]
 mod fuzzing;
 mod geometries;
@@ -48,4 +51,5 @@ mod subqueries;
 mod text;
 mod text_files;
 mod vocabularies;
+mod web;
 mod workers;

@@ -37,7 +37,9 @@ mod vocabulary;
 use arrow::datatypes::SchemaRef;
 
 pub use arguments::{Arguments, Value};
-pub use columns::{is_added, mark_added, mark_almost_numeric, sql_list, value_type};
+pub use columns::{
+    is_added, mark_added, mark_almost_numeric, mark_folder, sql_list, value_type, why_not_numeric,
+};
 pub use distance::scalar_functions;
 pub use exact_numbers::why_inexact;
 pub use features::{Features, Height, as_lists, item_of, parse_vector};
@@ -48,7 +50,7 @@ pub use rows::{Axes, RowLayout, Side};
 pub use signature::{Argument, Kind, Signature};
 pub use space::{MAX_PIVOTS, Space, Support};
 pub use sparse::{SparseColumn, sparse_array};
-pub use text_files::{TEXT_FILE_ARGUMENTS, TextOptions};
+pub use text_files::{Notation, TEXT_FILE_ARGUMENTS, TextOptions};
 pub use vocabulary::{SHARE_A_VOCABULARY, Vocabulary};
 
 /// Every table function.
