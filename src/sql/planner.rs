@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
-use pknn_udfs::{Arguments, FUNCTIONS, Input, Kind, Signature, TextOptions, Value};
+use pknn_udfs::{Arguments, FUNCTIONS, Input, Kind, Signature, TextOptions, Value, widen_labels};
 
 use super::open_input::{find_table, session_of};
 use super::table::table_for;
@@ -93,11 +93,13 @@ impl Call<'_> {
                 value.ok_or_else(|| argument.refusal(function, &expr.to_string()))?,
             ));
         }
-        let options = TextOptions::of(&Arguments::new(self.signature, given.clone()))?;
+        let constants = Arguments::new(self.signature, given.clone());
+        let options = TextOptions::of(&constants)?;
         for (argument, expr) in inputs {
             let input = self
                 .input(expr, &options)?
                 .ok_or_else(|| argument.refusal(function, &expr.to_string()))?;
+            let input = widen_labels(input, &constants)?;
             given.push((argument.name, Value::Input(Box::new(input))));
         }
         let job = (self.signature.plan)(&Arguments::new(self.signature, given))?;

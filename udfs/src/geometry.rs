@@ -50,7 +50,7 @@ pub(crate) fn is_geography(field: &Field) -> bool {
     details(field)["edges"].as_str().is_some_and(|edges| edges != "planar")
 }
 
-pub(crate) fn is_in_degrees(field: &Field) -> bool {
+pub fn is_in_degrees(field: &Field) -> bool {
     let crs = &details(field)["crs"];
     is_geography(field)
         || crs == "OGC:CRS84"

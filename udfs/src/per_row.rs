@@ -6,6 +6,7 @@ use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use datafusion::common::{Result, plan_err};
 
 use crate::columns::mark_added;
+use crate::groups::mark_groups;
 use crate::signature::{Omitted, argument};
 use crate::{Argument, Arguments, Kind};
 
@@ -32,14 +33,15 @@ pub(crate) fn schema(
         );
     }
     for (name, data_type) in added {
-        let name = format!("{prefix}{name}");
+        let (is_label, name) = (*name == "cluster_id", format!("{prefix}{name}"));
         if input.find(&name).is_some() {
             return plan_err!(
                 "{function}: the input already has a column '{name}'. Rename the added columns with prefix => 'p_{}'.",
                 prefix.replace('\'', "''")
             );
         }
-        fields.push(Arc::new(mark_added(Field::new(name, data_type.clone(), true))));
+        let field = mark_added(Field::new(name, data_type.clone(), true));
+        fields.push(Arc::new(if is_label { mark_groups(field, arguments) } else { field }));
     }
     Ok(Arc::new(Schema::new(fields)))
 }

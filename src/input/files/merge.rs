@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::binary::comparison_coercion;
 use object_store::ObjectMeta;
-use pknn_udfs::{item_of, value_type};
+use pknn_udfs::{item_of, value_type, with_wide_keys};
 
 /// A column that a file lacks is NULL there.
 pub(super) fn merge<'a>(files: impl Iterator<Item = (&'a ObjectMeta, Schema)>) -> Result<Schema> {
@@ -45,7 +45,9 @@ pub(super) fn merge<'a>(files: impl Iterator<Item = (&'a ObjectMeta, Schema)>) -
             );
         }
     }
-    Ok(Schema::new(columns.into_iter().map(|(field, ..)| field).collect::<Vec<_>>()))
+    Ok(Schema::new(
+        columns.into_iter().map(|(field, ..)| with_wide_keys(field)).collect::<Vec<_>>(),
+    ))
 }
 
 fn widen(a: &Field, b: &Field) -> Option<Field> {

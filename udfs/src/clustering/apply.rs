@@ -1,10 +1,11 @@
 //! A call with `model => ..`. The model's rows name the features, so most checks wait for them.
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Field, SchemaRef};
 use datafusion::common::{Result, plan_err};
 use pknn_kernels::Metric;
 use pknn_kernels::clustering::Method;
 
+use super::model_table::Column;
 use super::{Algorithm, COVARIANCES};
 use crate::columns::Columns;
 use crate::{Arguments, Input, Side, Value, metric_name, rows, sql_list};
@@ -56,7 +57,14 @@ impl ApplyJob {
     pub(super) fn new(algorithm: Algorithm, arguments: &Arguments, model: Input) -> Result<Self> {
         refuse_fitting_arguments(arguments)?;
         let input: Input = arguments.get("input")?;
-        let schema = algorithm.labelled_schema(arguments, input.plan.schema().fields())?;
+        // The model's rows, which name its groups, are not read yet; its other columns are the same.
+        let own = Vec::from_iter(Column::all(algorithm, 0).into_iter().map(Field::from));
+        let mut groups =
+            Vec::from_iter(model.plan.schema().fields().iter().map(|it| it.name().clone()));
+        groups.retain(|name| own.iter().all(|field| field.name() != name));
+        let mut grouped = arguments.clone();
+        grouped.set("partition_by", Value::Texts(groups));
+        let schema = algorithm.labelled_schema(&grouped, input.plan.schema().fields())?;
         Ok(Self {
             algorithm,
             model,
