@@ -4,9 +4,8 @@ use std::iter;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
-use arrow::compute::cast;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -20,6 +19,7 @@ use super::driver::Driver;
 use super::joiner::Joiner;
 use super::outbox::Outbox;
 use super::portions::{is_plain_scan, reading_batch_size};
+use super::results::fit;
 use super::shuffle::{Contents, message};
 use super::site::{Resident, Site, for_reading};
 use super::step::StepExec;
@@ -258,13 +258,11 @@ impl<'a> Lane<'a> {
 
     /// Streams part of the result. Only the last step may.
     pub fn emit(&self, batches: Vec<RecordBatch>) -> Result<()> {
-        let size = self.batch_size();
-        let cut = |batch: RecordBatch| {
-            (0..batch.num_rows())
-                .step_by(size)
-                .map(move |first| batch.slice(first, size.min(batch.num_rows() - first)))
-        };
-        self.driver.output(batches.into_iter().flat_map(cut).collect())
+        let (schema, mut fitted) = (self.result_schema(), Vec::new());
+        for batch in batches {
+            fit(batch, &schema, self.batch_size(), &mut fitted)?;
+        }
+        self.driver.output(fitted)
     }
 
     pub(super) fn finish(&self, report: Vec<u8>) -> Result<()> {
@@ -282,22 +280,6 @@ impl<'a> Lane<'a> {
             Buffer::from_vec(envelope),
         )?])
     }
-}
-
-/// Casts each column to its type in the result.
-pub(crate) fn result_batch(
-    schema: &SchemaRef,
-    rows: usize,
-    columns: impl Iterator<Item = Result<ArrayRef>>,
-) -> Result<RecordBatch> {
-    let columns =
-        columns.zip(schema.fields()).map(|(column, field)| Ok(cast(&column?, field.data_type())?));
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(
-        schema.clone(),
-        columns.collect::<Result<_>>()?,
-        &options,
-    )?)
 }
 
 fn missing<B>(mailbox: Mailbox<B>) -> DataFusionError {
