@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use datafusion::common::{Result, config_datafusion_err, config_err, exec_err};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::SessionContext;
 use datafusion_distributed::GetWorkerInfoRequest;
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
@@ -16,6 +16,7 @@ use url::Url;
 
 use super::channels::{Channels, PATIENCE, root_cause};
 use super::codec::Codec;
+use super::security::certificate_advice;
 use super::team::{Member, Team};
 use super::worker::{INSTANCE_SEPARATOR, REFUSAL};
 use super::{Security, VERSION};
@@ -60,7 +61,7 @@ impl Roster {
         if urls.is_empty() {
             return config_err!("the list of workers is empty.");
         }
-        Ok(Self { urls, security })
+        Ok(Self { security: security.for_calling(&urls)?, urls })
     }
 }
 
@@ -87,7 +88,10 @@ pub(super) async fn greet(channels: &Channels, url: &Url) -> Result<String, Abse
                 "refuses this head: {}",
                 reason.split('"').next().unwrap_or(reason)
             )),
-            None => Absence::Silent(format!("cannot be reached ({message})")),
+            None => Absence::Silent(
+                certificate_advice(url, &message)
+                    .unwrap_or_else(|| format!("cannot be reached ({message})")),
+            ),
         }
     })?;
     let (version, instance) =
@@ -108,20 +112,16 @@ impl Workers for Roster {
         self.urls.len()
     }
 
-    fn can_run(&self, plan: &Arc<dyn ExecutionPlan>, config: &SessionConfig) -> bool {
+    fn can_run(&self, plan: &Arc<dyn ExecutionPlan>) -> bool {
         /// Has a worker's functions, and none that a host added.
         static PLAIN: LazyLock<Arc<TaskContext>> = LazyLock::new(|| {
             let ctx = SessionContext::new();
             crate::register_scalars(&ctx);
             ctx.task_ctx()
         });
-        let time_zone = |config: &SessionConfig| config.options().execution.time_zone.clone();
-        time_zone(config) == time_zone(PLAIN.session_config())
-            && physical_plan_to_bytes_with_extension_codec(plan.clone(), &Codec)
-                .and_then(|bytes| {
-                    physical_plan_from_bytes_with_extension_codec(&bytes, &PLAIN, &Codec)
-                })
-                .is_ok()
+        physical_plan_to_bytes_with_extension_codec(plan.clone(), &Codec)
+            .and_then(|bytes| physical_plan_from_bytes_with_extension_codec(&bytes, &PLAIN, &Codec))
+            .is_ok()
     }
 
     async fn enlist(

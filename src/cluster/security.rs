@@ -9,7 +9,10 @@ use subtle::ConstantTimeEq;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
 use url::{Host, Url};
 
-/// The credentials of a head or a worker. The default has none, which suits loopback only.
+use super::own_token;
+
+/// The credentials of a head or a worker. The default suits loopback only, where one user's
+/// processes share a token through a file.
 #[derive(Clone, Default)]
 pub struct Security {
     /// Marked as sensitive.
@@ -51,8 +54,8 @@ impl Security {
         }
     }
 
-    /// Allows addresses other than loopback without a token or TLS. Whoever can reach such a
-    /// worker can read and write its files.
+    /// Allows addresses other than loopback without a token or TLS, and makes no token. Whoever can
+    /// reach such a worker can read and write its files.
     pub fn allow_insecure(self) -> Self {
         Self { insecure: true, ..self }
     }
@@ -82,12 +85,7 @@ impl Security {
             };
             return Ok(Some(ClientTlsConfig::new().ca_certificate(authority.clone())));
         }
-        let is_loopback = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
-        if !is_loopback && !self.insecure {
+        if !is_loopback(url) && !self.insecure {
             return config_err!(
                 "{url} would get rows and the token unencrypted. Use https, or accept that with --insecure."
             );
@@ -95,15 +93,54 @@ impl Security {
         Ok(None)
     }
 
-    pub(super) fn check_listening_on(&self, address: SocketAddr) -> Result<()> {
+    /// The user's own token never leaves the machine.
+    pub(super) fn for_calling(self, urls: &[Url]) -> Result<Self> {
+        let takes_own = self.authorization.is_none() && urls.iter().all(is_loopback);
+        match takes_own.then(own_token::for_head).flatten() {
+            Some(token) => self.with_token(&token),
+            None => Ok(self),
+        }
+    }
+
+    pub(super) fn for_listening_on(self, address: SocketAddr) -> Result<Self> {
         let is_protected = self.authorization.is_some() && self.identity.is_some();
         if !address.ip().is_loopback() && !is_protected && !self.insecure {
             return config_err!(
                 "a worker reads and writes files for whoever calls it, so on {address} it needs a token (PKNN_TOKEN or --token-file) and TLS (--tls-cert, --tls-key). On a network that you trust, --insecure waives both."
             );
         }
-        Ok(())
+        if self.authorization.is_none() && !self.insecure {
+            return self.with_token(&own_token::for_worker()?);
+        }
+        Ok(self)
     }
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+/// What to do about a worker's certificate, if that is the `cause` of a failed call. Unless told
+/// otherwise, `openssl req -x509` makes an authority's certificate that names no host.
+pub(super) fn certificate_advice(url: &Url, cause: &str) -> Option<String> {
+    let flaw = [
+        ("CaUsedAsEndEntity", "is an authority's (CA:TRUE)"),
+        ("not valid for name", "does not have this host as a subjectAltName"),
+        ("UnsupportedCertVersion", "is of version 1, which has no subjectAltName"),
+    ];
+    let (_, flaw) = flaw.into_iter().find(|(sign, _)| cause.contains(sign))?;
+    let name = match url.host()? {
+        Host::Domain(name) => format!("DNS:{name}"),
+        Host::Ipv4(address) => format!("IP:{address}"),
+        Host::Ipv6(address) => format!("IP:{address}"),
+    };
+    Some(format!(
+        "has a certificate that {flaw}. This makes a good one: `openssl req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=pknn -addext basicConstraints=critical,CA:FALSE -addext subjectAltName={name} -keyout worker.key -out worker.pem`"
+    ))
 }
 
 /// Says which credentials are set, and never what they are.

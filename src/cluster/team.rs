@@ -26,6 +26,7 @@ use url::Url;
 use super::channels::Channels;
 use super::codec::Codec;
 use super::roster::{Absence, greet, name_of};
+use super::settings;
 use crate::lanes::{Placement, WorkerLost};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -93,6 +94,9 @@ impl Team {
             })
             .with_distributed_channel_resolver(channels.clone())
             .with_distributed_user_codec(Codec)
+            .with_distributed_passthrough_headers(settings::to_headers(
+                context.session_config().options(),
+            )?)?
             .with_distributed_metrics_collection(false)?
             // Coordinates hardly compress.
             .with_distributed_compression(None)?

@@ -15,7 +15,7 @@ use super::channels::{
     CONNECTION_WINDOW, Channels, PATIENCE, PING_TIMEOUT, STREAM_WINDOW, VERSION_HEADER, root_cause,
 };
 use super::codec::Codec;
-use super::{Security, VERSION};
+use super::{Security, VERSION, settings};
 
 /// Starts the reason for a refusal, which reaches the head only as text.
 pub(super) const REFUSAL: &str = "pknn refusal: ";
@@ -32,9 +32,10 @@ pub struct Worker {
 
 impl Worker {
     /// On an address other than loopback, `security` must have a token and an identity, or allow
-    /// their absence.
+    /// their absence. On loopback it needs neither: the worker then keeps a token in a private file
+    /// under `$XDG_RUNTIME_DIR` or `$HOME`, where the same user's heads find it.
     pub async fn bind(address: SocketAddr, security: Security) -> Result<Self> {
-        security.check_listening_on(address)?;
+        let security = security.for_listening_on(address)?;
         let mut server = Server::builder()
             .http2_keepalive_interval(Some(PATIENCE))
             .http2_keepalive_timeout(Some(PING_TIMEOUT))
@@ -72,12 +73,16 @@ impl Worker {
                 .scalar_functions()
                 .get_or_insert_default()
                 .extend(pknn_udfs::scalar_functions());
-            let mut session = builder
-                .with_distributed_user_codec(Codec)
-                .with_distributed_channel_resolver(channels.clone())
-                .build();
-            session.config_mut().options_mut().execution.target_partitions = threads;
-            std::future::ready(Ok(session))
+            // Before the session is built, since some functions keep a copy of the time zone.
+            let options = builder.config().get_or_insert_default().options_mut();
+            options.execution.target_partitions = threads;
+            let session = settings::apply(&query.headers, options).map(|()| {
+                builder
+                    .with_distributed_user_codec(Codec)
+                    .with_distributed_channel_resolver(channels.clone())
+                    .build()
+            });
+            std::future::ready(session)
         };
         let service = datafusion_distributed::Worker::from_session_builder(build_session)
             .with_runtime_env(ctx.runtime_env())

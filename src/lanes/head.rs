@@ -146,7 +146,7 @@ impl Head {
         // A plan that has run once would return no rows.
         let input = reset_plan_states(input.clone())?;
         let config = self.context.session_config();
-        if self.workers.as_ref().is_none_or(|workers| can_read(&**workers, &input, config)) {
+        if self.workers.as_ref().is_none_or(|workers| can_read(&**workers, &input)) {
             return Ok(whole(input, &self.run));
         }
         let context = for_reading(&self.context, reading_batch_size(&input, config.batch_size()));

@@ -87,7 +87,7 @@ impl HeadExec {
         let (tally, streamed) = (Arc::default(), algorithm.streamed_input());
         // Rows that only this process can read gain nothing from a trip to the workers and back.
         let workers = workers_of(config)
-            .filter(|workers| streamed.is_none_or(|input| can_read(&**workers, &input, config)));
+            .filter(|workers| streamed.is_none_or(|input| can_read(&**workers, &input)));
         // Workers' results arrive interleaved.
         let workers = workers.filter(|_| !is_in_order(&*algorithm, config));
         Self {
@@ -115,7 +115,7 @@ impl HeadExec {
             plan = with_child(operator, plan)?;
             joined.job.tail.push(plan.clone());
         }
-        Ok(workers.can_run(&plan, &self.config).then_some(joined))
+        Ok(workers.can_run(&plan).then_some(joined))
     }
 
     /// A partition that is executed again starts a new execution.

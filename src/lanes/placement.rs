@@ -40,7 +40,7 @@ pub(crate) trait Workers: Debug + Send + Sync {
     fn count(&self) -> usize;
 
     /// Whether a worker could decode `plan` and would run it as the head does.
-    fn can_run(&self, plan: &Plan, config: &SessionConfig) -> bool;
+    fn can_run(&self, plan: &Plan) -> bool;
 
     /// Those that answer now, other than the `lost`.
     async fn enlist(

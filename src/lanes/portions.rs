@@ -13,7 +13,6 @@ use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
-use datafusion::prelude::SessionConfig;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -69,8 +68,8 @@ pub(super) fn is_plain_scan(plan: &Plan) -> bool {
     }
 }
 
-pub(super) fn can_read(workers: &dyn Workers, plan: &Plan, config: &SessionConfig) -> bool {
-    is_plain_scan(plan) && workers.can_run(plan, config)
+pub(super) fn can_read(workers: &dyn Workers, plan: &Plan) -> bool {
+    is_plain_scan(plan) && workers.can_run(plan)
 }
 
 pub(super) fn whole(plan: Plan, run: &Run) -> BoxStream<'static, Result<Portion>> {

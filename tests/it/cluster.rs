@@ -141,6 +141,33 @@ async fn a_host_can_be_a_worker_and_rows_sent_in_many_portions_keep_their_number
 }
 
 #[test]
+fn execution_settings_reach_the_workers() {
+    let (workers, folder) =
+        ([(); 2].map(|()| WorkerProcess::start(&[])), tempfile::tempdir().unwrap());
+    let rows = "pknn(random_points(4000, 2), 1)";
+    let zoned = format!(
+        "SELECT max(to_unixtime(to_timestamp('2026-02-01 00:00:0' || rank))) AS a FROM {rows}"
+    );
+    let script = format!(
+        "SET datafusion.execution.time_zone = '+05:00'; EXPLAIN {zoned}; {zoned};
+         SET datafusion.execution.minimum_parallel_output_files = 1;
+         SET datafusion.execution.soft_max_rows_per_output_file = 100;
+         SET datafusion.execution.batch_size = 50;
+         COPY (SELECT * FROM {rows}) TO '{}/' STORED AS PARQUET",
+        folder.path().display()
+    );
+    let printed = success(head(&workers, &script).output().unwrap());
+    // Five hours before 2026-02-01T00:00:01Z.
+    assert!(
+        printed.contains("then_on_workers") && printed.ends_with("\n1769886001\n"),
+        "{printed}"
+    );
+    // A file ends with the batch that takes it to 100 rows.
+    let files = file_names(folder.path());
+    assert!(files.len() >= 4000 / 150, "{files:?}");
+}
+
+#[test]
 fn workers_write_a_folder_themselves() {
     let (workers, folder) =
         ([(); 3].map(|()| WorkerProcess::start(&["--threads", "1"])), tempfile::tempdir().unwrap());
@@ -148,7 +175,9 @@ fn workers_write_a_folder_themselves() {
     let copy = format!("COPY ({query}) TO '{}/out/' STORED AS PARQUET", folder.path().display());
     let plan = success(head(&workers, &format!("EXPLAIN {copy}")).output().unwrap());
     assert!(plan.contains("DataSinkExec, StageExec]"), "{plan}");
-    assert_eq!(success(head(&workers, &copy).output().unwrap()), "count\n30000\n");
+    let output = head(&workers, &copy).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("COPY: 30000 rows"));
+    success(output);
 
     let names = file_names(folder.path());
     assert!(names.len() >= 3 && names.iter().all(|name| name.ends_with(".parquet")), "{names:?}");

@@ -85,7 +85,9 @@ fn a_copy_that_loses_a_worker_writes_each_row_once() {
     let query = head(&workers, &copy).spawn().unwrap();
     workers[1].log.wait_for("SupplementalSearchExec");
     signal(&workers[1].process, "STOP");
-    assert_eq!(success(query.wait_with_output().unwrap()), "count\n180000\n");
+    let output = query.wait_with_output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("COPY: 180000 rows"));
+    success(output);
     let written = checksum(&format!("'{}/*.parquet'", folder.path().display()));
     assert_eq!(stdout_of(&["-c", &written]), stdout_of(&["-c", &checksum(JOIN)]));
     assert!(file_names(folder.path()).iter().all(|name| !name.ends_with(".partial")));

@@ -1,5 +1,10 @@
 //! Tokens, TLS and versions.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
+
 use datafusion_distributed::GetWorkerInfoRequest;
 use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
 use tonic::transport::server::TcpIncoming;
@@ -64,6 +69,64 @@ fn workers_with_a_token_and_tls_serve_only_those_who_have_both() {
     assert!(failure(head(&workers, QUERY).output().unwrap()).contains("--tls-ca"));
 }
 
+/// As a user whose `HOME`, and perhaps `XDG_RUNTIME_DIR`, is there.
+fn as_user(mut command: Command, home: &Path, runtime: Option<&Path>) -> Command {
+    command.env("HOME", home).env_remove("XDG_RUNTIME_DIR");
+    command.envs(runtime.map(|folder| ("XDG_RUNTIME_DIR", folder)));
+    command
+}
+
+#[test]
+fn by_default_workers_serve_only_the_user_who_started_them() {
+    let [home, runtime, stranger] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    let (home, runtime) = (home.path(), runtime.path());
+    let missing = home.join("missing");
+    for (runtime, file) in [
+        (Some(runtime), runtime.join("pknn_token")),
+        (None, home.join(".pknn_token")),
+        (Some(&*missing), home.join(".pknn_token")),
+    ] {
+        let worker = || as_user(WorkerProcess::command(&[]), home, runtime);
+        let workers = std::thread::scope(|scope| {
+            [(); 2]
+                .map(|()| scope.spawn(|| WorkerProcess::spawn(&mut worker())))
+                .map(|it| it.join().unwrap())
+        });
+        assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+        let call = |home, runtime| {
+            as_user(head(&workers, QUERY), home, runtime).arg("-q").output().unwrap()
+        };
+        assert_eq!(success(call(home, runtime)), "n\n10000\n");
+        for other in [stranger.path(), &missing] {
+            assert!(failure(call(other, None)).contains("the token is missing or wrong"));
+        }
+    }
+    fs::set_permissions(home.join(".pknn_token"), fs::Permissions::from_mode(0o644)).unwrap();
+    for (home, expected) in [(home, "another user may know it"), (&missing, "--token-file")] {
+        let error = failure(as_user(WorkerProcess::command(&[]), home, None).output().unwrap());
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_certificate_of_openssl_s_defaults_gets_the_command_that_makes_a_good_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let call_with = |openssl: &str| {
+        success(Command::new("sh").args(["-c", openssl]).current_dir(&folder).output().unwrap());
+        let mut worker =
+            WorkerProcess::command(&["--tls-cert", "worker.pem", "--tls-key", "worker.key"]);
+        let workers = [WorkerProcess::spawn(worker.current_dir(&folder))];
+        let mut head = head(&workers, QUERY);
+        head.args(["-q", "--tls-ca", "worker.pem"]).current_dir(&folder).output().unwrap()
+    };
+    let plain = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout worker.key -out worker.pem";
+    for (more, flaw) in [("", "CA:TRUE"), ("-addext basicConstraints=CA:FALSE", "this host")] {
+        let error = failure(call_with(&format!("{plain} {more}")));
+        assert!(error.contains(flaw), "{error}");
+        assert_eq!(success(call_with(error.split('`').nth(1).unwrap())), "n\n10000\n");
+    }
+}
+
 /// Both are refused before any socket is opened.
 #[test]
 fn beyond_loopback_a_token_and_tls_are_required() {
@@ -101,7 +164,7 @@ async fn different_versions_refuse_each_other_by_name() {
         "{error}"
     );
 
-    let worker = WorkerProcess::start(&[]);
+    let worker = WorkerProcess::start(&["--insecure"]);
     let channel = Endpoint::from_shared(worker.url.clone()).unwrap().connect_lazy();
     let old_head =
         tower::util::MapRequest::new(channel, |mut request: http::Request<tonic::body::Body>| {
