@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use datafusion::error::Result;
+use datafusion::prelude::SessionContext;
 
-use crate::federation::{Geometry, Member, MetricName, Plan, make_key};
+use crate::federation::{Geometry, Member, MethodName, MetricName, Plan, infer_metric, make_key};
 
 #[derive(Debug, Subcommand)]
 pub(super) enum Setup {
@@ -27,14 +28,19 @@ pub(super) struct InitFlags {
     #[arg(long, required = true, value_name = "ID,X,Y", value_delimiter = ',')]
     share: Vec<String>,
 
-    #[arg(long, value_enum, default_value_t = MetricName::Euclidean)]
-    metric: MetricName,
+    /// [default: haversine for degrees, or else euclidean]
+    #[arg(long, value_enum)]
+    metric: Option<MetricName>,
+
+    /// The methods that owners answer
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "approximate,exact")]
+    methods: Vec<MethodName>,
 
     /// Once for each owner
     #[arg(long, required = true, value_name = "NAME,HOST:PORT,DATA", value_parser = parse_member)]
     owner: Vec<Member>,
 
-    /// The certificate of an owner, or of 'querier', that made its own key
+    /// The certificate of an owner, or of 'querier', that made its own key. Beyond loopback, every owner must
     #[arg(long, value_name = "NAME=FILE", value_parser = super::flags::parse_assignment)]
     certificate: Vec<(String, String)>,
 
@@ -44,20 +50,27 @@ pub(super) struct InitFlags {
 }
 
 impl Setup {
-    pub fn run(&self) -> Result<()> {
+    pub async fn run(&self, ctx: &SessionContext) -> Result<()> {
         match self {
             Self::Keygen { dir } => make_key(dir),
-            Self::Init(flags) => flags.plan().write(&flags.dir),
+            Self::Init(flags) => {
+                let metric = match flags.metric {
+                    Some(metric) => metric,
+                    None => infer_metric(&ctx.state(), &flags.features, &flags.owner).await?,
+                };
+                flags.plan(metric).write(&flags.dir)
+            }
         }
     }
 }
 
 impl InitFlags {
-    fn plan(&self) -> Plan {
+    fn plan(&self, metric: MetricName) -> Plan {
         let certificates = self.certificate.iter().map(|(name, path)| (name.clone(), path.into()));
         Plan {
-            geometry: Geometry { features: self.features.clone(), metric: self.metric },
+            geometry: Geometry { features: self.features.clone(), metric },
             share: self.share.clone(),
+            methods: self.methods.clone(),
             members: self.owner.clone(),
             certificates: certificates.collect(),
             allows_fewer_than_three: self.allow_fewer_than_three_owners,

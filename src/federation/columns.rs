@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, LargeStringArray};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field};
-use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::binary::comparison_coercion;
 use serde::{Deserialize, Serialize};
 
@@ -47,11 +47,23 @@ pub(super) fn decode_rows(rows: &[Vec<u8>], fields: &[Field]) -> Result<Vec<Arra
     rows.sort_by(|a, b| a.distance.total_cmp(&b.distance));
     let shared = fields.iter().enumerate().map(|(at, field)| {
         let texts: LargeStringArray = rows.iter().map(|row| row.values[at]).collect();
+        if field.data_type().is_floating()
+            && texts.iter().flatten().filter_map(|text| text.parse::<i128>().ok()).any(is_rounded)
+        {
+            return exec_err!(
+                "federated_knn: '{}' is an integer at one owner and a float at another, which cannot hold all its digits. They must share it in one type.",
+                field.name()
+            );
+        }
         convert(&texts, field.data_type())
     });
     let ranks: ArrayRef = Arc::new(Int64Array::from_iter_values(1..=rows.len() as i64));
     let distances = Arc::new(Float64Array::from_iter_values(rows.iter().map(|row| row.distance)));
     shared.chain([Ok(ranks), Ok(distances as _)]).collect()
+}
+
+fn is_rounded(integer: i128) -> bool {
+    integer as f64 as i128 != integer
 }
 
 /// The columns that every owner shares, in types that hold all their values.
@@ -84,6 +96,8 @@ fn common_field(name: &str, owners: &[Party], all: &[Description]) -> Result<Opt
         let is_alike = |test: fn(&DataType) -> bool| test(&own) && test(&common);
         let can_widen = is_alike(DataType::is_numeric) || is_alike(DataType::is_temporal);
         common = match comparison_coercion(&common, &own) {
+            // DataFusion would put a long integer in a short float.
+            Some(wider) if can_widen && wider.is_floating() && own != common => DataType::Float64,
             Some(wider) if can_widen || own == common || own.is_null() || common.is_null() => wider,
             _ => {
                 return plan_err!(

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use datafusion::common::{Result, config_datafusion_err};
 use pknn_kernels::Metric;
-use pknn_udfs::federation::ADDED_COLUMNS;
+use pknn_udfs::federation::{ADDED_COLUMNS, Method};
+use pknn_udfs::{is_latitude, is_longitude};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Refusal;
 use super::identity::Certificate;
 
-pub(super) const FORMAT_VERSION: i64 = 1;
+pub(super) const FORMAT_VERSION: i64 = 2;
 pub(super) const MAX_OWNERS: usize = 64;
 pub(super) const MAX_TIMEOUT_SECONDS: f64 = 60.0;
 const MAX_ROW_BYTES: usize = 65_536;
@@ -24,6 +25,26 @@ pub(super) const MAX_ANSWER_BYTES: usize = 64 << 20;
 pub(crate) enum MetricName {
     Euclidean,
     Haversine,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum MethodName {
+    Approximate,
+    Exact,
+}
+
+impl MethodName {
+    pub(super) fn all() -> Vec<Self> {
+        vec![Self::Approximate, Self::Exact]
+    }
+
+    pub(super) fn of(method: Method) -> Self {
+        match method {
+            Method::Approximate { .. } => Self::Approximate,
+            Method::Exact => Self::Exact,
+        }
+    }
 }
 
 /// What a point means, on which all parties must agree.
@@ -65,6 +86,9 @@ pub(super) struct OwnerFile {
     pub features: Vec<String>,
     pub metric: MetricName,
     pub share: Vec<String>,
+    /// Version 1 had no such list, and allowed both.
+    #[serde(default = "MethodName::all")]
+    pub methods: Vec<MethodName>,
     pub row_bytes: usize,
     pub max_k: usize,
     pub queries_per_second: f64,
@@ -76,6 +100,18 @@ pub(super) struct OwnerFile {
 }
 
 impl Geometry {
+    /// A point is in the order of the features, while haversine takes the longitude first.
+    pub(super) fn as_measured(&self, point: &[f64]) -> Vec<f64> {
+        match (self.metric, &self.features[..], point) {
+            (MetricName::Haversine, [first, second], &[a, b])
+                if is_latitude(first) || is_longitude(second) =>
+            {
+                vec![b, a]
+            }
+            _ => point.to_vec(),
+        }
+    }
+
     pub(super) fn metric(&self) -> Metric {
         match self.metric {
             MetricName::Euclidean => Metric::Euclidean,
@@ -135,8 +171,8 @@ impl OwnerFile {
             "with fewer than three owners, each can tell what the other gave. To accept that, every owner sets allow_fewer_than_three_owners".into()
         } else if let Some(name) = self.share.iter().find(|it| !names.insert(it.to_lowercase())) {
             format!("the result would have two columns named '{name}'")
-        } else if self.features.is_empty() || self.queriers.is_empty() {
-            "features and queriers must not be empty".into()
+        } else if self.features.is_empty() || self.methods.is_empty() || self.queriers.is_empty() {
+            "features, methods and queriers must not be empty".into()
         } else if !(16..=MAX_ROW_BYTES).contains(&self.row_bytes) {
             format!("row_bytes must be from 16 to {MAX_ROW_BYTES}")
         } else if !(1..=MAX_ANSWER_BYTES / self.row_bytes).contains(&self.max_k) {

@@ -8,7 +8,7 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use pknn_kernels::{
     Base, Index, InstructionSet, Kernel, Metric, Neighbors, Points, Queries, Stored, Wanted,
 };
-use pknn_udfs::federation::owned_table;
+use pknn_udfs::federation::{crs_name, owned_table};
 use pknn_udfs::{Input, value_type};
 
 use super::Refusal;
@@ -30,6 +30,8 @@ pub(super) struct Holdings {
     shared: Vec<ArrayRef>,
     /// Of the shared columns.
     pub types: Vec<String>,
+    /// None on the globe, where all rows have become degrees.
+    pub crs: Option<String>,
     _memory: MemoryReservation,
 }
 
@@ -38,6 +40,7 @@ impl Holdings {
         let metric = file.geometry().metric();
         let (side, shared) = owned_table(input, &file.features, metric, &file.share)?;
         let types: Vec<_> = shared.iter().map(|&at| value_type(&side.fields()[at])).collect();
+        let crs = crs_name(&side)?.filter(|_| metric != Metric::Haversine);
         let (input, layout) = side.select(&shared)?;
         let reading = Reading { metric, ..Reading::plain(&side, layout) };
         let source = Source::plan(session, &input, reading).await?;
@@ -69,7 +72,7 @@ impl Holdings {
         let values = points.take(&order);
         let index = Index::open(Stored::Wide(Points::new(&values, width)), &[]);
         let types = types.iter().map(ToString::to_string).collect();
-        Ok(Self { metric, dims, values, width, index, order, shared, types, _memory: memory })
+        Ok(Self { metric, dims, values, width, index, order, shared, types, crs, _memory: memory })
     }
 
     pub fn len(&self) -> usize {

@@ -5,7 +5,7 @@ use std::path::Path;
 use datafusion::common::{Result, config_datafusion_err, exec_datafusion_err};
 use ring::signature::Ed25519KeyPair;
 use rustls_pki_types::pem::PemObject;
-use rustls_pki_types::{CertificateDer, PrivatePkcs8KeyDer};
+use rustls_pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName};
 use serde::{Deserialize, Serialize};
 use webpki::EndEntityCert;
 
@@ -46,6 +46,11 @@ impl Certificate {
 
     pub fn der(&self) -> &[u8] {
         &self.der
+    }
+
+    pub fn has_tls_name(&self) -> bool {
+        let (own, name) = (EndEntityCert::try_from(&self.der), ServerName::try_from(TLS_NAME));
+        matches!((own, name), (Ok(own), Ok(name)) if own.verify_is_valid_for_subject_name(&name).is_ok())
     }
 
     pub fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {

@@ -74,6 +74,8 @@ pub(super) enum Reply {
 pub(super) struct Description {
     /// Each shared column's name and Arrow type.
     pub columns: Vec<(String, String)>,
+    /// Of coordinates that are compared as numbers, if they name one.
+    pub crs: Option<String>,
     pub row_bytes: usize,
 }
 
@@ -102,8 +104,11 @@ pub(super) fn check_point(geometry: &Geometry, point: &[f64]) -> Result<(), Refu
         return Err(format!("distances overflow beyond a magnitude of {MAX_MAGNITUDE:e}"));
     }
     match geometry.metric() {
-        Metric::Haversine => sphere::check(point[0], point[1])
-            .map_err(|(axis, why)| format!("the point has {}, but {why}", point[axis])),
+        Metric::Haversine => {
+            let point = geometry.as_measured(point);
+            sphere::check(point[0], point[1])
+                .map_err(|(axis, why)| format!("the point has {}, but {why}", point[axis]))
+        }
         _ => Ok(()),
     }
 }

@@ -13,6 +13,7 @@
 mod client;
 mod columns;
 mod files;
+mod geometry;
 mod holdings;
 mod identity;
 mod masks;
@@ -28,7 +29,8 @@ mod tests;
 mod union;
 mod wire;
 
-pub(crate) use files::{Geometry, MetricName};
+pub(crate) use files::{Geometry, MethodName, MetricName};
+pub(crate) use geometry::infer_metric;
 pub(crate) use server::serve;
 pub(crate) use setup::{Member, Plan, make_key};
 pub(crate) use table::FederatedTable;

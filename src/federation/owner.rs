@@ -8,7 +8,7 @@ use pknn_udfs::federation::{MAX_EXPONENT, Method};
 
 use super::Refusal;
 use super::columns::is_same_name;
-use super::files::{MAX_ANSWER_BYTES, OwnerFile};
+use super::files::{MAX_ANSWER_BYTES, MethodName, OwnerFile};
 use super::holdings::Holdings;
 use super::identity::Identity;
 use super::messages::{Description, Terms, check_point, roster};
@@ -28,7 +28,11 @@ impl Owner {
 
     pub fn describe(&self) -> Description {
         let columns = self.file.share.iter().cloned().zip(self.holdings.types.iter().cloned());
-        Description { columns: columns.collect(), row_bytes: self.file.row_bytes }
+        Description {
+            columns: columns.collect(),
+            crs: self.holdings.crs.clone(),
+            row_bytes: self.file.row_bytes,
+        }
     }
 
     /// Returns the positions of the query's columns among the shared ones.
@@ -41,6 +45,10 @@ impl Owner {
             return Err(format!("it measures {:?} by {:?}", file.features, file.metric));
         }
         check_point(&terms.geometry, &terms.point)?;
+        if !file.methods.contains(&MethodName::of(terms.method)) {
+            let other = if terms.method == Method::Exact { "approximate" } else { "exact" };
+            return Err(format!("its methods allow only method => '{other}'"));
+        }
         if !(1..=file.max_k).contains(&k) {
             return Err(format!("k is {k}, and its max_k is {}", file.max_k));
         }

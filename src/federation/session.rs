@@ -103,7 +103,7 @@ impl Session {
             format_args!("asks for {columns:?} of {k} rows near {point:?}, {method:?}"),
         );
         let columns = owner.admit(&terms)?;
-        let found = owner.holdings.nearest(point, *k)?;
+        let found = owner.holdings.nearest(&terms.geometry.as_measured(point), *k)?;
         let signed = digest([&to_bytes(&terms).map_err(|error| error.to_string())?[..]]);
         let (secrets, offer) = Secrets::new(signed, owner.file.owners.len(), &owner.identity)?;
         Ok((Reply::Opened(offer), State::Opened(Query { terms, columns, found }, secrets)))

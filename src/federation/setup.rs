@@ -6,9 +6,13 @@ use std::path::{Path, PathBuf};
 
 use datafusion::common::{Result, config_datafusion_err, config_err};
 use serde::Serialize;
+use url::Url;
 
-use super::files::{FORMAT_VERSION, FederationFile, Geometry, OwnerFile, Party, is_url};
+use super::files::{
+    FORMAT_VERSION, FederationFile, Geometry, MethodName, OwnerFile, Party, is_url,
+};
 use super::identity::{Certificate, Identity};
+use crate::cluster::is_loopback;
 
 const KEY: &str = "key.pem";
 const QUERIER: &str = "querier";
@@ -23,6 +27,7 @@ pub(crate) struct Member {
 pub(crate) struct Plan {
     pub geometry: Geometry,
     pub share: Vec<String>,
+    pub methods: Vec<MethodName>,
     pub members: Vec<Member>,
     /// Of the parties that made their own keys, by name.
     pub certificates: Vec<(String, PathBuf)>,
@@ -69,6 +74,7 @@ impl Plan {
                 .collect(),
         };
         file.check().map_err(invalid)?;
+        self.check_key_holders()?;
         files.push(("federation.toml".into(), to_toml(&file)?));
         write_private(folder, files)
     }
@@ -91,6 +97,25 @@ impl Plan {
         }
     }
 
+    /// Whoever holds an owner's key can unmask its terms, which only a trial on one machine can accept.
+    fn check_key_holders(&self) -> Result<()> {
+        let is_local = |it: &Member| {
+            Url::parse(&format!("https://{}", it.address)).is_ok_and(|url| is_loopback(&url))
+        };
+        let names = self.members.iter().map(|member| &member.name);
+        let keyless =
+            names.filter(|name| self.certificates.iter().all(|(party, _)| party != *name));
+        let flags: Vec<_> =
+            keyless.map(|name| format!("--certificate {name}={name}.pem")).collect();
+        match self.members.iter().find(|it| !is_local(it)) {
+            Some(Member { name, address, .. }) if !flags.is_empty() => config_err!(
+                "'{name}' is at {address}, beyond loopback, so every owner must make its own key: whoever holds them all can unmask everything.\nEach runs `pknn federation keygen DIR` and hands over DIR/certificate.pem. Then pass {}",
+                flags.join(" ")
+            ),
+            _ => Ok(()),
+        }
+    }
+
     /// Adds a new key to `files`, unless the party has its own.
     fn party(&self, name: &str, key: &Path, files: &mut Files) -> Result<Party> {
         let certificate = match self.certificates.iter().find(|(party, _)| party == name) {
@@ -98,7 +123,13 @@ impl Plan {
                 let unusable =
                     |why: &str| config_datafusion_err!("cannot use {}: {why}.", path.display());
                 let pem = fs::read_to_string(path).map_err(|error| unusable(&error.to_string()))?;
-                Certificate::try_from(pem).map_err(unusable)?
+                let certificate = Certificate::try_from(pem).map_err(unusable)?;
+                if !certificate.has_tls_name() {
+                    return Err(unusable(
+                        "it is not a federation's certificate. Make one with `pknn federation keygen DIR`",
+                    ));
+                }
+                certificate
             }
             None => {
                 let Identity { key_pem, certificate, .. } = Identity::generate()?;
@@ -127,6 +158,7 @@ impl Plan {
             features: self.geometry.features.clone(),
             metric: self.geometry.metric,
             share: self.share.clone(),
+            methods: self.methods.clone(),
             row_bytes: 256,
             max_k: 1024,
             queries_per_second: 100.0,

@@ -20,6 +20,7 @@ use pknn_udfs::mark_added;
 use super::client::Remote;
 use super::columns::{common_fields, decode_rows};
 use super::files::FederationFile;
+use super::geometry::check_one_crs;
 use super::identity::Identity;
 use super::masks::WORD_BYTES;
 use super::messages::{Terms, check_point, roster};
@@ -47,6 +48,7 @@ impl FederatedTable {
         check_point(&geometry, &point)
             .map_err(|why| plan_datafusion_err!("federated_knn: {why}."))?;
         let descriptions = Querier::new(&mut Remote::all(&file, &identity, 0)?).describe().await?;
+        check_one_crs(&file.owners, &descriptions)?;
         let mut fields = common_fields(&file.owners, &descriptions)?;
         let added = ADDED_COLUMNS.into_iter().zip([DataType::Int64, DataType::Float64]);
         fields.extend(added.map(|(name, kind)| mark_added(Field::new(name, kind, false))));

@@ -9,7 +9,7 @@ use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 
 /// Names the protocol's version.
-pub(super) const PATH: &str = "/pknn.Federation/Version1";
+pub(super) const PATH: &str = "/pknn.Federation/Version2";
 /// For any message but a union's table. The most owners' keys, or features, take a quarter of it.
 pub(super) const MAX_MESSAGE_BYTES: usize = 1 << 20;
 

@@ -34,8 +34,8 @@ pub(crate) static FEDERATED_KNN: Signature = Signature {
         argument(
             "method",
             Kind::Choice(&["approximate", "exact"]),
-            Omitted::Choice("approximate"),
-            "Whether owners share k by density, or search for the true radius, which reveals more.",
+            Omitted::Inferred,
+            "Whether owners share k by density, or search for the true radius, which reveals more. Left out: 'approximate' if rounds or exponent is given, and otherwise an error.",
         ),
         argument(
             "rounds",
@@ -69,14 +69,21 @@ pub struct FederatedJob {
 
 fn plan(arguments: &Arguments) -> Result<Job> {
     let point: Vec<f64> = arguments.get("point")?;
-    let method = if arguments.get::<String>("method")? == "exact" {
-        if let Some(name) = ["rounds", "exponent"].iter().find(|it| arguments.given(it).is_some()) {
+    let tuning = ["rounds", "exponent"].into_iter().find(|it| arguments.given(it).is_some());
+    let method = match (arguments.optional::<String>("method").as_deref(), tuning) {
+        (Some("exact"), None) => Method::Exact,
+        (Some("exact"), Some(name)) => {
             return plan_err!("federated_knn: method => 'exact' takes no {name}.");
         }
-        Method::Exact
-    } else {
-        let exponent = arguments.optional("exponent").unwrap_or(default_exponent(point.len()));
-        Method::Approximate { rounds: arguments.get("rounds")?, exponent }
+        (None, None) => {
+            return plan_err!(
+                "federated_knn: choose a method. method => 'exact' returns the true k nearest rows, but reveals how many rows lie within each radius that it tries, also beyond the answer.\nmethod => 'approximate' reveals only the owners' total density, but may miss some of the nearest rows, and its answer varies."
+            );
+        }
+        _ => {
+            let exponent = arguments.optional("exponent").unwrap_or(default_exponent(point.len()));
+            Method::Approximate { rounds: arguments.get("rounds")?, exponent }
+        }
     };
     let (path, k) = (arguments.get("federation")?, arguments.get("k")?);
     Ok(Job::Federated(FederatedJob { path, point, k, method }))
@@ -86,6 +93,34 @@ fn plan(arguments: &Arguments) -> Result<Job> {
 static OWNER: Signature =
     Signature { name: "owner", positional: 0, arguments: &[METRIC, STANDARDIZE], ..FEDERATED_KNN };
 
+/// Without a `metric`, the features choose one.
+fn measured(input: Input, features: &[String], metric: Option<Metric>) -> Result<(Side, Metric)> {
+    let mut given = vec![
+        ("input", Value::Input(Box::new(input))),
+        ("features", Value::Texts(features.to_vec())),
+    ];
+    given.extend(metric.map(|metric| ("metric", Value::Text(metric_name(metric).into()))));
+    let arguments = Arguments::new(&OWNER, given);
+    let mut side = Side::single(&arguments)?;
+    side.layout.id = None;
+    let metric = choose_metric(&arguments, &[&side], "")?;
+    if side.layout.features.is_sparse() {
+        return plan_err!("owner: a federation cannot search sparse vectors.");
+    }
+    Ok((side, metric))
+}
+
+pub fn default_metric(input: Input, features: &[String]) -> Result<Metric> {
+    Ok(measured(input, features, None)?.1)
+}
+
+/// The system of an owner's coordinates, if they name one.
+pub fn crs_name(side: &Side) -> Result<Option<String>> {
+    let details = side.geometry().and_then(|it| it.metadata().get("ARROW:extension:metadata"));
+    let details = details.and_then(|it| serde_json::from_str::<serde_json::Value>(it).ok());
+    Ok(details.and_then(|it| Some(it.get("crs")?.to_string())))
+}
+
 /// Checks an owner's table. Also returns the positions of the `shared` columns.
 pub fn owned_table(
     input: Input,
@@ -93,18 +128,7 @@ pub fn owned_table(
     metric: Metric,
     shared: &[String],
 ) -> Result<(Side, Vec<usize>)> {
-    let given = vec![
-        ("input", Value::Input(Box::new(input))),
-        ("features", Value::Texts(features.to_vec())),
-        ("metric", Value::Text(metric_name(metric).into())),
-    ];
-    let arguments = Arguments::new(&OWNER, given);
-    let mut side = Side::single(&arguments)?;
-    side.layout.id = None;
-    choose_metric(&arguments, &[&side], "")?;
-    if side.layout.features.is_sparse() {
-        return plan_err!("owner: a federation cannot search sparse vectors.");
-    }
+    let (side, _) = measured(input, features, Some(metric))?;
     let columns = side.columns(OWNER.name, INPUT);
     let shared = shared.iter().map(|name| {
         let Some(at) = columns.lookup(name)? else {

@@ -21,7 +21,7 @@ use super::messages::{Reply, Request, Terms, roster};
 use super::owner::Owner;
 use super::querier::{Link, Querier};
 use super::session::Session;
-use super::{Geometry, Member, MetricName, Plan, Refusal};
+use super::{Geometry, Member, MethodName, MetricName, Plan, Refusal};
 
 /// A row's id is this, times its owner's number from 1, plus its position.
 const IDS_PER_OWNER: i64 = 1_000_000;
@@ -55,6 +55,7 @@ impl Federation {
                 metric: MetricName::Euclidean,
             },
             share: vec!["id".into(), "x".into()],
+            methods: MethodName::all(),
             members: Vec::new(),
             certificates: Vec::new(),
             allows_fewer_than_three: false,
