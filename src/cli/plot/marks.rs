@@ -1,17 +1,19 @@
-//! Chooses a result's columns, and keeps no more of its rows than a picture can show.
+//! Keeps no more of a result's rows than a picture can show.
 
 use std::collections::HashMap;
+use std::fmt::Write;
 use std::ops::Range;
 
-use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Fields, Float64Type};
-use datafusion::common::{Result, exec_err, plan_err};
+use arrow::array::RecordBatch;
+use arrow::datatypes::Float64Type;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::common::Result;
 use pknn_kernels::MAX_MAGNITUDE;
 use pknn_kernels::random::{hash, hash_bytes, hash_row};
-use pknn_udfs::geometry::is_geometry;
-use pknn_udfs::{as_lists, is_added, is_latitude, is_longitude, item_of, value_type};
 
-use crate::input::{coordinates, numbers};
+use super::columns::Columns;
+use super::date_line;
+use crate::input::numbers;
 
 /// With this many marks, those that hide behind others are dropped.
 const MOST_MARKS: usize = 1 << 21;
@@ -19,6 +21,8 @@ const MOST_MARKS: usize = 1 << 21;
 const CELLS: [usize; 2] = [500, 350];
 /// Beyond this, a group is not counted for the legend, and takes its colour from its hash.
 const MOST_GROUPS: usize = 1 << 16;
+/// Between the values of a label.
+pub(super) const SEPARATOR: &str = ", ";
 
 #[derive(Clone, Copy)]
 pub(super) struct Mark {
@@ -28,18 +32,10 @@ pub(super) struct Mark {
     pub group: u32,
 }
 
-enum Place {
-    Columns([usize; 2]),
-    Geometry(usize),
-    Vector(usize),
-}
-
 pub(super) struct Scatter {
-    place: Place,
-    pub axis_names: [String; 2],
-    /// Each column with its name.
-    pub colour: Option<(usize, String)>,
-    pub size: Option<(usize, String)>,
+    pub columns: Columns,
+    /// Whether the finished marks' longitudes run on past 180.
+    pub is_turned: bool,
     /// Each label with its rows. None is NULL's.
     pub groups: Vec<(Option<String>, u64)>,
     positions: HashMap<String, u32>,
@@ -49,107 +45,37 @@ pub(super) struct Scatter {
 }
 
 impl Scatter {
-    pub fn new(fields: &Fields) -> Result<Self> {
-        let name = |at: usize| fields[at].name().clone();
-        let ending_in = |endings: &[&str]| {
-            let is_one = |name: &str| {
-                endings.iter().any(|end| {
-                    name.strip_suffix(end)
-                        .is_some_and(|rest| rest.is_empty() || rest.ends_with('_'))
-                })
-            };
-            fields.iter().rposition(|field| is_one(field.name()))
-        };
-        let (colour, size) = (ending_in(&["cluster_id", "part", "topic_id"]), ending_in(&["lof"]));
-        let free: Vec<_> = (0..fields.len())
-            .filter(|&at| {
-                ![colour, size].contains(&Some(at)) && !name(at).eq_ignore_ascii_case("id")
-            })
-            .collect();
-        let mut numeric: Vec<_> =
-            free.iter().copied().filter(|&at| value_type(&fields[at]).is_numeric()).collect();
-        numeric.sort_by_key(|&at| {
-            (
-                !is_longitude(&name(at)),
-                !is_latitude(&name(at)),
-                is_added(&fields[at]),
-                fields[at].data_type().is_integer(),
-            )
-        });
-        let has_own_numbers = numeric.iter().filter(|&&at| !is_added(&fields[at])).count() >= 2;
-        let is_vector = |&&at: &&usize| {
-            !has_own_numbers
-                && item_of(fields[at].data_type()).is_some_and(|item| item.data_type().is_numeric())
-        };
-        let (place, axis_names) = match (
-            free.iter().find(|&&at| is_geometry(&fields[at])),
-            free.iter().find(is_vector),
-            &numeric[..],
-        ) {
-            (Some(&at), ..) => {
-                (Place::Geometry(at), ["x", "y"].map(|axis| format!("{}: {axis}", name(at))))
-            }
-            (_, Some(&at), _) => {
-                (Place::Vector(at), [1, 2].map(|axis| format!("{}[{axis}]", name(at))))
-            }
-            (.., &[x, y, ..]) => (Place::Columns([x, y]), [name(x), name(y)]),
-            _ => {
-                return plan_err!(
-                    "--plot needs a result with two numeric columns, a vector or a point geometry."
-                );
-            }
-        };
-        let [colour, size] = [colour, size].map(|column| column.map(|at| (at, name(at))));
+    pub fn new(columns: Columns) -> Self {
         let (groups, positions, marks) = (vec![(None, 0)], HashMap::new(), Vec::new());
-        Ok(Self { place, axis_names, colour, size, groups, positions, marks, rows: 0, unplaced: 0 })
-    }
-
-    fn places(&self, batch: &RecordBatch) -> Result<Vec<[f64; 2]>> {
-        let floats = |column: &dyn Array| numbers::<Float64Type>(column, f64::NAN);
-        match self.place {
-            Place::Columns([x, y]) => Ok(floats(batch.column(x))?
-                .iter()
-                .zip(&floats(batch.column(y))?)
-                .map(|(&x, &y)| [x, y])
-                .collect()),
-            Place::Geometry(at) => coordinates(batch.column(at), |_, what| {
-                exec_err!("--plot draws only points, and a row is {what}.")
-            }),
-            Place::Vector(at) => {
-                let lists = as_lists(batch.column(at))?;
-                let (items, offsets) = (floats(lists.values())?, lists.value_offsets());
-                let first_two = |row: usize| {
-                    items[offsets[row] as usize..offsets[row + 1] as usize]
-                        .first_chunk()
-                        .copied()
-                        .filter(|_| lists.is_valid(row))
-                };
-                Ok((0..lists.len()).map(|row| first_two(row).unwrap_or([f64::NAN; 2])).collect())
-            }
-        }
+        Self { columns, is_turned: false, groups, positions, marks, rows: 0, unplaced: 0 }
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         let scores = self
+            .columns
             .size
             .as_ref()
             .map(|(at, _)| numbers::<Float64Type>(batch.column(*at), 0.0))
             .transpose()?;
-        let labels = self
-            .colour
-            .as_ref()
-            .map(|(at, _)| arrow::compute::cast(batch.column(*at), &DataType::Utf8View))
-            .transpose()?;
-        for (row, at) in self.places(batch)?.into_iter().enumerate() {
+        let colour = self.columns.colour.iter().flat_map(|(columns, _)| columns);
+        let colour: Vec<_> = colour.map(|&at| batch.column(at)).collect();
+        let options = FormatOptions::new().with_null("NULL");
+        let parts = colour.iter().map(|column| ArrayFormatter::try_new(column, &options));
+        let (parts, mut label) = (parts.collect::<Result<Vec<_>, _>>()?, String::new());
+        let noise = colour.last().and_then(|labels| labels.logical_nulls());
+        for (row, at) in self.columns.places(batch)?.into_iter().enumerate() {
             if !at.iter().all(|x| x.abs() <= MAX_MAGNITUDE) {
                 self.unplaced += 1;
                 continue;
             }
-            let label = labels
-                .as_ref()
-                .filter(|it| it.is_valid(row))
-                .map(|it| it.as_string_view().value(row));
-            let group = label.map_or(0, |label| self.group_of(label));
+            let mut group = 0;
+            if !parts.is_empty() && noise.as_ref().is_none_or(|noise| noise.is_valid(row)) {
+                label.clear();
+                parts
+                    .iter()
+                    .try_for_each(|part| write!(label, "{SEPARATOR}{}", part.value(row)))?;
+                group = self.group_of(&label[SEPARATOR.len()..]);
+            }
             self.groups.get_mut(group as usize).into_iter().for_each(|(_, rows)| *rows += 1);
             self.marks.push(Mark {
                 at,
@@ -159,7 +85,11 @@ impl Scatter {
             self.rows += 1;
         }
         if self.marks.len() > MOST_MARKS {
+            // Thinned as it will be drawn, though later rows may yet move the cut.
+            let east = self.marks.iter().map(|mark| mark.at[0]).fold(f64::MIN, f64::max);
+            self.turn();
             self.thin(2);
+            self.marks.iter_mut().filter(|it| it.at[0] > east).for_each(|it| it.at[0] -= 360.0);
         }
         Ok(())
     }
@@ -188,6 +118,17 @@ impl Scatter {
         low - margin..high + margin
     }
 
+    /// Joins the marks on both sides of the date line. Returns whether any moved.
+    fn turn(&mut self) -> bool {
+        let longitudes = self.marks.iter().map(|mark| mark.at[0]);
+        let Some(cut) = self.columns.x_is_longitude.then(|| date_line::cut(longitudes)).flatten()
+        else {
+            return false;
+        };
+        self.marks.iter_mut().filter(|mark| mark.at[0] < cut).for_each(|mark| mark.at[0] += 360.0);
+        true
+    }
+
     /// Keeps one mark in each cell of a grid: that of the highest score, or else any, fairly.
     fn thin(&mut self, fineness: usize) {
         let (ranges, sides) = ([self.range(0), self.range(1)], CELLS.map(|cells| cells * fineness));
@@ -208,6 +149,7 @@ impl Scatter {
     /// Puts the marks in the order of drawing. Returns whether there are any.
     pub fn finish(&mut self) -> bool {
         if self.rows > 0 {
+            self.is_turned = self.turn();
             self.thin(1);
             self.marks.sort_by_cached_key(Mark::depth);
         }

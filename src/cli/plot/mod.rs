@@ -1,5 +1,8 @@
 //! `--plot`: a result as a picture of points.
 
+mod columns;
+mod date_line;
+mod groups;
 mod marks;
 mod render;
 
@@ -11,6 +14,7 @@ use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
 use plotters::prelude::{BitMapBackend, IntoDrawingArea, SVGBackend};
 
+use self::columns::Columns;
 use self::marks::Scatter;
 use self::render::{SIZE, render};
 
@@ -22,12 +26,18 @@ fn is_svg(path: &Path) -> bool {
 pub(super) async fn draw(ctx: &SessionContext, plan: LogicalPlan, path: &Path) -> Result<()> {
     let failed = |why: String| exec_datafusion_err!("cannot write {}: {why}", path.display());
     // Before the query runs, which may be long, or may be a `COPY`.
-    let mut scatter = Scatter::new(plan.schema().fields())?;
+    let (plan, groups) = groups::with_groups(plan)?;
+    let mut scatter = Scatter::new(Columns::choose(plan.schema().fields(), &groups)?);
+    // A link's target is what gets replaced, and it stays as private as it was.
+    let target = path.canonicalize().unwrap_or_else(|_| path.into());
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    let file = builder.suffix(".png").tempfile_in(path.with_file_name("."));
+    let file = builder.suffix(".png").tempfile_in(target.with_file_name("."));
     let file = file.map_err(|error| failed(error.kind().to_string()))?;
+    if let Ok(old) = target.metadata() {
+        file.as_file().set_permissions(old.permissions())?;
+    }
 
     let mut batches = ctx.execute_logical_plan(plan).await?.execute_stream().await?;
     while let Some(batch) = batches.try_next().await? {
@@ -43,5 +53,5 @@ pub(super) async fn draw(ctx: &SessionContext, plan: LogicalPlan, path: &Path) -
             .map_err(|it| it.to_string()),
     };
     drawn.map_err(failed)?;
-    file.persist(path).map(drop).map_err(|error| failed(error.error.to_string()))
+    file.persist(target).map(drop).map_err(|error| failed(error.error.to_string()))
 }

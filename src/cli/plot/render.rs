@@ -4,7 +4,8 @@ use indicatif::HumanCount;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use super::marks::Scatter;
+use super::date_line::within_half_turn;
+use super::marks::{SEPARATOR, Scatter};
 
 pub(super) const SIZE: (u32, u32) = (1300, 780);
 const LEGEND_WIDTH: u32 = 230;
@@ -47,10 +48,11 @@ impl Styles {
     fn new(scatter: &Scatter) -> Self {
         let mut by_size: Vec<_> = (1..scatter.groups.len()).collect();
         by_size.sort_by_key(|&at| (std::cmp::Reverse(scatter.groups[at].1), &scatter.groups[at].0));
-        let mut colours = vec![
-            if scatter.colour.is_some() { NO_GROUP.to_rgba() } else { colour(0) };
-            scatter.groups.len()
-        ];
+        let mut colours =
+            vec![
+                if scatter.columns.colour.is_some() { NO_GROUP.to_rgba() } else { colour(0) };
+                scatter.groups.len()
+            ];
         by_size.iter().enumerate().for_each(|(rank, &at)| colours[at] = colour(rank));
         let top_score = scatter
             .marks
@@ -92,11 +94,12 @@ pub(super) fn render<B: DrawingBackend>(
         .x_label_area_size(50)
         .y_label_area_size(80)
         .build_cartesian_2d(scatter.range(0), scatter.range(1))?;
-    let [x_name, y_name] = scatter.axis_names.each_ref().map(|name| label(name, 70));
+    let [x_name, y_name] = scatter.columns.axis_names.each_ref().map(|name| label(name, 70));
+    let x_tick = |&x: &f64| tick(&if scatter.is_turned { within_half_turn(x) } else { x });
     let mut mesh = chart.configure_mesh();
     mesh.x_desc(x_name)
         .y_desc(y_name)
-        .x_label_formatter(&tick)
+        .x_label_formatter(&x_tick)
         .y_label_formatter(&tick)
         .label_style((FONT, 16));
     mesh.max_light_lines(0).bold_line_style(RGBColor(235, 235, 235)).draw()?;
@@ -116,21 +119,26 @@ fn legend<B: DrawingBackend>(
     side: &DrawingArea<B, Shift>,
 ) -> Drawn<B> {
     let mut lines = vec![(None, format!("{} rows", HumanCount(scatter.rows)))];
-    if let Some((_, name)) = &scatter.colour {
+    if let Some((columns, name)) = &scatter.columns.colour {
         lines.push((None, label(name, 22)));
         let mut shown: Vec<_> = styles.by_size.iter().copied().take(LEGEND_GROUPS).collect();
         shown.sort_by_key(|&at| scatter.groups[at].0.as_ref().map(|text| (text.len(), text)));
         for at in shown.into_iter().chain((scatter.groups[0].1 > 0).then_some(0)) {
             let (text, rows) = &scatter.groups[at];
-            let text =
-                format!("{} ({})", label(text.as_deref().unwrap_or("none"), 14), HumanCount(*rows));
+            // A long group is shortened, and never the cluster's number after it.
+            let text = text.as_deref().unwrap_or("none");
+            let text = match text.rsplit_once(SEPARATOR).filter(|_| columns.len() > 1) {
+                Some((group, cluster)) => [label(group, 10), label(cluster, 6)].join(SEPARATOR),
+                None => label(text, 14),
+            };
+            let text = format!("{text} ({})", HumanCount(*rows));
             lines.push((Some((6, styles.colours[at])), text));
         }
         lines.extend(
             (styles.by_size.len() > LEGEND_GROUPS).then(|| (None, "and smaller ones".into())),
         );
     }
-    if let Some((_, name)) = &scatter.size {
+    if let Some((_, name)) = &scatter.columns.size {
         lines.push((None, label(name, 22)));
         let scores = [1.0, styles.top_score.sqrt(), styles.top_score];
         lines.extend(
