@@ -55,7 +55,7 @@ pub(super) struct Flags {
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 
-    /// Such as 512M or 2G; rows beyond it go to disk [default: 60% of the machine's or container's memory]
+    /// Such as 512M or 2G; rows beyond it go to disk [default: 60% of the machine's memory, or of the cgroup's limit]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
     pub memory_limit: Option<usize>,
 
@@ -63,7 +63,7 @@ pub(super) struct Flags {
     #[arg(long, global = true, value_name = "DIR")]
     pub temp_dir: Option<PathBuf>,
 
-    /// A file that holds the cluster's token [default: the variable PKNN_TOKEN]
+    /// A file that holds the cluster's token [default: the variable PKNN_TOKEN, or on loopback one that is made for this user]
     #[arg(long, global = true, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
 

@@ -31,7 +31,7 @@ pub(super) fn print_log(level: LevelFilter) {
 }
 
 /// The cause alone, without the names of the layers that passed it on.
-pub(super) fn plain(error: &DataFusionError) -> String {
+fn plain(error: &DataFusionError) -> String {
     match error.find_root() {
         DataFusionError::SQL(error, _) => error.to_string(),
         DataFusionError::NotImplemented(what) => format!("not supported: {what}"),
@@ -39,7 +39,7 @@ pub(super) fn plain(error: &DataFusionError) -> String {
     }
 }
 
-/// Whether the reader of standard output, such as `head`, has had enough.
-pub(super) fn is_closed_pipe(error: &DataFusionError) -> bool {
-    matches!(error, DataFusionError::IoError(error) if error.kind() == io::ErrorKind::BrokenPipe)
+pub(super) fn print_error(error: &DataFusionError) {
+    // The exit status still tells, if nothing reads this any more.
+    let _ = writeln!(io::stderr(), "error: {}", plain(error));
 }

@@ -3,6 +3,8 @@
 mod completion;
 mod federation;
 mod flags;
+mod json;
+mod memory;
 mod messages;
 mod meter;
 mod output;
@@ -29,9 +31,8 @@ pub fn run() -> ExitCode {
     messages::print_log(flags.log_level());
     match run_with(&flags) {
         Ok(code) => code,
-        Err(error) if messages::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {}", messages::plain(&error));
+            messages::print_error(&error);
             ExitCode::FAILURE
         }
     }
@@ -48,7 +49,7 @@ fn run_with(flags: &Flags) -> Result<ExitCode> {
         match &flags.mode {
             Some(Mode::Worker(worker)) => serve(&ctx, flags, worker).await,
             Some(Mode::Owner { config }) => crate::federation::serve(&ctx, config).await,
-            Some(Mode::Federation(setup)) => setup.run(),
+            Some(Mode::Federation(setup)) => setup.run(&ctx).await,
             None if is_shell => shell::run(&ctx, flags).await,
             None => {
                 statements::run_all(&ctx, statements, Printing::of(flags), flags.plot.as_deref())

@@ -1,5 +1,6 @@
 //! Prints a result as it streams.
 
+use std::fmt;
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
@@ -8,13 +9,14 @@ use arrow::datatypes::FieldRef;
 use arrow::json::writer::{EncoderOptions, JsonArray, make_encoder};
 use arrow::util::display::FormatOptions;
 use arrow::util::pretty::pretty_format_batches_with_options;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
 use futures::TryStreamExt;
 use indicatif::HumanCount;
 
 use super::flags::Format;
+use super::json::non_finite_as_text;
 use super::meter::aside;
 
 /// A table's columns are as wide as their widest value, so a longer result is printed as several.
@@ -36,10 +38,25 @@ pub(super) async fn print(mut batches: SendableRecordBatchStream, format: Format
 pub(super) fn flush(text: &mut Vec<u8>) -> Result<()> {
     let mut stdout = io::stdout();
     let mut print = || stdout.write_all(text).and_then(|()| stdout.flush());
-    if io::stdout().is_terminal() { aside(print) } else { print() }?;
+    let printed = if io::stdout().is_terminal() { aside(print) } else { print() };
     text.clear();
-    Ok(())
+    printed.map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => DataFusionError::External(Box::new(ClosedPipe)),
+        _ => error.into(),
+    })
 }
+
+/// The reader of standard output, such as `head`, has had enough. Any other broken pipe is a failure.
+#[derive(Debug)]
+pub(super) struct ClosedPipe;
+
+impl fmt::Display for ClosedPipe {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "standard output is closed")
+    }
+}
+
+impl std::error::Error for ClosedPipe {}
 
 /// Prints the first `most` rows, and then how many there are.
 pub(super) async fn print_start(
@@ -106,7 +123,9 @@ fn nested_as_json(field: &FieldRef, column: &ArrayRef) -> Result<ArrayRef> {
     if !field.data_type().is_nested() {
         return Ok(column.clone());
     }
-    let options = EncoderOptions::default().with_explicit_nulls(true);
+    let options = EncoderOptions::default()
+        .with_explicit_nulls(true)
+        .with_encoder_factory(non_finite_as_text());
     let mut encoder = make_encoder(field, column, &options)?;
     let texts = (0..column.len()).map(|row| {
         (!encoder.is_null(row)).then(|| {
@@ -121,6 +140,7 @@ fn nested_as_json(field: &FieldRef, column: &ArrayRef) -> Result<ArrayRef> {
 async fn print_json(mut batches: SendableRecordBatchStream) -> Result<()> {
     let mut writer = arrow::json::WriterBuilder::new()
         .with_explicit_nulls(true)
+        .with_encoder_factory(non_finite_as_text())
         .build::<_, JsonArray>(Vec::new());
     while let Some(batch) = batches.try_next().await? {
         writer.write(&batch)?;

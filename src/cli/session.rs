@@ -9,11 +9,12 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 
 use super::flags::{Flags, read_text};
 use super::stores::Stores;
+use super::variables::Coercions;
 use crate::Security;
 use crate::progress::Progress;
 use crate::sql::with_paths_as_tables;
 
-/// Of the machine's or container's memory. The rest is for what no pool counts, and for others.
+/// Of what the process may use. The rest is for what no pool counts, and for others.
 const DEFAULT_MEMORY_SHARE: f64 = 0.6;
 const TOKEN_VARIABLE: &str = "PKNN_TOKEN";
 
@@ -39,11 +40,16 @@ pub(super) fn open(flags: &Flags) -> Result<SessionContext> {
 
     let mut config =
         SessionConfig::new().with_target_partitions(flags.threads()).with_information_schema(true);
+    // So that `ORDER BY lof DESC` starts with the outliers, and not with the unusable rows.
+    config.options_mut().sql_parser.default_null_ordering = "nulls_last".into();
     if !flags.quiet {
         config.set_extension(Arc::new(Progress::default()));
     }
     let ctx = with_paths_as_tables(SessionContext::new_with_config_rt(config, runtime).state());
     crate::register(&ctx)?;
+    if let Some(rule) = Coercions::of(&flags.set) {
+        ctx.add_analyzer_rule(Arc::new(rule));
+    }
     if !flags.workers.is_empty() {
         crate::use_workers(&ctx, &flags.workers, security(flags)?)?;
     }
@@ -51,11 +57,7 @@ pub(super) fn open(flags: &Flags) -> Result<SessionContext> {
 }
 
 fn default_memory_limit() -> Option<usize> {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
-    let memory = system.total_memory().min(container);
-    (memory > 0).then_some((memory as f64 * DEFAULT_MEMORY_SHARE) as usize)
+    super::memory::allowed_bytes().map(|bytes| (bytes as f64 * DEFAULT_MEMORY_SHARE) as usize)
 }
 
 /// No flag takes the token itself, since other users can read a command line.

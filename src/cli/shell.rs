@@ -55,7 +55,7 @@ pub(super) async fn run(ctx: &SessionContext, flags: &Flags) -> Result<()> {
             None => run_script(ctx, &entry, flags).await,
         };
         if let Err(error) = outcome {
-            eprintln!("error: {}", messages::plain(&error));
+            messages::print_error(&error);
         }
     }
 }

@@ -3,14 +3,18 @@
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
-use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use datafusion::common::cast::as_uint64_array;
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::{CopyToStatement, Statement};
+use futures::TryStreamExt;
 use url::Url;
 
 use super::flags::{Flags, Format, read_text};
 use super::meter::Meter;
+use super::output::ClosedPipe;
 use super::{output, plot, variables};
 use crate::progress::Progress;
 
@@ -86,10 +90,36 @@ pub(super) async fn run(
     statement: Statement,
     printing: Printing,
 ) -> Result<()> {
+    let copies_to_stdout =
+        matches!(&statement, Statement::CopyTo(it) if it.target == "/dev/stdout");
     let plan = plan(ctx, statement).await?;
-    let batches = ctx.execute_logical_plan(plan).await?.execute_stream().await?;
-    match printing.most_rows {
-        Some(most) => output::print_start(batches, printing.format, most).await,
-        None => output::print(batches, printing.format).await,
+    let frame = ctx.execute_logical_plan(plan).await?;
+    let verb = match frame.logical_plan() {
+        LogicalPlan::Copy(_) => Some("COPY".to_owned()),
+        LogicalPlan::Dml(change) => Some(change.name().to_uppercase()),
+        _ => None,
+    };
+    let batches = frame.execute_stream().await?;
+    let outcome = match (verb, printing.most_rows) {
+        (Some(verb), _) => note_count(&verb, batches).await,
+        (_, Some(most)) => output::print_start(batches, printing.format, most).await,
+        _ => output::print(batches, printing.format).await,
+    };
+    match outcome {
+        // Only this result is given up: a later statement may write a file.
+        Err(DataFusionError::External(cause)) if cause.is::<ClosedPipe>() => Ok(()),
+        // A writer's error arrives only as words.
+        Err(error) if copies_to_stdout && error.to_string().contains("Broken pipe") => Ok(()),
+        other => other,
     }
+}
+
+/// How many rows a statement wrote is no part of the data on standard output.
+async fn note_count(verb: &str, mut counts: SendableRecordBatchStream) -> Result<()> {
+    let mut rows = 0;
+    while let Some(batch) = counts.try_next().await? {
+        rows += as_uint64_array(batch.column(0))?.iter().flatten().sum::<u64>();
+    }
+    log::info!(target: "pknn", "{verb}: {rows} {}", if rows == 1 { "row" } else { "rows" });
+    Ok(())
 }

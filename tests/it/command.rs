@@ -86,7 +86,36 @@ fn copy_writes_parquet_that_reads_back() {
     let folder = tempfile::tempdir().unwrap();
     let script = format!("COPY ({THREE_ROWS}) TO 'out.parquet'; SELECT * FROM 'out.parquet'");
     let output = pknn(&["--format", "csv", "-c", &script]).current_dir(&folder).output().unwrap();
-    assert_eq!(success(output), format!("count\n3\n{THREE_ROWS_CSV}"));
+    assert!(text(&output.stderr).contains("note: COPY: 3 rows\n"));
+    assert_eq!(success(output), THREE_ROWS_CSV);
+    let insert = "CREATE TABLE t (a INT); INSERT INTO t VALUES (7); SELECT * FROM t";
+    assert_eq!(stdout_of(&["--format", "json", "-c", insert]), "[{\"a\":7}]\n");
+}
+
+#[test]
+fn json_tells_infinity_and_nan_from_null_at_any_depth() {
+    let sql = "SELECT 'inf'::DOUBLE AS a, ['-inf'::REAL, 0.1::REAL, NULL] AS b, {c: ['NaN'::DOUBLE]} AS c,
+        arrow_cast('inf'::DOUBLE, 'Dictionary(Int32, Float64)') AS d";
+    assert_eq!(
+        stdout_of(&["--format", "json", "-c", sql]).trim(),
+        r#"[{"a":"Infinity","b":["-Infinity",0.1,null],"c":{"c":["NaN"]},"d":"Infinity"}]"#
+    );
+    let list = stdout_of(&["--format", "csv", "-c", "SELECT ['inf'::DOUBLE] AS a"]);
+    assert_eq!(list, "a\n\"[\"\"Infinity\"\"]\"\n");
+}
+
+#[test]
+fn nulls_sort_last_in_both_directions() {
+    let scores =
+        "lof((VALUES (0, 0.0), (1, NULL), (2, 1.0), (3, 2.0), (4, 9.0)), 2, id => 'column1')";
+    let ids = |order: &str| {
+        let sql = format!("SELECT column1 FROM {scores} ORDER BY {order}");
+        Vec::from_iter(stdout_of(&["--format", "csv", "-c", &sql]).lines().skip(1)).concat()
+    };
+    assert_eq!(ids("lof DESC LIMIT 1"), "4");
+    assert_eq!(ids("column2"), "02341");
+    assert_eq!(ids("rank() OVER (ORDER BY column2 DESC)"), "43201");
+    assert_eq!(ids("column2 DESC NULLS FIRST"), "14320");
 }
 
 #[test]
@@ -166,6 +195,22 @@ fn a_closed_pipe_ends_quietly() {
     child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{}", text(&output.stderr));
+}
+
+#[test]
+fn a_closed_pipe_stops_only_the_printing() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "SELECT * FROM random_points(1e10, 2); SELECT 1; COPY (SELECT 7 AS a) TO 'a.csv'";
+    for (ending, status) in [("", 0), ("; SELECT 1 / 0", 1)] {
+        let mut command = pknn(&["--format", "csv", "-c", &format!("{script}{ending}")]);
+        let mut child = command.current_dir(&folder).spawn().unwrap();
+        drop(child.stderr.take());
+        child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(status));
+        let written = folder.path().join("a.csv");
+        assert_eq!(std::fs::read_to_string(&written).unwrap(), "a\n7\n");
+        std::fs::remove_file(written).unwrap();
+    }
 }
 
 #[test]
