@@ -12,6 +12,7 @@ mod copy;
 mod damage;
 mod dbscan;
 mod density_oracle;
+mod dictionaries;
 mod exactness;
 #[path = "../../kernels/tests/it/families.rs"]
 mod families;
@@ -29,6 +30,7 @@ mod oracle;
 mod per_row;
 #[path = "../../kernels/tests/it/plain.rs"]
 mod plain;
+mod plots;
 mod recipes;
 mod reference;
 mod reference_clustering;
@@ -43,4 +45,5 @@ mod stored_formats;
 mod stores;
 mod text;
 mod text_files;
+mod variables;
 mod workers;
