@@ -51,6 +51,10 @@ async fn ids_groups_and_carried_columns_give_what_plain_text_does() {
             ("SELECT * FROM pknn(@, 1, keep => 'note') ORDER BY id", &both[..]),
             ("SELECT * FROM pknn_join(@, @, 2, partition_by => 'g') WHERE rank = 2", &both),
             ("SELECT * FROM lof(@, 2)", &both),
+            (
+                "SELECT * FROM pknn(@, 1)",
+                &["(SELECT arrow_cast(id, 'Dictionary(Int8, Utf8)') AS id, x FROM plain)"],
+            ),
             ("SELECT * FROM lof(@, 2, reference => @)", &both),
             ("SELECT id, g, distance FROM kmeans(@, 1, partition_by => 'g') ORDER BY g", &both),
             ("SELECT * FROM dbscan(@, 99) ORDER BY note", &both[1..]),

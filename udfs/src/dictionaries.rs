@@ -4,8 +4,9 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder, cast};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
 
 use crate::{Arguments, Input};
 
@@ -27,8 +28,16 @@ pub fn with_wide_keys(field: Field) -> Field {
 }
 
 /// Widens the columns by which a result is sorted, grouped and joined: the ids, the groups and
-/// the kept ones. Any other keeps its type.
+/// the kept ones. Any other keeps its type, as do keys that the query itself has asked for.
 pub fn widen_labels(mut input: Input, arguments: &Arguments) -> Result<Input> {
+    let is_narrow = |field: &FieldRef| with_wide_keys(Field::clone(field)) != **field;
+    let scans_narrow_keys = |node: &LogicalPlan| {
+        Ok(matches!(node, LogicalPlan::TableScan(_))
+            && node.schema().fields().iter().any(is_narrow))
+    };
+    if !input.plan.exists(scans_narrow_keys)? {
+        return Ok(input);
+    }
     let ids = ["id", "base_id"].into_iter().filter_map(|it| arguments.optional::<String>(it));
     let lists = ["partition_by", "keep"].into_iter();
     let lists = lists.filter_map(|it| arguments.optional::<Vec<String>>(it)).flatten();
