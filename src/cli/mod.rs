@@ -3,6 +3,7 @@
 mod completion;
 mod federation;
 mod flags;
+mod memory;
 mod messages;
 mod meter;
 mod output;
@@ -29,9 +30,8 @@ pub fn run() -> ExitCode {
     messages::print_log(flags.log_level());
     match run_with(&flags) {
         Ok(code) => code,
-        Err(error) if messages::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {}", messages::plain(&error));
+            messages::print_error(&error);
             ExitCode::FAILURE
         }
     }
@@ -48,7 +48,7 @@ fn run_with(flags: &Flags) -> Result<ExitCode> {
         match &flags.mode {
             Some(Mode::Worker(worker)) => serve(&ctx, flags, worker).await,
             Some(Mode::Owner { config }) => crate::federation::serve(&ctx, config).await,
-            Some(Mode::Federation(setup)) => setup.run(),
+            Some(Mode::Federation(setup)) => setup.run(&ctx).await,
             None if is_shell => shell::run(&ctx, flags).await,
             None => {
                 statements::run_all(&ctx, statements, Printing::of(flags), flags.plot.as_deref())

@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
-use pknn_udfs::{Arguments, FUNCTIONS, Input, Kind, Signature, TextOptions, Value};
+use pknn_udfs::{Arguments, FUNCTIONS, Input, Kind, Signature, TextOptions, Value, widen_labels};
 
 use super::clues::clues;
 use super::open_input::{find_table, session_of};
@@ -108,6 +108,7 @@ impl Call<'_> {
             input.plan = coerced(&session, input.plan)?;
             input.clues = clues(&session, &input.plan, infers_features && argument.name != "init")?;
             plans.push(input.plan.clone());
+            let input = widen_labels(input, &constants)?;
             given.push((argument.name, Value::Input(Box::new(input))));
         }
         refuse_repeats(function, &plans)?;
@@ -165,7 +166,7 @@ impl Call<'_> {
                     .transpose();
             }
         };
-        Ok(Some(Input { plan, path: None, folder_columns: Vec::new(), clues: Default::default() }))
+        Ok(Some(Input { plan, path: None, clues: Default::default() }))
     }
 
     /// The planner's own lookup knows CTEs, but only those tables that a `FROM` names.

@@ -12,6 +12,7 @@ mod copy;
 mod damage;
 mod dbscan;
 mod density_oracle;
+mod dictionaries;
 mod exactness;
 #[path = "../../kernels/tests/it/families.rs"]
 mod families;
@@ -35,6 +36,7 @@ mod oracle;
 mod per_row;
 #[path = "../../kernels/tests/it/plain.rs"]
 mod plain;
+mod plots;
 mod recipes;
 mod reference;
 mod reference_clustering;
@@ -50,6 +52,7 @@ mod stores;
 mod subqueries;
 mod text;
 mod text_files;
+mod variables;
 mod vocabularies;
 mod web;
 mod workers;

@@ -162,6 +162,11 @@ impl Columns<'_> {
     /// The column `name`; or else the only text beside the `id`, or the one called `body`.
     pub fn text(&self, name: Option<&str>, id: Option<usize>) -> Result<Features> {
         let (function, mut texts) = (self.function, self.positions(is_text));
+        if texts.is_empty() {
+            // A text file without rows has no types, and any column gives its empty result.
+            texts = self.positions(|field| field.data_type().is_null());
+            texts.drain(..texts.len().saturating_sub(1));
+        }
         texts.retain(|&at| Some(at) != id);
         let at = match (name, &texts[..]) {
             (Some(name), _) => self.find(name, "text")?,
@@ -184,7 +189,7 @@ impl Columns<'_> {
             },
         };
         let field = &self.fields[at];
-        if !is_text(field) {
+        if !is_text(field) && !field.data_type().is_null() {
             return plan_err!(
                 "{function}: '{}' holds {}, not text or lists of tokens. Cast it in a subquery.",
                 field.name(),

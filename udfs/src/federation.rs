@@ -35,8 +35,8 @@ pub(crate) static FEDERATED_KNN: Signature = Signature {
         argument(
             "method",
             Kind::Choice(&["approximate", "exact"]),
-            Omitted::Choice("approximate"),
-            "Whether owners share k by density, or search for the true radius, which reveals more.",
+            Omitted::Inferred,
+            "Whether owners share k by density, or search for the true radius, which reveals more. Left out: 'approximate' if rounds or exponent is given, and otherwise an error.",
         ),
         argument(
             "rounds",
@@ -70,14 +70,21 @@ pub struct FederatedJob {
 
 fn plan(arguments: &Arguments) -> Result<Job> {
     let point: Vec<f64> = arguments.get("point")?;
-    let method = if arguments.get::<String>("method")? == "exact" {
-        if let Some(name) = ["rounds", "exponent"].iter().find(|it| arguments.given(it).is_some()) {
+    let tuning = ["rounds", "exponent"].into_iter().find(|it| arguments.given(it).is_some());
+    let method = match (arguments.optional::<String>("method").as_deref(), tuning) {
+        (Some("exact"), None) => Method::Exact,
+        (Some("exact"), Some(name)) => {
             return plan_err!("federated_knn: method => 'exact' takes no {name}.");
         }
-        Method::Exact
-    } else {
-        let exponent = arguments.optional("exponent").unwrap_or(default_exponent(point.len()));
-        Method::Approximate { rounds: arguments.get("rounds")?, exponent }
+        (None, None) => {
+            return plan_err!(
+                "federated_knn: choose a method. method => 'exact' returns the true k nearest rows, but reveals how many rows lie within each radius that it tries, also beyond the answer.\nmethod => 'approximate' reveals only the owners' total density, but may miss some of the nearest rows, and its answer varies."
+            );
+        }
+        _ => {
+            let exponent = arguments.optional("exponent").unwrap_or(default_exponent(point.len()));
+            Method::Approximate { rounds: arguments.get("rounds")?, exponent }
+        }
     };
     let (path, k) = (arguments.get("federation")?, arguments.get("k")?);
     Ok(Job::Federated(FederatedJob { path, point, k, method }))
@@ -87,25 +94,49 @@ fn plan(arguments: &Arguments) -> Result<Job> {
 static OWNER: Signature =
     Signature { name: "owner", positional: 0, arguments: &[METRIC, STANDARDIZE], ..FEDERATED_KNN };
 
+/// Without a `metric`, the features choose one.
+fn measured(
+    input: Input,
+    features: &[String],
+    metric: Option<Metric>,
+    use_z: Option<bool>,
+) -> Result<(Side, Metric)> {
+    let mut given = vec![
+        ("input", Value::Input(Box::new(input))),
+        ("features", Value::Texts(features.to_vec())),
+    ];
+    given.extend(metric.map(|metric| ("metric", Value::Text(metric_name(metric).into()))));
+    let mut arguments = Arguments::new(&OWNER, given);
+    if let Some(use_z) = use_z {
+        arguments.set("use_z", Value::Boolean(use_z));
+    }
+    let mut side = Side::single(&arguments)?;
+    side.layout.id = None;
+    let metric = settle(&arguments, std::slice::from_mut(&mut side), Metric::Euclidean)?;
+    if side.layout.features.is_sparse() {
+        return plan_err!("owner: a federation cannot search sparse vectors.");
+    }
+    Ok((side, metric))
+}
+
+pub fn default_metric(input: Input, features: &[String]) -> Result<Metric> {
+    Ok(measured(input, features, None, None)?.1)
+}
+
+/// The system of an owner's coordinates, if they name one.
+pub fn crs_name(side: &Side) -> Result<Option<String>> {
+    Ok(side.crs()?.map(|crs| crs.to_string()))
+}
+
 /// Checks an owner's table. Also returns the positions of the `shared` columns.
 pub fn owned_table(
     input: Input,
     features: &[String],
     metric: Metric,
+    use_z: Option<bool>,
     shared: &[String],
 ) -> Result<(Side, Vec<usize>)> {
-    let given = vec![
-        ("input", Value::Input(Box::new(input))),
-        ("features", Value::Texts(features.to_vec())),
-        ("metric", Value::Text(metric_name(metric).into())),
-    ];
-    let arguments = Arguments::new(&OWNER, given);
-    let mut side = Side::single(&arguments)?;
-    side.layout.id = None;
-    settle(&arguments, std::slice::from_mut(&mut side), metric)?;
-    if side.layout.features.is_sparse() {
-        return plan_err!("owner: a federation cannot search sparse vectors.");
-    }
+    let (side, _) = measured(input, features, Some(metric), use_z)?;
     let columns = side.columns(OWNER.name, INPUT);
     let shared = shared.iter().map(|name| {
         let Some(at) = columns.lookup(name)? else {

@@ -3,7 +3,7 @@
 use arrow::array::{make_comparator, new_empty_array};
 use datafusion::common::{Result, plan_err};
 
-use crate::columns::{Columns, is_added};
+use crate::columns::{Columns, is_added, is_folder};
 use crate::names::{is_added_key, is_key};
 use crate::rows::INPUT;
 use crate::{Arguments, Input, Side, Value};
@@ -50,7 +50,7 @@ impl Columns<'_> {
         let mut keys = self.positions(|field| {
             let name = field.name();
             let is_ours = is_added_key(name) || (is_added(field) && name.starts_with("neighbor_"));
-            is_key(name) && !is_ours && !side.input.folder_columns.contains(name)
+            is_key(name) && !is_ours && !is_folder(field)
         });
         keys.retain(|at| !taken.contains(at));
         if keys.is_empty() || arguments.given(argument).or(arguments.given("id")).is_some() {

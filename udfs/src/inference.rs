@@ -3,7 +3,7 @@
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::{Result, plan_err};
 
-use crate::columns::{Columns, is_added, value_type, why_not_numeric};
+use crate::columns::{Columns, is_added, is_folder, value_type, why_not_numeric};
 use crate::features::{is_any_vector, item_of};
 use crate::names::{
     is_coordinate, is_key, is_output, is_output_beside, longitudes_and_latitudes, place_among,
@@ -20,7 +20,10 @@ impl Columns<'_> {
     /// `taken` are the columns that have another job.
     pub fn inferred_features(&self, taken: &[usize], clues: &Clues) -> Result<Features> {
         let mut free = self.positions(|field| {
-            !is_added(field) && !is_key(field.name()) && !field.name().starts_with("__index_level_")
+            !is_added(field)
+                && !is_folder(field)
+                && !is_key(field.name())
+                && !field.name().starts_with("__index_level_")
         });
         free.retain(|at| !taken.contains(at));
         let candidates = Candidates { columns: self, free };
@@ -42,6 +45,11 @@ fn is_number(field: &Field) -> bool {
 
 fn is_boolean(field: &Field) -> bool {
     *value_type(field) == DataType::Boolean
+}
+
+/// A UUID or the like has a type of its own.
+fn may_be_wkb(field: &Field) -> bool {
+    value_type(field).is_binary() && field.extension_type_name().is_none()
 }
 
 /// Text that is probably meant as a coordinate.
@@ -165,7 +173,7 @@ impl Candidates<'_> {
             );
             return self.refuse(&why, &[&fractions, &numbers]);
         }
-        if let Some(&at) = self.which(|field| value_type(field).is_binary()).first() {
+        if let Some(&at) = self.which(may_be_wkb).first() {
             let why =
                 format!("the binary column '{}' may be a geometry", columns.fields[at].name());
             return self.refuse(&why, &[&[at], &numbers]);

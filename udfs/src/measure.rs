@@ -7,7 +7,7 @@ use crate::columns::value_type;
 use crate::features::Height;
 use crate::geometry::{Crs, is_in_degrees, is_marked, may_have_z};
 use crate::metrics::{METRICS, check_dims, metric_name};
-use crate::names::{is_in_radians, is_latitude, is_longitude, longitudes_and_latitudes};
+use crate::names::{self, is_in_radians, longitudes_and_latitudes};
 use crate::rows::Axes;
 use crate::{Arguments, Features, Side, sql_list};
 
@@ -40,14 +40,9 @@ fn units(side: &Side, crs: Option<&Crs>) -> Units {
 
 /// None if the features do not say.
 fn is_latitude_first(side: &Side) -> Option<bool> {
-    match (&side.feature_names()[..], &side.layout.features) {
-        (_, Features::Point(..)) => Some(false),
-        (&[a, b], _) => match longitudes_and_latitudes(&[a, b]).first() {
-            Some(&[longitude, _]) => Some(longitude == 1),
-            None if is_longitude(a) || is_latitude(b) => Some(false),
-            None => (is_latitude(a) || is_longitude(b)).then_some(true),
-        },
-        _ => None,
+    match side.layout.features {
+        Features::Point(..) => Some(false),
+        _ => names::is_latitude_first(&side.feature_names()),
     }
 }
 

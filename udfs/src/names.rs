@@ -46,6 +46,17 @@ pub(crate) fn longitudes_and_latitudes(names: &[impl AsRef<str>]) -> Vec<[usize;
     names.iter().enumerate().filter_map(|(at, name)| Some([at, latitude_of(name)?])).collect()
 }
 
+/// Of two features. None if their names do not say.
+pub fn is_latitude_first(names: &[impl AsRef<str>]) -> Option<bool> {
+    let [a, b] = names else { return None };
+    let (a, b) = (a.as_ref(), b.as_ref());
+    match longitudes_and_latitudes(&[a, b]).first() {
+        Some(&[longitude, _]) => Some(longitude == 1),
+        None if is_longitude(a) || is_latitude(b) => Some(false),
+        None => (is_latitude(a) || is_longitude(b)).then_some(true),
+    }
+}
+
 /// Such as `lat`, `y` or `x0`.
 pub(crate) fn is_coordinate(name: &str) -> bool {
     let axis = name.trim_end_matches(|it: char| it.is_ascii_digit());

@@ -155,7 +155,7 @@ impl Side {
         })
     }
 
-    /// `choose` is given the id, and the other columns that have a job already.
+    /// `choose` is given the id, and the groups.
     fn with_features(
         arguments: &Arguments,
         naming: Naming,
@@ -169,8 +169,7 @@ impl Side {
             .iter()
             .map(|name| columns.comparable(name, "partition_by"))
             .collect::<Result<Vec<_>>>()?;
-        let folders = columns.positions(|field| input.folder_columns.contains(field.name()));
-        let features = choose(&columns, id, &[&groups[..], &folders].concat())?;
+        let features = choose(&columns, id, &groups)?;
         let group_types =
             groups.iter().map(|&at| value_type(&columns.fields[at]).clone()).collect();
         let path = input.path.clone();

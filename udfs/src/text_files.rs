@@ -3,6 +3,7 @@
 use datafusion::common::{Result, plan_err};
 use encoding_rs::Encoding;
 
+use crate::names::is_key;
 use crate::signature::{Omitted, argument};
 use crate::{Argument, Arguments, Kind};
 
@@ -106,6 +107,7 @@ pub struct TextOptions {
     /// The columns that the call names for these jobs, in lower case.
     ids: Vec<String>,
     groups: Vec<String>,
+    numbers_rows: bool,
 }
 
 impl TextOptions {
@@ -136,22 +138,19 @@ impl TextOptions {
             notation: Notation::of(arguments)?,
             encoding: encoding.transpose()?.filter(|&it| it != encoding_rs::UTF_8),
             ids: ids.map(|name| name.to_lowercase()).collect(),
+            numbers_rows: matches!(arguments.given("id"), Some(crate::Value::Null)),
             groups: groups.iter().map(|name| name.to_lowercase()).collect(),
         })
     }
 
     pub fn is_id(&self, column: &str) -> bool {
         let lower = column.to_lowercase();
-        lower == "id" || self.ids.contains(&lower)
+        !self.numbers_rows && lower == "id" || self.ids.contains(&lower)
     }
 
     /// Whether the column's cells are names, which must stay apart even where they read as one number.
     pub fn is_key(&self, column: &str) -> bool {
-        let lower = column.to_lowercase();
-        self.is_id(column)
-            || self.groups.contains(&lower)
-            || column.ends_with("Id")
-            || ["_id", "_key"].iter().any(|ending| lower.ends_with(ending))
+        self.is_id(column) || self.groups.contains(&column.to_lowercase()) || is_key(column)
     }
 }
 

@@ -21,7 +21,7 @@ use super::messages::{Reply, Request, Terms, roster};
 use super::owner::Owner;
 use super::querier::{Link, Querier};
 use super::session::Session;
-use super::{Geometry, Member, MetricName, Plan, Refusal};
+use super::{Geometry, Member, MethodName, MetricName, Plan, Refusal};
 
 /// A row's id is this, times its owner's number from 1, plus its position.
 const IDS_PER_OWNER: i64 = 1_000_000;
@@ -55,6 +55,7 @@ impl Federation {
                 metric: MetricName::Euclidean,
             },
             share: vec!["id".into(), "x".into()],
+            methods: MethodName::all(),
             members: Vec::new(),
             certificates: Vec::new(),
             allows_fewer_than_three: false,
@@ -76,7 +77,7 @@ impl Federation {
             let batch =
                 RecordBatch::try_from_iter([("id", ids), ("x", axis(0) as _), ("y", axis(1) as _)]);
             let plan = ctx.read_batch(batch.unwrap()).unwrap().into_unoptimized_plan();
-            let input = Input { plan, path: None, folder_columns: Vec::new() };
+            let input = Input { plan, path: None, clues: Default::default() };
             let holdings = Holdings::load(&ctx.state(), input, &file).await.unwrap();
             owners.push(Arc::new(Owner::new(file, identity, holdings)));
         }

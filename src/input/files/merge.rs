@@ -7,7 +7,8 @@ use arrow::datatypes::{DataType, Field, Fields, Schema};
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::binary::comparison_coercion;
 use object_store::path::Path;
-use pknn_udfs::{item_of, value_type};
+use pknn_udfs::geometry::check_same_crs;
+use pknn_udfs::{Vocabulary, item_of, value_type, with_wide_keys};
 
 /// A column that a file lacks is NULL there.
 pub(super) fn merge<'a>(files: impl Iterator<Item = (&'a Path, &'a Schema)>) -> Result<Schema> {
@@ -35,7 +36,9 @@ pub(super) fn merge<'a>(files: impl Iterator<Item = (&'a Path, &'a Schema)>) -> 
             return plan_err!("/{first} has a column '{other}', which /{file} spells '{name}'.");
         }
     }
-    Ok(Schema::new(columns.into_iter().map(|(field, ..)| field).collect::<Vec<_>>()))
+    Ok(Schema::new(
+        columns.into_iter().map(|(field, ..)| with_wide_keys(field)).collect::<Vec<_>>(),
+    ))
 }
 
 /// Where two files' columns of one name meet: `known` was first seen in `first`.
@@ -44,7 +47,14 @@ fn unite(known: &Field, first: &Path, field: &Field, file: &Path) -> Result<Fiel
         let (name, [a, b]) = (field.name(), [known.data_type(), field.data_type()]);
         return plan_err!("'{name}' is {a} in /{first}, but {b} in /{file}.");
     };
-    Ok(wider)
+    if let Err([a, b]) = check_same_crs(known, field) {
+        let name = field.name();
+        return plan_err!(
+            "'{name}' is in {a} in /{first}, but in {b} in /{file}. Reproject one of them first."
+        );
+    }
+    // Vectors of several vocabularies are refused only by a call that measures them.
+    Ok(Vocabulary::of([known, field]).mark(wider))
 }
 
 /// Has the metadata of `a`, if it has any.

@@ -71,11 +71,13 @@ impl FileTable {
     }
 
     pub fn into_input(self, path: &str) -> Result<Input> {
-        let (path, folders) = (shown(path), self.layout.schema.table_partition_cols());
-        let folder_columns = folders.iter().map(|field| field.name().clone()).collect();
-        let source = provider_as_source(Arc::new(self));
+        let (path, source) = (shown(path), provider_as_source(Arc::new(self)));
         let plan = LogicalPlanBuilder::scan(TableReference::bare(path), source, None)?.build()?;
-        Ok(Input { plan, path: Some(path.into()), folder_columns })
+        Ok(Input { plan, path: Some(path.into()), clues: Default::default() })
+    }
+
+    pub fn is_text(&self) -> bool {
+        !matches!(self.format, Format::Parquet | Format::Arrow)
     }
 
     /// A view keeps its table from one statement to the next.

@@ -58,9 +58,7 @@ pub(super) fn choose(
     let features = match named(arguments, &columns, "features", held_features)? {
         Some(features) => features,
         None => {
-            let mut taken =
-                columns.positions(|field| side.input.folder_columns.contains(field.name()));
-            taken.extend(given.iter().chain(&key).chain(&side.layout.id));
+            let taken = Vec::from_iter(given.iter().chain(&key).chain(&side.layout.id).copied());
             let features = columns.inferred_features(&taken, &side.input.clues)?.columns().to_vec();
             log::info!(target: "pknn", "{function}: using features => {}", columns.list(&features));
             features
