@@ -9,7 +9,7 @@ use arrow::util::display::array_value_to_string;
 use datafusion::catalog::Session;
 use datafusion::common::{Result, plan_err};
 use datafusion::physical_plan::collect;
-use pknn_udfs::model_table::Stamp;
+use pknn_udfs::model_table::{FORMAT_VERSION, Stamp};
 use pknn_udfs::{Input, Side, value_type};
 
 use crate::input::group_keys;
@@ -36,7 +36,6 @@ impl Table {
         input: &Input,
         function: &str,
         name: &'static str,
-        latest_version: i64,
     ) -> Result<Self> {
         let plan = session.create_physical_plan(&input.plan).await?;
         let batch = concat_batches(&plan.schema(), &collect(plan, session.task_ctx()).await?)?;
@@ -46,9 +45,9 @@ impl Table {
         }
         if table.has(Stamp::FormatVersion) {
             let version = table.integer(Stamp::FormatVersion)?;
-            if !(1..=latest_version).contains(&version) {
+            if !(1..=FORMAT_VERSION).contains(&version) {
                 return table.refuse(&format!(
-                    "has format_version {version}, and this pknn reads up to {latest_version}. Use a newer pknn"
+                    "has format_version {version}, and this pknn reads up to {FORMAT_VERSION}. Use a newer pknn"
                 ));
             }
         }

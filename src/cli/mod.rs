@@ -13,6 +13,7 @@ mod shell;
 mod signals;
 mod statements;
 mod stores;
+mod untyped;
 mod variables;
 
 use std::io::{self, IsTerminal};

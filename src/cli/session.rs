@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use datafusion::common::{Result, config_datafusion_err};
+use datafusion::execution::FunctionRegistry;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use super::flags::{Flags, read_text};
 use super::stores::Stores;
+use super::untyped::SumsOfUntyped;
 use super::variables::Coercions;
 use crate::Security;
 use crate::progress::Progress;
@@ -48,6 +50,7 @@ pub(super) fn open(flags: &Flags) -> Result<SessionContext> {
     }
     let ctx = SessionContext::new_with_config_rt(config, runtime);
     crate::register(&ctx)?;
+    ctx.state_ref().write().register_expr_planner(Arc::new(SumsOfUntyped))?;
     if let Some(rule) = Coercions::of(&flags.set) {
         ctx.add_analyzer_rule(Arc::new(rule));
     }

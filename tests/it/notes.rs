@@ -83,3 +83,25 @@ fn a_stored_result_is_not_measured_by_its_own_scores() {
         assert!(notes.contains("earlier call.\nPass features => ['x'] or"), "{notes}");
     }
 }
+
+#[test]
+fn a_text_file_without_rows_gives_an_empty_result() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("quiet.csv"), "id,g,x,lon,lat,body\n").unwrap();
+    for call in [
+        "pknn('quiet.csv', 1, keep => 'body')",
+        "pknn_join('quiet.csv', old, 1, partition_by => 'g')",
+        "pknn_join(old, 'quiet.csv', 1)",
+        "lof((SELECT * FROM 'quiet.csv' WHERE g = 'a'), 1, reference => old, features => 'x')",
+        "dbscan('quiet.csv', 500, metric => 'haversine')",
+        "kmeans('quiet.csv', model => kmeans_fit(old, 1))",
+        "vectorize('quiet.csv')",
+        "lda('quiet.csv', 2)",
+        "balance('quiet.csv', 2)",
+    ] {
+        let sql = format!("SELECT count(*), sum(id) IS NULL AND avg(id) IS NULL FROM {call}");
+        let output =
+            pknn(&["--format", "csv", "-c", TABLES, "-c", &sql]).current_dir(&folder).output();
+        assert!(success(output.unwrap()).ends_with("\n0,true\n"), "{call}");
+    }
+}

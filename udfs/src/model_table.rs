@@ -6,8 +6,8 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use crate::columns::mark_added;
 
-/// Of text and balance models. Later releases read every earlier version.
-pub const FORMAT_VERSION: i64 = 1;
+/// Later releases read every earlier version.
+pub const FORMAT_VERSION: i64 = 2;
 
 /// The columns that say what kind of model a table is.
 #[derive(Clone, Copy, Debug)]

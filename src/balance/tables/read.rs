@@ -10,7 +10,6 @@ use pknn_kernels::balance::{Counts, MAX_PARTS};
 use pknn_udfs::Input;
 use pknn_udfs::balance::model_table::Column;
 use pknn_udfs::balance::{Axis, METHODS, Settings, grid_of};
-use pknn_udfs::model_table::FORMAT_VERSION;
 
 use super::{describe_bin, parse_bins};
 use crate::model_table::Table;
@@ -38,7 +37,7 @@ fn texts(lists: &ListArray, row: usize) -> Vec<Option<String>> {
 
 impl StoredCounts {
     pub async fn read(session: &dyn Session, input: &Input, function: &str) -> Result<Self> {
-        let table = Table::read(session, input, function, "the model", FORMAT_VERSION).await?;
+        let table = Table::read(session, input, function, "the model").await?;
         table.check_algorithm("balance")?;
         let integers =
             |column| table.column(column).map(|it| it.as_primitive::<Int64Type>().values().clone());

@@ -8,7 +8,7 @@ use datafusion::catalog::Session;
 use datafusion::common::{Result, plan_err};
 use pknn_kernels::clustering::{Covariance, Method, Model};
 use pknn_kernels::{MAX_MAGNITUDE, Matrix, Metric, ZScores};
-use pknn_udfs::clustering::model_table::{Column, FORMAT_VERSION};
+use pknn_udfs::clustering::model_table::Column;
 use pknn_udfs::clustering::{Algorithm, ApplyJob, COVARIANCES, Description};
 use pknn_udfs::{Side, metric_name, sql_list};
 use serde::{Deserialize, Serialize};
@@ -33,9 +33,7 @@ pub(crate) struct StoredModel {
 impl Models {
     /// Also returns the input, as the model needs it read.
     pub async fn read(session: &dyn Session, job: &ApplyJob) -> Result<(Self, Side)> {
-        let table =
-            Table::read(session, &job.model, job.algorithm.name(), "the model", FORMAT_VERSION)
-                .await?;
+        let table = Table::read(session, &job.model, job.algorithm.name(), "the model").await?;
         let description = describe(&table, job.algorithm)?;
         let dims = Lists::of(&table, Column::Center)?.len(0).unwrap_or(0);
         if description.metric == Metric::Haversine && (dims != 2 || description.standardizes) {

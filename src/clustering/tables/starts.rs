@@ -6,7 +6,7 @@ use datafusion::catalog::Session;
 use datafusion::common::{Result, plan_err};
 use pknn_kernels::random::hash;
 use pknn_kernels::{Matrix, Metric};
-use pknn_udfs::clustering::model_table::{Column, FORMAT_VERSION};
+use pknn_udfs::clustering::model_table::Column;
 use pknn_udfs::clustering::{FitJob, check_crs};
 use pknn_udfs::{Features, Side, metric_name, sql_list};
 use serde::{Deserialize, Serialize};
@@ -37,8 +37,7 @@ impl Starts {
     /// May widen the types in which the job's groups are compared.
     pub async fn read(session: &dyn Session, job: &mut FitJob) -> Result<Option<Self>> {
         let Some(init) = &job.init else { return Ok(None) };
-        let table =
-            Table::read(session, init, &job.side.layout.function, "init", FORMAT_VERSION).await?;
+        let table = Table::read(session, init, &job.side.layout.function, "init").await?;
         let [crs, vocabulary] = marks(&table)?;
         check_crs(&job.side, &crs, "init")?;
         // Under haversine a centre is in degrees, and otherwise in the map's units.

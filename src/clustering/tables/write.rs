@@ -11,8 +11,9 @@ use arrow::array::{
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 use pknn_kernels::clustering::{Fitted, Method};
-use pknn_udfs::clustering::model_table::{Column, FORMAT_VERSION};
+use pknn_udfs::clustering::model_table::Column;
 use pknn_udfs::clustering::{Algorithm, COVARIANCES, Description};
+use pknn_udfs::model_table::FORMAT_VERSION;
 use pknn_udfs::{Axes, Side, metric_name};
 use serde::{Deserialize, Serialize};
 

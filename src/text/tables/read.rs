@@ -11,7 +11,6 @@ use pknn_kernels::clustering::{Method, Model};
 use pknn_kernels::text::{Splitting, StopWords, Terms, Vectorizer};
 use pknn_kernels::{Matrix, Metric};
 use pknn_udfs::Side;
-use pknn_udfs::model_table::FORMAT_VERSION;
 use pknn_udfs::text::model_table::Column;
 use pknn_udfs::text::{
     ApplyTextJob, MAX_NGRAM, MAX_PRIOR, MIN_PRIOR, TextFunction, WEIGHTINGS, Weighting,
@@ -30,9 +29,7 @@ pub(in crate::text) struct StoredText {
 impl StoredText {
     /// Also returns the input, as the model needs it read.
     pub async fn read(session: &dyn Session, job: &ApplyTextJob) -> Result<(Self, Side)> {
-        let table =
-            Table::read(session, &job.model, job.function.name(), "the model", FORMAT_VERSION)
-                .await?;
+        let table = Table::read(session, &job.model, job.function.name(), "the model").await?;
         table.check_algorithm(job.function.name())?;
         let (splitting, text) = (splitting(&table)?, table.text(Column::TextColumn)?);
         if job.function == TextFunction::Vectorize {

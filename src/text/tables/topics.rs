@@ -8,7 +8,6 @@ use datafusion::catalog::Session;
 use datafusion::common::{Result, exec_err};
 use pknn_kernels::text::Terms;
 use pknn_kernels::{MAX_MAGNITUDE, Matrix};
-use pknn_udfs::model_table::FORMAT_VERSION;
 use pknn_udfs::text::model_table::Column;
 use pknn_udfs::text::{MAX_TOPICS, TextJob};
 
@@ -30,8 +29,7 @@ pub(in crate::text) struct TopicTable {
 impl TopicTable {
     pub async fn read_init(session: &dyn Session, job: &TextJob) -> Result<Option<Self>> {
         let Some(init) = &job.init else { return Ok(None) };
-        let table =
-            Table::read(session, init, &job.side.layout.function, "init", FORMAT_VERSION).await?;
+        let table = Table::read(session, init, &job.side.layout.function, "init").await?;
         Self::read(&table, job.k).map(Some)
     }
 

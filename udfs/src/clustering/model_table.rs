@@ -11,9 +11,6 @@ use crate::columns::mark_added;
 use crate::model_table::Stamp;
 use crate::{Arguments, Side, value_type};
 
-/// Later releases read every earlier version.
-pub const FORMAT_VERSION: i64 = 2;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Column {
     ClusterId,
