@@ -13,6 +13,7 @@ mod shell;
 mod signals;
 mod statements;
 mod stores;
+mod unions;
 mod untyped;
 mod variables;
 

@@ -10,6 +10,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 
 use super::flags::{Flags, read_text};
 use super::stores::Stores;
+use super::unions::OneCrsInAUnion;
 use super::untyped::SumsOfUntyped;
 use super::variables::Coercions;
 use crate::Security;
@@ -51,6 +52,7 @@ pub(super) fn open(flags: &Flags) -> Result<SessionContext> {
     let ctx = SessionContext::new_with_config_rt(config, runtime);
     crate::register(&ctx)?;
     ctx.state_ref().write().register_expr_planner(Arc::new(SumsOfUntyped))?;
+    ctx.add_analyzer_rule(Arc::new(OneCrsInAUnion));
     if let Some(rule) = Coercions::of(&flags.set) {
         ctx.add_analyzer_rule(Arc::new(rule));
     }

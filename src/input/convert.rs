@@ -3,12 +3,13 @@
 use arrow::array::{Array, AsArray, Float64Array, LargeListArray, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::cast;
-use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Field, Float32Type, Float64Type};
 use datafusion::common::{Result, exec_err};
 use pknn_kernels::sparse::SparseMatrix;
 use pknn_kernels::{MAX_MAGNITUDE, Metric, sphere};
 use pknn_udfs::{
     Axes, Features, Height, SparseColumn, as_lists, item_of, parse_vector, why_inexact,
+    why_not_numeric,
 };
 
 use super::groups::group_keys;
@@ -75,7 +76,14 @@ impl<'a> Converter<'a> {
     ) -> Result<ScalarBuffer<T::Native>> {
         let columns = match &self.reading.layout.features {
             Features::Scalars(columns) => columns,
-            &Features::Vector(at) => return self.vectors::<T>(batch.column(at), labels, nan),
+            &Features::Vector(at) => {
+                let (column, field) = (batch.column(at), batch.schema_ref().field(at));
+                let lists = match item_of(column.data_type()) {
+                    Some(_) => as_lists(column)?,
+                    None => self.parsed(column, field, labels)?,
+                };
+                return self.vectors::<T>(&lists, labels, nan);
+            }
             &Features::Point(at, height) => {
                 let points = self.points(batch.column(at), height, labels)?;
                 return numbers::<T>(&Float64Array::from(points), nan);
@@ -104,36 +112,35 @@ impl<'a> Converter<'a> {
     }
 
     /// The vectors of a column that spells them as text, or has no type.
-    fn parsed(&self, column: &dyn Array, labels: &Labels) -> Result<LargeListArray> {
-        let texts = cast(column, &DataType::LargeUtf8)?;
-        let parse = |(row, text): (usize, Option<&str>)| match text
-            .filter(|it| !it.is_empty())
-            .map(parse_vector)
-        {
-            Some(None) => exec_err!(
-                "{}: the feature '{}' holds text, not numbers or a list of them, in {}. Cast it in a subquery, or make vectors of it with vectorize.",
-                self.reading.layout.function,
-                self.reading.feature_name(0),
-                describe_row(labels, row, &self.reading.layout)?
-            ),
-            vector => Ok(vector.flatten().map(|vector| vector.into_iter().map(Some))),
+    fn parsed(&self, column: &dyn Array, field: &Field, labels: &Labels) -> Result<LargeListArray> {
+        let (layout, name) = (&self.reading.layout, self.reading.feature_name(0));
+        let refuse = |row| {
+            let why = match why_not_numeric(field) {
+                Some(why) => format!("since {why}"),
+                None => format!(
+                    "not numbers or a list of them, in {}. Cast it in a subquery, or make vectors of it with vectorize",
+                    describe_row(labels, row, layout)?
+                ),
+            };
+            exec_err!("{}: the feature '{name}' holds text, {why}.", layout.function)
         };
-        let vectors = texts.as_string::<i64>().iter().enumerate().map(parse);
-        Ok(LargeListArray::from_iter_primitive::<Float64Type, _, _>(
-            vectors.collect::<Result<Vec<_>>>()?,
-        ))
+        let texts = cast(column, &DataType::LargeUtf8)?;
+        let vectors = texts.as_string::<i64>().iter().enumerate().map(|(row, text)| {
+            match text.filter(|text| !text.is_empty()).map(parse_vector) {
+                Some(None) => refuse(row),
+                vector => Ok(vector.flatten().map(|vector| vector.into_iter().map(Some))),
+            }
+        });
+        let vectors = vectors.collect::<Result<Vec<_>>>()?;
+        Ok(LargeListArray::from_iter_primitive::<Float64Type, _, _>(vectors))
     }
 
     fn vectors<T: ArrowPrimitiveType>(
         &mut self,
-        column: &dyn Array,
+        lists: &LargeListArray,
         labels: &Labels,
         nan: T::Native,
     ) -> Result<ScalarBuffer<T::Native>> {
-        let lists = match item_of(column.data_type()) {
-            Some(_) => as_lists(column)?,
-            None => self.parsed(column, labels)?,
-        };
         for (row, dims) in
             lists.offsets().lengths().enumerate().filter(|&(row, _)| lists.is_valid(row))
         {

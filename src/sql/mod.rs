@@ -1,6 +1,7 @@
 //! Turns a call in a `FROM` clause into a table.
 
 mod clues;
+mod listed_marks;
 mod new_tables;
 mod open_input;
 mod path_filters;

@@ -1,22 +1,28 @@
 //! Fills the command's tables in an order that no thread count changes, since a call may number
 //! their rows.
 
+use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{Column, Result};
+use datafusion::common::{Result, internal_err};
 use datafusion::datasource::provider_as_source;
-use datafusion::execution::SessionState;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{
-    DdlStatement, Expr, LogicalPlan, LogicalPlanBuilder, TableType, WriteOp,
+    DdlStatement, Expr, LogicalPlan, LogicalPlanBuilder, TableType, WriteOp, col,
 };
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
+};
+use futures::{TryStreamExt, stream};
 
-use super::row_order::{InOrderExec, plain_columns};
-use crate::input::{coerced, in_order};
+use super::row_order::plain_columns;
+use crate::input::{coerced, in_order, sorted};
+use crate::operator::{operator_methods, properties};
 
 /// The same statement. Other than `CREATE TABLE AS` and `INSERT`, it is unchanged.
 pub(crate) fn with_rows_in_order(
@@ -36,34 +42,34 @@ pub(crate) fn with_rows_in_order(
 }
 
 fn ordered(plan: LogicalPlan) -> Result<LogicalPlan> {
-    use LogicalPlan::{Aggregate, Distinct, Join, Limit, Sort, Window};
-    let shuffles =
-        plan.exists(|node| Ok(matches!(node, Aggregate(_) | Distinct(_) | Join(_) | Window(_))))?;
-    let has_order = plan.exists(|node| Ok(matches!(node, Sort(_) | Limit(_))))?;
-    let columns = plan.schema().columns();
-    // Such rows have no order to keep, and sorting them leaves the query all its threads.
-    if shuffles && !has_order && plain_columns(plan.schema().as_arrow()).count() == columns.len() {
-        let keys = columns.into_iter().map(|column| Expr::Column(column).sort(true, false));
-        return LogicalPlanBuilder::from(plan).sort(keys)?.build();
-    }
-    let names = columns.into_iter().enumerate().map(|(at, column)| {
-        Expr::Column(Column::from_name(format!("c{at}")))
-            .alias_qualified(column.relation, column.name)
-    });
-    let numbered = plan.schema().columns().into_iter().enumerate();
-    let numbered = numbered.map(|(at, column)| Expr::Column(column).alias(format!("c{at}")));
-    let table = Sequential(LogicalPlanBuilder::from(plan).project(numbered)?.build()?);
+    // A table's columns have no qualifiers, so they go by position.
+    let own_name = |at: usize| format!("c{at}");
+    let columns = || plan.schema().columns().into_iter().enumerate();
+    let inner = columns().map(|(at, column)| Expr::Column(column).alias(own_name(at)));
+    let outer = columns().map(|(at, it)| col(own_name(at)).alias_qualified(it.relation, it.name));
+    let table = InOrder(LogicalPlanBuilder::from(plan.clone()).project(inner)?.build()?);
     LogicalPlanBuilder::scan("rows", provider_as_source(Arc::new(table)), None)?
-        .project(names)?
+        .project(outer)?
         .build()
 }
 
-/// A query that is read in one sequence. The calls in it still use every thread.
+/// A query whose rows come in one order. The calls in it still use every thread.
 #[derive(Debug)]
-struct Sequential(LogicalPlan);
+struct InOrder(LogicalPlan);
+
+impl InOrder {
+    /// Whether its rows have no order to keep, so that it may use every thread and be sorted.
+    fn can_be_sorted(&self) -> Result<bool> {
+        use LogicalPlan::{Aggregate, Distinct, Join, Limit, Sort, Window};
+        let (plan, schema) = (&self.0, self.schema());
+        Ok(plan.exists(|it| Ok(matches!(it, Aggregate(_) | Distinct(_) | Join(_) | Window(_))))?
+            && !plan.exists(|it| Ok(matches!(it, Sort(_) | Limit(_))))?
+            && plain_columns(&schema).count() == schema.fields().len())
+    }
+}
 
 #[async_trait]
-impl TableProvider for Sequential {
+impl TableProvider for InOrder {
     fn schema(&self) -> SchemaRef {
         self.0.schema().inner().clone()
     }
@@ -75,10 +81,51 @@ impl TableProvider for Sequential {
     async fn scan(
         &self,
         session: &dyn Session,
-        _all_columns: Option<&Vec<usize>>,
+        projection: Option<&Vec<usize>>,
         _filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(InOrderExec::new(in_order(session)?.create_physical_plan(&self.0).await?)))
+        let width = self.schema().fields().len();
+        if projection.is_some_and(|columns| columns.len() < width) {
+            return internal_err!("a new table takes all the columns of its query");
+        }
+        let plan = match self.can_be_sorted()? {
+            true => {
+                let plan = session.create_physical_plan(&self.0).await?;
+                sorted(plan, (0..width).collect(), width, session.config())?
+            }
+            false => in_order(session)?.create_physical_plan(&self.0).await?,
+        };
+        Ok(Arc::new(InOrderExec { properties: properties(plan.schema(), 1), plan }))
+    }
+}
+
+/// Keeps a plan from the optimiser, which would spread its rows over partitions again.
+#[derive(Clone, Debug)]
+struct InOrderExec {
+    plan: Arc<dyn ExecutionPlan>,
+    properties: Arc<PlanProperties>,
+}
+
+impl DisplayAs for InOrderExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for InOrderExec {
+    operator_methods!();
+
+    fn name(&self) -> &str {
+        "InOrderExec"
+    }
+
+    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let partitions = (0..self.plan.output_partitioning().partition_count()).map({
+            let plan = self.plan.clone();
+            move |partition| plan.execute(partition, context.clone())
+        });
+        let batches = stream::iter(partitions).try_flatten();
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }

@@ -21,6 +21,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use pknn_udfs::{Arguments, FUNCTIONS, Input, Kind, Signature, TextOptions, Value, widen_labels};
 
 use super::clues::clues;
+use super::listed_marks::with_marks_of_files;
 use super::open_input::{find_table, session_of};
 use super::table::table_for;
 use super::volatile::refuse_repeats;
@@ -105,7 +106,7 @@ impl Call<'_> {
             let mut input = self
                 .input(expr, &options)?
                 .ok_or_else(|| argument.refusal(function, &expr.to_string()))?;
-            input.plan = coerced(&session, input.plan)?;
+            input.plan = coerced(&session, with_marks_of_files(&session, input.plan)?)?;
             input.clues = clues(&session, &input.plan, infers_features && argument.name != "init")?;
             plans.push(input.plan.clone());
             let input = widen_labels(input, &constants)?;

@@ -12,10 +12,11 @@ use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use pknn_udfs::{Arguments, Job, Signature};
 
-use super::row_order::{RowOrder, sorted};
+use super::row_order::RowOrder;
 use crate::algorithms;
 use crate::blocking::wait_for;
 use crate::federation::FederatedTable;
+use crate::input::sorted;
 use crate::lanes::{HeadExec, InOrder};
 use crate::random_points::{RandomPoints, RandomPointsExec};
 use crate::text::mark_vocabulary;
@@ -88,7 +89,12 @@ impl TableProvider for JobTable {
                 let keys =
                     order.map(|order| order.prepare(&mut job, &mut columns)).unwrap_or_default();
                 let algorithm = algorithms::plan(session, &job, columns).await?;
-                sorted(Arc::new(HeadExec::new(algorithm, session.config())), &keys, width)?
+                sorted(
+                    Arc::new(HeadExec::new(algorithm, session.config())),
+                    keys,
+                    width,
+                    session.config(),
+                )?
             }
         })
     }

@@ -41,13 +41,13 @@ pub fn failure(output: Output) -> String {
 }
 
 #[test]
-fn the_readme_command_prints_ten_neighbours_and_the_features() {
+fn the_readme_command_prints_ten_neighbours_in_metres_without_a_warning() {
     let output =
         pknn(&["-c", "SELECT * FROM pknn('data/points.parquet', 5) LIMIT 10"]).output().unwrap();
     let notes = text(&output.stderr);
-    assert!(
-        notes.contains("features => ['lon', 'lat']") && notes.contains("longitude and latitude"),
-        "{notes}"
+    assert_eq!(
+        notes,
+        "note: pknn: using features => ['lon', 'lat'], metric => 'haversine', in metres\n"
     );
     assert_eq!(success(output).lines().filter(|line| line.starts_with('|')).count(), 11);
 }

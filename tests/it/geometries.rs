@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::prelude::SessionContext;
 use pknn_udfs::geometry::mark_geometry;
 
+use crate::command::{failure, pknn};
 use crate::fixtures::{error_of, run, session, write_parquet};
 
 const NORTH: [[f64; 2]; 3] = [[0.0, 80.0], [4.0, 80.0], [0.0, 82.0]];
@@ -82,7 +83,19 @@ async fn two_systems_are_refused_by_name() {
     let folder = tempfile::tempdir().unwrap();
     write_parquet(&folder.path().join("a.parquet"), &batch(wkb(&NORTH), r#""EPSG:32631""#), 9);
     write_parquet(&folder.path().join("b.parquet"), &batch(wkb(&NORTH), r#""EPSG:32632""#), 9);
+    let path = folder.path().display();
+    run(&ctx, &format!("CREATE EXTERNAL TABLE listed STORED AS PARQUET LOCATION '{path}/'")).await;
+    run(&ctx, &format!("CREATE EXTERNAL TABLE one STORED AS PARQUET LOCATION '{path}/a.parquet'"))
+        .await;
+    let union = format!(
+        "CREATE TABLE t AS SELECT * FROM '{path}/a.parquet' UNION ALL SELECT * FROM '{path}/b.parquet'"
+    );
+    assert!(
+        failure(pknn(&["-c", &union]).output().unwrap()).contains("EPSG:32631 and in EPSG:32632")
+    );
     for call in [
+        "pknn(listed, 1)",
+        "pknn_join((SELECT geometry FROM one), b, 1)",
         "pknn_join(a, b, 1, metric => 'euclidean')",
         "lof(a, 1, reference => b)",
         "kmeans(a, model => kmeans_fit(b, 1))",

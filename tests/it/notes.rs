@@ -1,6 +1,6 @@
 //! What the command says of rows that get no result, and of what it chose.
 
-use crate::command::{pknn, success};
+use crate::command::{failure, pknn, success};
 
 const TABLES: &str = "CREATE TABLE old(id INT, g TEXT, x DOUBLE) AS VALUES (1, 'a', 0), (2, 'a', 1), (3, 'b', 1), (4, 'c', NULL);
     CREATE TABLE new(id INT, g TEXT, x DOUBLE) AS VALUES (1, 'a', 0), (2, 'A', 1), (3, 'b', 1), (4, 'c', 1), (5, 'a', NULL), (6, 'a', NULL)";
@@ -81,6 +81,26 @@ fn a_stored_result_is_not_measured_by_its_own_scores() {
     for columns in ["*", "id, x, distance"] {
         let notes = again(columns, "some.csv");
         assert!(notes.contains("earlier call.\nPass features => ['x'] or"), "{notes}");
+    }
+}
+
+#[test]
+fn vectors_as_text_in_a_text_file_are_offered_and_read() {
+    let folder = tempfile::tempdir().unwrap();
+    for (file, rows) in [
+        ("numpy.csv", "id,n,e\n1,5,[0. 0.]\n2,6,\"[3.\n 4.]\"\n"),
+        (
+            "quoted.jsonl",
+            "{\"id\":1,\"n\":5,\"e\":\"[0, 0]\"}\n{\"id\":2,\"n\":6,\"e\":\"[3, 4]\"}\n",
+        ),
+    ] {
+        std::fs::write(folder.path().join(file), rows).unwrap();
+        let run = |more| {
+            let sql = format!("SELECT max(distance) FROM pknn('{file}', 1{more})");
+            pknn(&["--format", "csv", "-c", &sql]).current_dir(&folder).output().unwrap()
+        };
+        assert!(failure(run("")).contains("Pass features => ['e'] or features => ['n']"), "{file}");
+        assert!(success(run(", features => ['e']")).ends_with("\n5.0\n"), "{file}");
     }
 }
 

@@ -23,6 +23,16 @@ async fn an_inner_call_passes_its_rows_on_in_their_order() {
 }
 
 #[test]
+fn the_order_holds_under_a_tight_memory_limit() {
+    let rows = "(SELECT x0 AS x, x1 AS y FROM random_points(60000, 2))";
+    let model = |input: &str, limit| {
+        let sql = format!("SELECT center FROM kmeans_fit({input}, 2, max_iter => 1)");
+        stdout_of(&["--memory-limit", limit, "-c", &sql])
+    };
+    assert_eq!(model(&format!("dbscan({rows}, 0.05)"), "5M"), model(rows, "1G"));
+}
+
+#[test]
 fn a_created_table_has_one_order() {
     let rows = "(SELECT x0 AS x, x1 AS y FROM random_points(20000, 2))";
     for query in [

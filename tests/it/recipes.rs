@@ -169,7 +169,7 @@ fn balanced_shards() {
         success(pknn(&["--format", "csv", "-c", &sql]).current_dir(&folder).output().unwrap());
     let rows: Vec<Vec<f64>> = output
         .lines()
-        .skip(3)
+        .skip(1)
         .map(|row| row.split(',').map(|it| it.parse().unwrap()).collect())
         .collect();
     assert!(rows.len() == 8 && rows.iter().all(|row| row[1] == 500.0 && row[2] < 0.05), "{output}");

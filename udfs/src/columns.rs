@@ -64,6 +64,8 @@ pub(crate) struct Columns<'a> {
     pub function: &'static str,
     pub naming: Naming,
     pub fields: &'a Fields,
+    /// Whether the function measures distances. To one that does not, a boolean is a category.
+    pub measures: bool,
     /// Whether the call would refuse degrees among further features.
     pub infers_metric: bool,
 }
@@ -72,7 +74,13 @@ impl<'a> Columns<'a> {
     pub fn new(arguments: &Arguments, naming: Naming, fields: &'a Fields) -> Self {
         let infers_metric = arguments.allows("metric", "haversine")
             && ["metric", "standardize"].iter().all(|name| arguments.given(name).is_none());
-        Self { function: arguments.function, naming, fields, infers_metric }
+        Self {
+            function: arguments.function,
+            naming,
+            fields,
+            measures: arguments.takes("standardize"),
+            infers_metric,
+        }
     }
 
     /// The columns with exactly this name or, failing that, this name in another case.

@@ -7,7 +7,7 @@ use datafusion::common::{Result, internal_err, plan_err};
 use serde::{Deserialize, Serialize};
 
 use crate::columns::{Columns, value_type, why_not_numeric};
-use crate::geometry::{encoding, is_geometry, may_hold_points};
+use crate::geometry::{encoding, is_geometry, is_marked, may_hold_points};
 use crate::sparse::is_sparse;
 
 pub(crate) const MAX_DIMS: usize = 16_384;
@@ -214,6 +214,13 @@ impl Columns<'_> {
         for name in names {
             let at = self.find(name, self.naming.features)?;
             let data_type = value_type(&self.fields[at]);
+            // Only the rows can tell whether such a column holds vectors.
+            if names.len() == 1
+                && !is_marked(&self.fields[at])
+                && (data_type.is_string() || data_type.is_null())
+            {
+                return Ok(Features::Vector(at));
+            }
             if let Some(why) = why_not_numeric(&self.fields[at]) {
                 return plan_err!("{function}: the feature '{name}' holds text, since {why}.");
             }
@@ -224,10 +231,6 @@ impl Columns<'_> {
                     );
                 }
                 return self.vector(at);
-            }
-            // Only the rows can tell whether such a column holds vectors.
-            if names.len() == 1 && (data_type.is_string() || data_type.is_null()) {
-                return Ok(Features::Vector(at));
             }
             if !(data_type.is_numeric() || matches!(data_type, DataType::Boolean | DataType::Null))
             {

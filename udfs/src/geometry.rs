@@ -9,6 +9,8 @@ pub use crate::crs::Crs;
 const NAME: &str = "ARROW:extension:name";
 const DETAILS: &str = "ARROW:extension:metadata";
 const FAMILY: &str = "geoarrow.";
+/// Ends the error for points in two systems.
+pub const REPROJECT: &str = "Reproject one of them first.";
 
 pub fn mark_geometry(mut field: Field, encoding: &str, details: String) -> Field {
     let name = format!("{FAMILY}{}", encoding.to_lowercase());

@@ -127,16 +127,16 @@ impl Candidates<'_> {
 
     fn scalars(&self, clues: &Clues) -> Result<Features> {
         let (columns, numbers) = (self.columns, self.which(is_number));
+        if let Some(&at) = clues.text_vectors.iter().find(|at| self.free.contains(at)) {
+            let why = format!("'{}' holds vectors as text", columns.fields[at].name());
+            return self.refuse(&why, &[&[at], &numbers]);
+        }
         if let Some(&at) = self.which(is_misread).first() {
             let (name, field) = (columns.fields[at].name(), &columns.fields[at]);
             let why = why_not_numeric(field)
                 .map_or(". Cast it in a subquery".into(), |why| format!(", since {why}"));
             let others = if is_coordinate(name) { &[] } else { &numbers[..] };
             return self.refuse(&format!("'{name}' holds text{why}"), &[others]);
-        }
-        if let Some(&at) = clues.text_vectors.iter().find(|at| self.free.contains(at)) {
-            let why = format!("'{}' holds vectors as text", columns.fields[at].name());
-            return self.refuse(&why, &[&[at], &numbers]);
         }
         if let Some(&at) = self.which(is_almost_a_vector).first() {
             let field = &columns.fields[at];
@@ -149,7 +149,7 @@ impl Candidates<'_> {
         }
         let place = self.place(&numbers).filter(|place| *place == numbers);
         let booleans = self.which(is_boolean);
-        if !booleans.is_empty() && place.is_none() {
+        if columns.measures && !booleans.is_empty() && place.is_none() {
             let why = format!("{} hold booleans, which may be features", columns.list(&booleans));
             return self
                 .refuse(&why, &[&numbers, &self.which(|it| is_number(it) || is_boolean(it))]);

@@ -5,7 +5,7 @@ use pknn_kernels::Metric;
 
 use crate::columns::value_type;
 use crate::features::Height;
-use crate::geometry::{Crs, is_in_degrees, is_marked, may_have_z};
+use crate::geometry::{Crs, REPROJECT, is_in_degrees, is_marked, may_have_z};
 use crate::metrics::{METRICS, check_dims, metric_name};
 use crate::names::{self, is_in_radians, longitudes_and_latitudes};
 use crate::rows::Axes;
@@ -55,9 +55,7 @@ pub(crate) fn settle(arguments: &Arguments, sides: &mut [Side], usual: Metric) -
         && !first.is_same_as(second)
     {
         let [a, b] = [0, 1].map(|at| &sides[at].layout.table);
-        return plan_err!(
-            "{function}: {a} is in {first}, but {b} is in {second}. Reproject one of them first."
-        );
+        return plan_err!("{function}: {a} is in {first}, but {b} is in {second}. {REPROJECT}");
     }
     let units: Vec<_> =
         sides.iter().zip(&systems).map(|(it, crs)| units(it, crs.as_ref())).collect();

@@ -226,7 +226,7 @@ impl Side {
     }
 
     pub(crate) fn columns(&self, function: &'static str, naming: Naming) -> Columns<'_> {
-        Columns { function, naming, fields: self.fields(), infers_metric: false }
+        Columns { function, naming, fields: self.fields(), measures: false, infers_metric: false }
     }
 
     pub fn fields(&self) -> &Fields {

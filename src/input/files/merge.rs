@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Fields, Schema};
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::binary::comparison_coercion;
 use object_store::path::Path;
-use pknn_udfs::geometry::check_same_crs;
+use pknn_udfs::geometry::{REPROJECT, check_same_crs};
 use pknn_udfs::{Vocabulary, item_of, value_type, with_wide_keys};
 
 /// A column that a file lacks is NULL there.
@@ -49,9 +49,7 @@ fn unite(known: &Field, first: &Path, field: &Field, file: &Path) -> Result<Fiel
     };
     if let Err([a, b]) = check_same_crs(known, field) {
         let name = field.name();
-        return plan_err!(
-            "'{name}' is in {a} in /{first}, but in {b} in /{file}. Reproject one of them first."
-        );
+        return plan_err!("'{name}' is in {a} in /{first}, but in {b} in /{file}. {REPROJECT}");
     }
     // Vectors of several vocabularies are refused only by a call that measures them.
     Ok(Vocabulary::of([known, field]).mark(wider))

@@ -28,8 +28,8 @@ macro_rules! signatures {
     };
     ([$($own:expr),*], [$($last:expr),*]) => {
         &[
-            INPUT, $($own,)* FEATURES, USE_Z, ID, STANDARDIZE, PARTITION_BY, MAX_ITER, TOL, SEED, RESTARTS,
-            INIT, CHECKPOINT, $($last),*
+            INPUT, $($own,)* FEATURES, ID, STANDARDIZE, PARTITION_BY, MAX_ITER, TOL, SEED, RESTARTS,
+            INIT, CHECKPOINT, USE_Z, $($last),*
         ]
     };
 }

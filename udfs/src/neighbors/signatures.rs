@@ -9,8 +9,8 @@ use crate::{Argument, Kind, Signature};
 macro_rules! arguments {
     ([$($inputs:expr),*], [$($own:expr),*], [$($tuning:expr),*]) => {
         &[
-            $($inputs,)* K, FEATURES, USE_Z, ID, $($own,)* STANDARDIZE, PARTITION_BY, MAX_DISTANCE,
-            INCLUDE_TIES, KEEP, KEEP_UNMATCHED, $($tuning),*
+            $($inputs,)* K, FEATURES, ID, $($own,)* STANDARDIZE, PARTITION_BY, MAX_DISTANCE,
+            INCLUDE_TIES, KEEP, KEEP_UNMATCHED, USE_Z, $($tuning),*
         ]
     };
     (exact $inputs:tt, [$($own:expr),*]) => {
