@@ -79,7 +79,7 @@ impl HashedJoin {
             return Ok(None);
         };
         head.count(SurveyBase::NAME, Counter::SampleFound, recall.found.round() as u64);
-        head.count(SurveyBase::NAME, Counter::SamplePairs, recall.pairs.round() as u64);
+        head.count(SurveyBase::NAME, Counter::SamplePairs, recall.sought.round() as u64);
         let (function, reached) = (self.function(), recall.ratio());
         if reached < goal.recall {
             log::warn!(target: "pknn", "{function}: the recall on a sample is {reached:.3}, below {}. Allow more tables, probes or width.", goal.recall);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use pknn_kernels::Metric;
-use pknn_kernels::lsh::{Evidence, Nearby, Sampled, Seeking, Survey};
+use pknn_kernels::lsh::{Evidence, Nearby, Sampled, Seeking, Survey, Trials};
 use pknn_kernels::random::hash;
 use serde::{Deserialize, Serialize};
 
@@ -16,13 +16,14 @@ pub(super) const SAMPLED_QUERIES: usize = 256;
 const SAMPLED_BASE_VALUES: usize = 512 << 10;
 const SAMPLED_BASE_ROWS: [usize; 2] = [64, 4096];
 
-/// The rows of one input that have the lowest keys.
+/// The rows of one input that have the lowest keys above `after`.
 #[derive(Debug, Serialize, Deserialize)]
 struct Draw {
     role: Role,
     numbering: Option<Numbering>,
     metric: Metric,
     rows: usize,
+    after: Option<u64>,
     seed: u64,
 }
 
@@ -43,7 +44,7 @@ impl Draw {
             for (row, key) in keys.iter_mut().enumerate() {
                 let group = rows.places.group_hash(row);
                 *key = hash(hash(*key, group), self.seed);
-                if *key < ceiling {
+                if self.after < Some(*key) && *key < ceiling {
                     drawn.push(Sampled {
                         key: *key,
                         group,
@@ -89,6 +90,19 @@ pub(super) struct SurveyBase {
     queries: Arc<Vec<Sampled>>,
 }
 
+impl SurveyBase {
+    /// Joins the lanes' reports.
+    async fn gather(self, head: &Head) -> Result<(Vec<Sampled>, Vec<Nearby>)> {
+        let (seeking, wanted) = (self.seeking, self.draw.rows);
+        let (mut sample, mut nearby) = (Vec::new(), vec![Nearby::default(); self.queries.len()]);
+        for (drawn, found) in head.run(self).await? {
+            sample.extend(drawn);
+            nearby.iter_mut().zip(found).for_each(|(all, more)| all.merge(more, seeking));
+        }
+        Ok((lowest(sample, wanted), nearby))
+    }
+}
+
 impl Step for SurveyBase {
     const NAME: &str = "SurveyBaseExec";
     type Report = (Vec<Sampled>, Vec<Nearby>);
@@ -109,28 +123,38 @@ pub(super) async fn gather_evidence(
     seeking: Seeking,
     seed: u64,
 ) -> Result<(Evidence, Vec<Sampled>)> {
-    let draw = |role, input: &Loaded, rows| Draw {
+    let draw = |role, input: &Loaded, rows, after| Draw {
         role,
         numbering: input.numbering.clone(),
         metric: seeking.metric,
         rows,
+        after,
         seed,
     };
     let (role, asking) = queries.map_or((Role::Base, base), |queries| (Role::Queries, queries));
-    let drawn = head.run(DrawQueries(draw(role, asking, SAMPLED_QUERIES))).await?;
-    let mut queries = lowest(drawn.into_iter().flatten().collect(), SAMPLED_QUERIES);
-    queries.sort_by_key(|query| query.group);
-
     let [fewest, most] = SAMPLED_BASE_ROWS;
-    let (queries, wanted) =
-        (Arc::new(queries), (SAMPLED_BASE_VALUES / base.dims.unwrap_or(1)).clamp(fewest, most));
-    let survey =
-        SurveyBase { draw: draw(Role::Base, base, wanted), seeking, queries: queries.clone() };
-    let (mut sample, mut nearby) = (Vec::new(), vec![Nearby::default(); queries.len()]);
-    for (drawn, found) in head.run(survey).await? {
-        sample.extend(drawn);
-        nearby.iter_mut().zip(found).for_each(|(all, more)| all.merge(more, seeking));
+    let wanted = (SAMPLED_BASE_VALUES / base.dims.unwrap_or(1)).clamp(fewest, most);
+    let (mut trials, mut last_key) = (Trials::new(seeking, asking.totals.rows), None);
+    let (mut queries, mut sample) = (Arc::default(), Vec::new());
+    while last_key.is_none() || trials.want_more() {
+        let drawn = head.run(DrawQueries(draw(role, asking, SAMPLED_QUERIES, last_key))).await?;
+        let mut drawn = lowest(drawn.into_iter().flatten().collect(), SAMPLED_QUERIES);
+        let Some(last) = drawn.last() else { break };
+        last_key = Some(last.key);
+        drawn.sort_by_key(|query| query.group);
+        let drawn = Arc::new(drawn);
+        let step = SurveyBase {
+            draw: draw(Role::Base, base, wanted, None),
+            seeking,
+            queries: drawn.clone(),
+        };
+        let (rows, nearby) = step.gather(head).await?;
+        trials.add(&drawn, nearby);
+        // A later sample may be just the last few queries.
+        if sample.is_empty() {
+            (queries, sample) = (drawn, rows);
+        }
     }
-    let (sample, rows) = (lowest(sample, wanted), [asking, base].map(|input| input.totals.rows));
-    head.compute(move || (Evidence::new(seeking, (&queries, nearby), &sample, rows), sample)).await
+    let base_rows = base.totals.rows;
+    head.compute(move || (Evidence::new(trials, &queries, &sample, base_rows), sample)).await
 }

@@ -1,14 +1,15 @@
 //! The approximate joins, against brute force and against each other.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use datafusion::prelude::SessionContext;
+use pknn_kernels::random::Draws;
 use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::cases::{Case, for_hashes};
-use crate::fixtures::{run, seeded, session};
-use crate::oracle::{Pair, Rules};
+use crate::fixtures::{register_table, run, seeded, session};
+use crate::oracle::{Pair, Rules, Table};
 use crate::per_row::same_everywhere;
 
 const FUNCTIONS: [&str; 2] = ["lsh_knn", "lsh_join"];
@@ -84,15 +85,86 @@ async fn a_few_near_duplicates_are_found_though_the_sample_has_none() {
     assert!((56..=60).contains(&run(&ctx, &format!("SELECT * FROM {call}")).await.pairs().len()));
 }
 
+/// Each of so many random rows, and then its `copies`, each moved by up to `noise` on every axis.
+fn with_copies(kinds: &[(usize, usize, f64)]) -> Table {
+    const DIMS: usize = 24;
+    let (mut draws, mut values) = (Draws::new(1, 0, 0), Vec::new());
+    for &(rows, copies, noise) in kinds {
+        for _ in 0..rows {
+            let row: Vec<_> = (0..DIMS).map(|_| 2.0 * draws.uniform() - 1.0).collect();
+            values.extend(&row);
+            let copied = row.iter().cycle().take(copies * DIMS);
+            values.extend(copied.map(|x| x + noise * (2.0 * draws.uniform() - 1.0)));
+        }
+    }
+    Table::numbered(values, DIMS)
+}
+
+/// The mean over queries of the share of their pairs, other than copies, that `approximate` has.
+async fn recall_by_query(ctx: &SessionContext, exact: &str, approximate: &str) -> f64 {
+    let pairs = async |call: &str| {
+        run(ctx, &format!("SELECT * FROM {call} WHERE distance > 1e-12")).await.pairs()
+    };
+    let found: BTreeSet<_> =
+        pairs(approximate).await.iter().map(|pair| (pair.id, pair.neighbor_id)).collect();
+    let mut queries = BTreeMap::new();
+    for pair in pairs(exact).await {
+        let (hits, all) = queries.entry(pair.id).or_insert((0.0, 0.0));
+        (*hits, *all) =
+            (*hits + f64::from(found.contains(&(pair.id, pair.neighbor_id))), *all + 1.0);
+    }
+    assert!(queries.len() >= 100, "{exact}");
+    queries.values().map(|(hits, all)| hits / all).sum::<f64>() / queries.len() as f64
+}
+
+#[tokio::test]
+async fn neither_copies_nor_a_crowd_hides_the_other_pairs() {
+    let (copies, crowd, near) = ((1000, 1, 0.0), (1, 150, 1e-4), (80, 1, 0.25));
+    let (cosine, within) = ("max_distance => 0.06, metric => 'cosine'", "max_distance => 1");
+    for (many, limits) in [
+        (
+            copies,
+            &[cosine, within, "k => 1", "k => 1, metric => 'cosine'", "k => 3, max_distance => 1"]
+                [..],
+        ),
+        (crowd, &[cosine, within, "k => 50, max_distance => 1"]),
+    ] {
+        let ctx = session(2, 8192);
+        register_table(&ctx, "t", &with_copies(&[many, near]), 2);
+        for limit in limits {
+            let [exact, hashed] =
+                ["pknn", "lsh_knn"].map(|function| format!("{function}(t, {limit}"));
+            let hashed = format!("{hashed}, method => 'multiprobe')");
+            let found = recall_by_query(&ctx, &format!("{exact})"), &hashed).await;
+            assert!(found >= 0.87, "{hashed}: {found}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn copies_in_the_base_do_not_hide_a_join_s_other_pairs() {
+    let ctx = session(2, 8192);
+    register_table(&ctx, "t", &with_copies(&[(1500, 1, 0.0), (150, 1, 0.25)]), 2);
+    let sides = "(SELECT * FROM t WHERE id % 2 = 0), (SELECT * FROM t WHERE id % 2 = 1)";
+    for (limit, method) in [("k => 1", "simple"), ("max_distance => 1", "multiprobe")] {
+        let hashed = format!("lsh_join({sides}, {limit}, method => '{method}')");
+        let found = recall_by_query(&ctx, &format!("pknn_join({sides}, {limit})"), &hashed).await;
+        assert!(found >= 0.85, "{hashed}: {found}");
+    }
+}
+
 #[tokio::test]
 async fn results_are_the_same_spilled_and_on_workers() {
     let (rows, hashed) = ("random_points(9000, 8)", "method => 'multiprobe', recall => 0.8");
     let grouped =
         format!("(SELECT *, id % 3 AS g FROM {rows}), 2, partition_by => 'g', standardize => true");
+    let few = "random_points(900, 8)";
     let crowd = "random_points(100000, 1, clusters => 0), method => 'simple', tables => 2";
     same_everywhere([
         format!("SELECT * FROM lsh_knn({rows}, 3, {hashed})"),
         format!("SELECT * FROM lsh_knn({grouped}, {hashed}, routing => 'bucket', probes => 4)"),
+        // Most queries have only copies, so the sample is drawn several times.
+        format!("SELECT * FROM lsh_knn((SELECT * FROM {few} UNION ALL SELECT id + 900 AS copy, * EXCEPT (id) FROM {few} WHERE id > 200), 1, {hashed})"),
         // Each list is longer than memory.
         format!("SELECT id, count(*), sum(rank * neighbor_id) FROM lsh_join(random_points(2, 1), {crowd}, max_distance => 900) GROUP BY id"),
     ])

@@ -1,17 +1,14 @@
 //! What the samples say of a join: how far its neighbours and its other rows lie.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::{Hasher, Nearby, Sampled, Scheme, Seeking, center_of};
+use super::{Sampled, Trials, center_of};
 use crate::points::squared_distance;
-use crate::random::Draws;
-use crate::{InstructionSet, Points, Stored, normalize};
 
-/// With fewer queries that have a neighbour, pairs at `max_distance` are made up for the others.
-const LEAST_MATCHED: usize = 128;
-const FOR_MADE_UP_PAIRS: u64 = 3;
+/// Where nothing tells how far neighbours lie, they are taken to be as far as this share of the rows.
+const GUESSED_SHARE: f64 = 0.01;
 /// One query in so many is measured against the sample of the base.
 const QUERY_STRIDE: usize = 4;
 /// Lengths are binned in steps of 3%.
@@ -20,19 +17,10 @@ const BINS_PER_LOG: f64 = 32.0;
 /// Logarithms of lengths, rising, each with a weight. A length of 0 is minus infinity.
 pub(super) type Spread = Vec<(f64, f64)>;
 
-/// A query, and some of its true neighbours.
-struct Trial {
-    /// The query comes first.
-    points: Vec<f64>,
-    /// How many pairs each neighbour stands for.
-    weight: f64,
-}
-
 pub struct Evidence {
-    pub(super) seeking: Seeking,
+    pub(super) trials: Trials,
     pub(super) center: Vec<f64>,
-    trials: Vec<Trial>,
-    /// The weights sum to 1.
+    /// Those that are the hardest to find. The weights sum to 1, and each query's to as much.
     pub(super) neighbors: Spread,
     /// The weights are rows for each query.
     pub(super) others: Spread,
@@ -41,106 +29,28 @@ pub struct Evidence {
     pub(super) query_rows: f64,
 }
 
-/// How much of the sample's true pairs a scheme finds.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Recall {
-    pub found: f64,
-    pub pairs: f64,
-    /// The standard error of their ratio.
-    pub(super) error: f64,
-}
-
-impl Recall {
-    pub fn ratio(self) -> f64 {
-        if self.pairs > 0.0 { self.found / self.pairs } else { 1.0 }
-    }
-}
-
 impl Evidence {
-    /// `queries` have `nearby`, and `base` is a sample too; neither is empty.
-    pub fn new(
-        seeking: Seeking,
-        (queries, nearby): (&[Sampled], Vec<Nearby>),
-        base: &[Sampled],
-        [query_rows, base_rows]: [u64; 2],
-    ) -> Self {
+    /// `queries` and `base` are samples, and neither is empty.
+    pub fn new(mut trials: Trials, queries: &[Sampled], base: &[Sampled], base_rows: u64) -> Self {
         let center = center_of(queries.iter().map(|query| &query.point[..]));
-        let (dims, mut trials, mut pairs) = (center.len(), Vec::new(), 0.0);
-        let matched = nearby.iter().filter(|nearby| !nearby.kept.is_empty()).count();
-        let mut lacking = if seeking.max_distance.is_finite() {
-            LEAST_MATCHED.saturating_sub(matched)
-        } else {
-            0
-        };
-        for (query, Nearby { kept, count }) in queries.iter().zip(nearby) {
-            let (mut points, mut weight) = (query.point.clone(), 1.0 / seeking.share(dims));
-            if !kept.is_empty() {
-                weight = weight.max(count as f64 / kept.len() as f64);
-                pairs += weight * kept.len() as f64;
-                points.extend(kept.into_iter().flat_map(|neighbor| neighbor.point));
-            } else if lacking > 0 {
-                lacking -= 1;
-                points.extend(point_at(query, seeking.metric.reach(seeking.max_distance)));
-            }
-            trials.push(Trial { points, weight });
-        }
-        let neighbors = trials.iter().flat_map(|trial| {
-            let (query, neighbors) = trial.points.split_at(dims);
-            neighbors.chunks(dims).map(|point| (squared_distance(query, point), trial.weight))
-        });
-        let mut neighbors = spread(neighbors);
-        let total: f64 = neighbors.iter().map(|&(_, weight)| weight).sum();
-        neighbors.iter_mut().for_each(|(_, weight)| *weight /= total);
+        let others = others(queries, base, base_rows);
+        trials.make_up_pairs(queries, quantile(&others, GUESSED_SHARE).map_or(0.0, libm::exp));
+        let hardest = if trials.made_up.is_empty() { &trials.real } else { &trials.made_up };
+        let neighbors = spread(hardest.iter().flat_map(|trial| {
+            let squares = trial.squares(center.len());
+            let weight = 1.0 / (squares.len() * hardest.len()) as f64;
+            squares.map(move |square| (square, weight))
+        }));
         Self {
-            seeking,
             center,
-            trials,
             neighbors,
-            others: others(queries, base, base_rows),
-            pairs_per_query: pairs / queries.len() as f64,
+            others,
+            pairs_per_query: trials.pairs_per_query(),
             base_rows: base_rows as f64,
-            query_rows: query_rows as f64,
+            query_rows: trials.query_rows as f64,
+            trials,
         }
     }
-
-    pub(super) fn recall_of(&self, scheme: &Scheme) -> Recall {
-        let hasher = Hasher::new(scheme, InstructionSet::best());
-        let outcome = |trial: &Trial| {
-            let rows = Stored::Wide(Points::new(&trial.points, self.center.len()));
-            let (mut probed, mut found) = (HashSet::new(), 0);
-            hasher.probes(
-                rows.slice(0..1),
-                |_| 0,
-                |_, buckets| probed.extend(buckets.iter().map(|bucket| bucket.key)),
-            );
-            hasher.homes(
-                rows.slice(1..rows.len()),
-                |_| 0,
-                |_, buckets| {
-                    found += usize::from(buckets.iter().any(|bucket| probed.contains(&bucket.key)));
-                },
-            );
-            [found, rows.len() - 1].map(|pairs| pairs as f64 * trial.weight)
-        };
-        let outcomes: Vec<_> = self.trials.par_iter().map(outcome).collect();
-        let [found, pairs] = [0, 1].map(|at| outcomes.iter().map(|outcome| outcome[at]).sum());
-        let recall = Recall { found, pairs, error: 0.0 };
-        // One query's pairs rise and fall together.
-        let squares =
-            outcomes.iter().map(|[found, pairs]| (found - recall.ratio() * pairs).powi(2));
-        Recall { error: squares.sum::<f64>().sqrt() / pairs.max(1.0), ..recall }
-    }
-}
-
-fn point_at(query: &Sampled, length: f64) -> impl Iterator<Item = f64> {
-    let mut direction =
-        Draws::new(0, FOR_MADE_UP_PAIRS, query.key).normal_vector(query.point.len());
-    normalize(&mut direction);
-    query
-        .point
-        .iter()
-        .zip(direction)
-        .map(move |(x, step)| x + step * length.min(crate::MAX_MAGNITUDE))
 }
 
 fn others(queries: &[Sampled], base: &[Sampled], base_rows: u64) -> Spread {

@@ -12,6 +12,7 @@ mod odds;
 mod probes;
 mod router;
 mod survey;
+mod trials;
 mod tuning;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,7 @@ pub use hasher::{Bucket, Hasher};
 pub use narrow::center_of;
 pub use router::Router;
 pub use survey::{Nearby, Sampled, Seeking, Survey};
+pub use trials::Trials;
 pub use tuning::{Goal, Overrides, Tuned, tune};
 
 /// A step in each fills 128 bits, four at a time.

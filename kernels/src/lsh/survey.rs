@@ -14,6 +14,8 @@ use crate::{InstructionSet, Metric, Stored};
 /// Each query keeps at most so many neighbours, and so many values.
 const MOST_KEPT: usize = 8;
 const MOST_VALUES: usize = 4096;
+/// Rounding leaves a multiple of a row, even in f32, within this cosine distance of it.
+const COSINE_ROUNDING: f64 = 1e-12;
 
 /// An embedded row.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,8 +39,12 @@ pub struct Seeking {
 }
 
 impl Seeking {
-    fn kept(self, dims: usize) -> usize {
+    pub(super) fn kept(self, dims: usize) -> usize {
         (MOST_VALUES / dims).clamp(1, MOST_KEPT).min(self.k.unwrap_or(usize::MAX))
+    }
+
+    pub(super) fn is_copy(self, distance: f64) -> bool {
+        distance <= if self.metric == Metric::Cosine { COSINE_ROUNDING } else { 0.0 }
     }
 
     /// The nearest few in this share of the rows are spread as the nearest k are in all.
@@ -49,7 +55,7 @@ impl Seeking {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Neighbor {
-    /// The least are kept: the nearest or, without k, any.
+    /// The least are kept: the nearest or, without k, any but copies.
     order: [u64; 2],
     pub point: Vec<f64>,
 }
@@ -152,6 +158,9 @@ impl<'a> Survey<'a> {
                 continue;
             }
             *count += u64::from(k.is_none());
+            if k.is_none() && self.seeking.is_copy(distance) {
+                continue;
+            }
             let order = [k.map_or(0, |_| distance.to_bits()), hash(key, query.key)];
             let place = kept.partition_point(|other| other.order < order);
             if place < most {

@@ -5,8 +5,9 @@ use std::f64::consts::LN_2;
 use rayon::prelude::*;
 
 use super::costs::Shape;
-use super::evidence::{Recall, quantile};
+use super::evidence::quantile;
 use super::odds::{Curve, Odds};
+use super::trials::{Recall, Recalls};
 use super::{Evidence, MAX_PROBES, Method, Scheme};
 
 const HASHES: [usize; 11] = [2, 4, 6, 8, 10, 12, 14, 16, 20, 24, 32];
@@ -63,7 +64,7 @@ struct Tuner<'a> {
 
 /// Gives none where the exact join is allowed, and is cheaper or alone in reaching the recall.
 pub fn tune(goal: &Goal, evidence: &Evidence) -> Option<Tuned> {
-    let seeking = evidence.seeking;
+    let seeking = evidence.trials.seeking;
     let reach = match (seeking.k, quantile(&evidence.neighbors, 0.5)) {
         (Some(_), Some(median)) => libm::exp(median),
         (Some(_), None) => 0.0,
@@ -80,9 +81,11 @@ pub fn tune(goal: &Goal, evidence: &Evidence) -> Option<Tuned> {
         if tuned.as_ref().is_some_and(|tuned| tuned.scheme == scheme) {
             continue;
         }
-        let recall = evidence.recall_of(&scheme);
-        tuned = Some(Tuned { scheme, recall });
-        if recall.ratio() - (CONFIDENCE * recall.error - TOLERANCE).max(0.0) >= goal.recall {
+        let recalls @ Recalls { by_query, by_pair, made_up } = evidence.trials.recalls_of(&scheme);
+        tuned = Some(Tuned { scheme, recall: evidence.trials.reported(recalls) });
+        let assured =
+            |recall: Recall| recall.ratio() - (CONFIDENCE * recall.error - TOLERANCE).max(0.0);
+        if [by_query, by_pair, made_up].into_iter().all(|recall| assured(recall) >= goal.recall) {
             return tuned;
         }
     }
