@@ -5,24 +5,17 @@ use std::collections::VecDeque;
 use arrow::compute::partition;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, resources_datafusion_err};
 use datafusion::execution::memory_pool::MemoryConsumer;
-use pknn_kernels::balance::{Counts, Deal, Dealer, Grid, Overflow, Pieces, Splits};
+use pknn_kernels::balance::{Bins, Counts, Dealer, Grid, Overflow, Pieces, Splits, Survey};
 use serde::{Deserialize, Serialize};
 
 use super::axes::Binning;
 use super::order::{CHUNKS, Chunk};
+use super::waves::{CountedChunk, PIECES, Waves};
 use crate::input::Labels;
-use crate::lanes::{Head, Lane, LaneId, Mailbox, Step, Topic, Workspace, block};
+use crate::lanes::{Head, Lane, LaneId, Step, Workspace};
 
-/// These hold one for each chunk.
-const PIECES: Mailbox<Pieces> = Mailbox::new(Topic::Pieces);
-pub(super) const DEALS: Mailbox<Deal> = Mailbox::new(Topic::Deals);
-/// What one entry of a histogram takes on its way through the head, at most.
-const ENTRY_BYTES: usize = 64;
 /// A count and its logarithm, twice while a part splits.
 const COUNT_BYTES: usize = 48;
-
-block!(Pieces { rows, entry_ends, bins, counts });
-block!(Deal { parts, splits_before, seats });
 
 /// Where chunks are cut into pieces.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,50 +79,53 @@ impl Step for CountBlocks {
 }
 
 impl CountBlocks {
-    /// Leaves each chunk's deal with its lane, if the result lists the rows.
+    /// Leaves each chunk's deal with its lane, if the result lists the rows. With `packed` bins,
+    /// the largest blocks are placed first.
     pub async fn deal(
         self,
         head: &Head,
         function: &str,
         chunks: &[(LaneId, &Chunk)],
         mut dealer: Dealer,
+        packed: Option<Bins>,
     ) -> Result<(Counts, Splits)> {
-        let (keeps_rows, blocking) = (self.keeps_rows, self.blocking.clone());
+        let (keeps_rows, open_rows) = (self.keeps_rows, self.blocking.open_rows.clone());
         let workspace = head.claim(Workspace::ROOMY, Workspace::LEAST, "placing blocks").await?;
         let (entries, mut next) = (head.run(self).await?, vec![0; head.lanes()]);
+        let counted = chunks.iter().map(|&(LaneId(lane), _)| {
+            let at = next[lane];
+            next[lane] += 1;
+            CountedChunk { lane, entries: entries[lane][at], continues: open_rows[lane][at] > 0 }
+        });
+        let (unread, pass) = (counted.collect::<VecDeque<_>>(), packed.is_some().into());
         let memory = MemoryConsumer::new("pknn counts").register(&head.runtime().memory_pool);
-        let lanes: Vec<_> = chunks.iter().map(|(lane, _)| lane.0).collect();
-        let (mut unread, mut undealt) = (lanes.into_iter().peekable(), VecDeque::<usize>::new());
-        loop {
-            let Counts { rows, grid, .. } = dealer.counts();
+        let reserve = |Counts { rows, grid, .. }: &Counts| {
             memory.try_resize(rows.len() * grid.bins() * COUNT_BYTES).map_err(|_| {
                 resources_datafusion_err!("{function}: the counts of {} parts do not fit in memory. Use fewer bins, or raise the limit.", rows.len())
-            })?;
-            let mut step = ExchangeDeals {
-                deals: next.iter().map(|_| Vec::new()).collect(),
-                wanted: vec![0; next.len()],
-            };
-            let deals = dealer.take_deals();
+            })
+        };
+        if let Some(bins) = packed {
+            reserve(dealer.counts())?;
+            let waves = Waves { unread: unread.clone(), workspace, pass: 0, is_last_pass: false };
+            dealer = pack(head, waves, dealer, bins).await?;
+        }
+        let (mut waves, mut undealt) =
+            (Waves { unread, workspace, pass, is_last_pass: true }, VecDeque::<usize>::new());
+        loop {
+            reserve(dealer.counts())?;
+            let (deals, mut by_lane) = (dealer.take_deals(), Vec::new());
+            by_lane.resize_with(head.lanes(), Vec::new);
             for (lane, deal) in undealt.drain(..deals.len()).zip(deals).filter(|_| keeps_rows) {
-                step.deals[lane].push(deal);
+                by_lane[lane].push(deal);
             }
-            let (mut wave, mut bytes) = (Vec::new(), 0);
-            while let Some(lane) = unread.next_if(|_| bytes < workspace.0 / 2) {
-                wave.push((lane, blocking.open_rows[lane][next[lane]] > 0));
-                bytes += entries[lane][next[lane]] * ENTRY_BYTES;
-                (next[lane], step.wanted[lane]) = (next[lane] + 1, step.wanted[lane] + 1);
-                undealt.push_back(lane);
-            }
-            let mut pieces: Vec<_> =
-                head.run(step).await?.into_iter().map(Vec::into_iter).collect();
+            let wave = waves.next(head, by_lane).await?;
             if wave.is_empty() {
                 return Ok(dealer.finish());
             }
-            let is_last = unread.peek().is_none();
+            undealt.extend(wave.iter().map(|(chunk, _)| chunk.lane));
+            let is_last = waves.unread.is_empty();
             let place = move || {
-                for (lane, continues) in wave {
-                    pieces[lane].next().map(|pieces| dealer.add(&pieces, continues)).transpose()?;
-                }
+                wave.iter().try_for_each(|(chunk, pieces)| dealer.add(pieces, chunk.continues))?;
                 if is_last {
                     dealer.close_block()?;
                 }
@@ -140,6 +136,23 @@ impl CountBlocks {
     }
 }
 
+async fn pack(head: &Head, mut waves: Waves, mut dealer: Dealer, bins: Bins) -> Result<Dealer> {
+    let mut survey = Survey::new(dealer.counts().grid.bins());
+    while !waves.unread.is_empty() {
+        let wave = waves.next(head, Vec::new()).await?;
+        let add = move || {
+            wave.iter().for_each(|(chunk, pieces)| survey.add(pieces, chunk.continues));
+            survey
+        };
+        survey = head.compute(add).await?;
+    }
+    head.compute(move || {
+        dealer.pack(survey, bins);
+        dealer
+    })
+    .await
+}
+
 fn explain(function: &str, overflow: Overflow) -> DataFusionError {
     match overflow {
         Overflow::Stored { part, rows, stored } => exec_datafusion_err!(
@@ -148,22 +161,5 @@ fn explain(function: &str, overflow: Overflow) -> DataFusionError {
         Overflow::TooManyParts(most) => exec_datafusion_err!(
             "{function}: the capacity needs over {most} parts, which is the limit with these bins. Raise capacity."
         ),
-    }
-}
-
-/// Hands back the last wave's deals, and fetches the next wave's pieces. Both are by lane.
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct ExchangeDeals {
-    deals: Vec<Vec<Deal>>,
-    wanted: Vec<usize>,
-}
-
-impl Step for ExchangeDeals {
-    const NAME: &str = "PlaceBlocksExec";
-    type Report = Vec<Pieces>;
-
-    fn run(&self, lane: &Lane) -> Result<Vec<Pieces>> {
-        self.deals[lane.id.0].iter().try_for_each(|deal| lane.keep(DEALS, deal))?;
-        lane.drain(PIECES).take(self.wanted[lane.id.0]).collect()
     }
 }

@@ -10,8 +10,9 @@ use pknn_kernels::lists_ending_at;
 use serde::{Deserialize, Serialize};
 
 use super::axes::Binning;
-use super::deal::{Blocking, DEALS};
+use super::deal::Blocking;
 use super::order::CHUNKS;
+use super::waves::DEALS;
 use crate::lanes::{Lane, Step};
 use crate::per_row::PerRow;
 

@@ -7,25 +7,60 @@ use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::physical_plan::ExecutionPlan;
-use pknn_kernels::balance::{Balancer, Counts, Dealer};
+use pknn_kernels::balance::{Balancer, Bins, Counts, Dealer, Method};
 use pknn_udfs::balance::model_table::Column;
 use pknn_udfs::balance::{BalanceJob, Cuts, Form, Settings, grid_of};
 use pknn_udfs::sql_list;
 
 use super::axes::{Binning, NarrowQuantiles};
-use super::deal::{Blocking, CountBlocks, ExchangeDeals};
+use super::classes::ListValues;
+use super::deal::{Blocking, CountBlocks};
 use super::emit::EmitParts;
 use super::order::{ChunkList, RouteByKey, SortByKey};
 use super::report::{CountParts, EmitReport};
 use super::scan::ScanChunks;
 use super::tables::{EmitCounts, StoredCounts};
+use super::waves::ExchangeDeals;
 use crate::input::{Reading, Source};
 use crate::lanes::{Algorithm, AnyStep, Counter, Head, Step};
 use crate::per_row::PerRow;
 
+/// In what order blocks get their parts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Placing {
+    AsTheyCome,
+    LargestFirst,
+    /// Single rows, sorted by their only feature, go to each part in turn. So any run of values is
+    /// shared out evenly, however many classes there are.
+    ByValue,
+}
+
+impl Placing {
+    fn of(job: &BalanceJob, settings: &Settings) -> Self {
+        let has_single_rows = settings.block_rows == 1 && settings.capacity.is_none();
+        match &settings.axes[..] {
+            _ if job.form == Form::Report || settings.method() != Method::Guarded => {
+                Self::AsTheyCome
+            }
+            _ if settings.block_by.is_some() => Self::LargestFirst,
+            // Given edges promise that chained runs equal one, which needs the order of the ids.
+            [only]
+                if has_single_rows
+                    && job.model.is_none()
+                    && !matches!(only.cuts, Cuts::Edges(_)) =>
+            {
+                Self::ByValue
+            }
+            _ => Self::AsTheyCome,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Balancing {
     form: Form,
+    placing: Placing,
+    infers_bins: bool,
     settings: Settings,
     stored: Option<StoredCounts>,
     source: Source,
@@ -60,7 +95,9 @@ impl Balancing {
             axes: settings.axes.clone(),
             columns: axes.into_iter().map(&mut label_of).collect(),
         };
-        let (groups_by_key, key) = (key.is_some(), key.map_or(0, label_of));
+        let placing = Placing::of(job, &settings);
+        let order = if placing == Placing::ByValue { binning.columns[0] } else { 0 };
+        let (groups_by_key, key) = (key.is_some(), key.map_or(order, label_of));
         let (input, layout) = side.select(&kept)?;
         let source = Source::plan(session, &input, Reading::plain(side, layout)).await?;
         let scan = ScanChunks {
@@ -71,7 +108,18 @@ impl Balancing {
             first_partition: 0,
         };
         let schema = Arc::new(job.schema.project(&columns)?);
-        Ok(Self { form: *form, settings, stored, source, scan, per_row, columns, schema })
+        Ok(Self {
+            form: *form,
+            placing,
+            infers_bins: job.infers_bins(),
+            settings,
+            stored,
+            source,
+            scan,
+            per_row,
+            columns,
+            schema,
+        })
     }
 
     fn function(&self) -> &str {
@@ -86,6 +134,7 @@ impl Balancing {
     fn sort_order(&self) -> Vec<usize> {
         match self.scan.groups_by_key {
             true => vec![1 + self.source.reading.layout.kept.len()],
+            false if self.placing == Placing::ByValue => vec![self.scan.key, 0],
             false => [&[0], &self.scan.binning.columns[..]].concat(),
         }
     }
@@ -96,6 +145,7 @@ impl Balancing {
         mut list: ChunkList,
         binning: Binning,
         settings: Settings,
+        packed: Option<Bins>,
     ) -> Result<Arc<dyn AnyStep>> {
         let (function, grid) = (self.function(), grid_of(self.function(), &settings)?);
         if list.in_order(self.scan.groups_by_key).is_none() {
@@ -109,7 +159,9 @@ impl Balancing {
             None if chunks.is_empty() && self.seeks_quantiles() => Counts::new(grid.clone(), 0),
             None => Counts::new(grid.clone(), settings.parts),
         };
-        let dealer = Dealer::new(Balancer::new(counts, settings.method()), settings.capacity);
+        let method =
+            if self.placing == Placing::ByValue { Method::RoundRobin } else { settings.method() };
+        let dealer = Dealer::new(Balancer::new(counts, method), settings.capacity);
         let block_rows = Some(settings.block_rows).filter(|_| !self.scan.groups_by_key);
         let (blocking, keeps_rows) =
             (Blocking::new(block_rows, &chunks, head.lanes()), self.form == Form::Rows);
@@ -119,7 +171,7 @@ impl Balancing {
             blocking: blocking.clone(),
             keeps_rows,
         };
-        let (counts, splits) = step.deal(head, function, &chunks, dealer).await?;
+        let (counts, splits) = step.deal(head, function, &chunks, dealer, packed).await?;
         Ok(if keeps_rows {
             Arc::new(EmitParts { binning, grid, blocking, splits, columns: self.per_row.clone() })
         } else {
@@ -157,6 +209,7 @@ impl Algorithm for Balancing {
         };
         [ScanChunks::NAME]
             .into_iter()
+            .chain((self.placing == Placing::LargestFirst).then_some(ListValues::NAME))
             .chain(self.seeks_quantiles().then_some(NarrowQuantiles::NAME))
             .chain(rest)
             .collect()
@@ -176,12 +229,17 @@ impl Algorithm for Balancing {
 
     async fn prepare(&self, head: &Head) -> Result<Arc<dyn AnyStep>> {
         let (list, mut binning) = self.scan.load(head, &self.source).await?;
+        let mut packed = None;
+        if self.placing == Placing::LargestFirst {
+            let (features, rows) = (self.settings.features, list.rows());
+            packed = Some(binning.find_classes(head, features, rows, self.infers_bins).await?);
+        }
         binning.find_edges(head).await?;
         let settings = Settings { axes: binning.axes.clone(), ..self.settings.clone() };
         if self.form == Form::Report {
             let step = CountParts { binning, grid: grid_of(self.function(), &settings)? };
             return Ok(Arc::new(step.report(head, self.columns.clone()).await?));
         }
-        self.place(head, list, binning, settings).await
+        self.place(head, list, binning, settings, packed).await
     }
 }

@@ -60,6 +60,10 @@ impl ChunkList {
         Self { by_lane: (0..lanes).map(|_| Vec::new()).collect() }
     }
 
+    pub fn rows(&self) -> u64 {
+        self.by_lane.iter().flatten().map(|chunk| chunk.rows).sum()
+    }
+
     /// Each chunk with its lane, by key. None unless that is each lane's own order too.
     pub fn in_order(&self, may_repeat: bool) -> Option<Vec<(LaneId, &Chunk)>> {
         let follows = |a: &Chunk, b: &Chunk| a.last < b.first || may_repeat && a.last == b.first;

@@ -1,6 +1,7 @@
 //! The paper's experiment, and that parts depend on nothing but the rows.
 
 use datafusion::prelude::SessionContext;
+use pknn_kernels::random::Draws;
 
 use crate::fixtures::{register_table, run, session};
 use crate::oracle::Table;
@@ -48,7 +49,7 @@ async fn the_paper_s_experiment() {
 
 #[tokio::test]
 async fn sources_in_rotation_defeat_only_round_robin() {
-    let (ctx, mut draws) = (session(2, 64), pknn_kernels::random::Draws::new(0, 0, 0));
+    let (ctx, mut draws) = (session(2, 64), Draws::new(0, 0, 0));
     let values = (0..2000)
         .map(|at| 1.2 * f64::from(at / 5 % 3 - 1) + 0.5 * normal_quantile(draws.uniform()));
     register_table(&ctx, "t", &Table::numbered(values.collect(), 1), 3);
@@ -136,8 +137,112 @@ async fn parts_are_the_same_spilled_and_on_workers() {
         format!("SELECT id, x1, part FROM balance({shuffled}, capacity => 25000, features => ['x0', 'kind'], block_rows => 50)"),
         format!("SELECT x0, part FROM balance({repeated}, 4, features => 'x0', given => 'x1', block_rows => 20)"),
         format!("SELECT * FROM balance_report({ordered}, 'kind', features => ['x0', 'x1'])"),
+        format!("SELECT id, part FROM balance({shuffled}, 7, features => 'kind')"),
+        format!("SELECT DISTINCT g, part FROM balance((SELECT *, id * id % 70001 AS g, id % 50 AS y FROM {ordered}), 4, features => 'y', block_by => 'g')"),
         format!("SELECT DISTINCT visit, part FROM balance({ordered}, 5, features => 'x1', block_by => 'visit')"),
     ])
     .await;
     assert_eq!(blocks.len(), 977);
+}
+
+/// Rows `g, x` of groups of these sizes, in which `x` is noise.
+fn groups_of(ctx: &SessionContext, sizes: &[usize]) -> &'static str {
+    let mut draws = Draws::new(0, 0, sizes.len() as u64);
+    let groups = sizes.iter().enumerate().flat_map(|(group, &size)| vec![group as f64; size]);
+    let values = groups.flat_map(|group| [group, draws.uniform()]);
+    ctx.deregister_table("t").unwrap();
+    register_table(ctx, "t", &Table::numbered(values.collect(), 2), 2);
+    "(SELECT id, x0::BIGINT AS g, x1 AS x FROM t)"
+}
+
+/// Sorted.
+async fn sizes_of(ctx: &SessionContext, call: &str) -> Vec<usize> {
+    let rows = run(ctx, &format!("SELECT count(*) FROM {call} GROUP BY part")).await.numbers();
+    let mut sizes: Vec<_> = rows.iter().map(|row| row[0].unwrap() as usize).collect();
+    sizes.sort_unstable();
+    sizes
+}
+
+#[tokio::test]
+async fn groups_are_packed_about_as_evenly_as_largest_first() {
+    let (ctx, mut draws) = (session(2, 64), Draws::new(0, 0, 0));
+    let mut cases = vec![(4, vec![3, 9, 1, 4]), (5, vec![60, 7, 9, 12, 6, 11, 8, 10])];
+    for parts in (2..8).cycle().take(18) {
+        let groups = parts + (draws.uniform() * 25.0) as usize;
+        cases.push((parts, (0..groups).map(|_| (4.5 * draws.uniform()).exp() as usize).collect()));
+    }
+    // More than are shared out together, with the largest last.
+    cases.push((3, [vec![1; 17_000], vec![5000, 7000]].concat()));
+    for (parts, mut groups) in cases {
+        let call = format!(
+            "balance({}, {parts}, features => 'x', block_by => 'g')",
+            groups_of(&ctx, &groups)
+        );
+        let (found, mut packed) = (sizes_of(&ctx, &call).await, vec![0; parts]);
+        groups.sort_unstable();
+        for size in groups.iter().rev() {
+            packed[0] += size;
+            packed.sort_unstable();
+        }
+        let deviation = |sizes: &[usize]| {
+            let mean = sizes.iter().sum::<usize>() as f64 / parts as f64;
+            (sizes.iter().map(|&size| (size as f64 / mean - 1.0).powi(2)).sum::<f64>()
+                / parts as f64)
+                .sqrt()
+        };
+        assert!(
+            found.len() == parts && deviation(&found) <= deviation(&packed) + 0.021,
+            "{found:?} against {packed:?}"
+        );
+        assert!(found[parts - 1] - found[0] <= groups[groups.len() - 1]);
+    }
+}
+
+#[tokio::test]
+async fn groups_of_one_class_are_shared_out_by_class() {
+    let ctx = session(2, 64);
+    let rows = groups_of(&ctx, &[2, 1, 5, 3, 5, 1]);
+    for class in ["g % 3 = 0", "(g % 3 = 0)::INT", "(g % 3 = 0)::DOUBLE", "(g % 3 = 0)::TEXT"] {
+        let call = format!(
+            "balance((SELECT g, {class} AS y FROM {rows}), 2, features => 'y', block_by => 'g')"
+        );
+        let sql =
+            format!("SELECT count(*), count(*) FILTER (WHERE g % 3 = 0) FROM {call} GROUP BY part");
+        let expected = [[8.0, 2.0], [9.0, 3.0]].map(|part| part.map(Some));
+        assert_eq!(run(&ctx, &sql).await.numbers(), expected, "{class}");
+    }
+}
+
+#[tokio::test]
+async fn new_groups_fill_what_a_model_s_parts_lack() {
+    let ctx = session(2, 64);
+    let rows = groups_of(&ctx, &[9, 5, 4, 2, 7]);
+    let model = format!(
+        "balance_fit((SELECT * FROM {rows} WHERE g < 2), 2, features => 'x', block_by => 'g')"
+    );
+    let call = format!("balance_fit((SELECT * FROM {rows} WHERE g >= 2), 3, model => {model})");
+    let sql =
+        format!("SELECT sum(rows), max(blocks), max(largest_block) FROM {call} GROUP BY part");
+    assert_eq!(run(&ctx, &sql).await.numbers(), [[9.0, 5.0, 9.0].map(Some); 3]);
+}
+
+#[tokio::test]
+async fn single_rows_of_each_class_are_in_every_part() {
+    let ctx = session(3, 100);
+    let class = "floor(x0 * x0 / 10000)";
+    for class in
+        [format!("{class}::INT"), format!("{class} / 8"), format!("nullif({class}, 7)::TEXT")]
+    {
+        let rows = format!("(SELECT id, {class} AS y FROM random_points(1000, 1, clusters => 0))");
+        let call = format!("balance({rows}, 5, features => 'y')");
+        let sql = format!(
+            "SELECT sum(n), count(*), max(n) - min(n) FROM (SELECT y, count(*) AS n FROM {call} GROUP BY y, part) GROUP BY y"
+        );
+        let classes = run(&ctx, &sql).await.numbers();
+        let is_even = |class: &Vec<Option<f64>>| {
+            class[1] == class[0].map(|rows| rows.min(5.0)) && class[2] <= Some(1.0)
+        };
+        assert!(classes.len() > 90 && classes.iter().all(is_even), "{class}");
+        assert_eq!(sizes_of(&ctx, &call).await, [200; 5]);
+    }
 }

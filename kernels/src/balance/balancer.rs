@@ -149,15 +149,30 @@ impl Balancer {
 
     /// Adds a block of `rows` rows to the best part, and returns that.
     pub fn place(&mut self, block: Histogram, rows: u64) -> usize {
+        self.enliven(block);
+        self.counts.largest_block = self.counts.largest_block.max(rows);
+        let part = self.choose(block, rows);
+        self.commit(block, rows, part, 1);
+        self.counts.blocks += 1;
+        part
+    }
+
+    /// Adds a block's rows to a part, or with a `sign` of -1 takes them back.
+    pub(super) fn shift(&mut self, block: Histogram, rows: u64, part: usize, sign: i64) {
+        self.enliven(block);
+        self.commit(block, rows, part, sign);
+    }
+
+    /// Counts blocks that come by [`shift`](Self::shift).
+    pub(super) fn note_blocks(&mut self, blocks: u64, largest: u64) {
+        self.counts.blocks += blocks;
+        self.counts.largest_block = self.counts.largest_block.max(largest);
+    }
+
+    fn enliven(&mut self, block: Histogram) {
         for &(bin, _) in block.iter().filter(|&&(bin, _)| self.totals[bin] == 0) {
             self.live.add(&self.counts.grid, bin);
         }
-        self.counts.largest_block = self.counts.largest_block.max(rows);
-        let part = self.choose(block, rows);
-        self.commit(block, part);
-        self.sizes[part] += rows;
-        self.counts.blocks += 1;
-        part
     }
 
     fn choose(&mut self, block: Histogram, rows: u64) -> usize {
@@ -228,19 +243,22 @@ impl Balancer {
         }
     }
 
-    fn commit(&mut self, block: Histogram, part: usize) {
+    fn commit(&mut self, block: Histogram, rows: u64, part: usize, sign: i64) {
         let parts = self.sizes.len();
+        self.sizes[part] = self.sizes[part].strict_add_signed(sign * rows as i64);
         for &(bin, rows) in block {
+            let rows = sign * rows as i64;
+            let held = self.counts.rows[part][bin].strict_add_signed(rows);
             let (cells, first) =
                 (&mut self.cells[bin * parts..][..parts], self.stratum_of[bin] as usize * parts);
-            let (old, new) = (cells[part], Cell::new(self.counts.rows[part][bin] + rows));
+            let (old, new) = (cells[part], Cell::new(held));
             let (rise, all_logs) = (new.log - old.log, cells.iter().map(|cell| cell.log).sum());
             let own_f = self.fs[first + part] + old.change_in_f(rows as f64, rise, all_logs, parts);
             self.fs[first..].iter_mut().zip(&*cells).for_each(|(f, cell)| *f -= cell.count * rise);
             (self.fs[first + part], cells[part]) = (own_f, new);
-            self.counts.rows[part][bin] += rows;
+            self.counts.rows[part][bin] = held;
             self.stratum_rows[first + part] += rows as f64;
-            self.totals[bin] += rows;
+            self.totals[bin] = self.totals[bin].strict_add_signed(rows);
         }
     }
 }

@@ -7,7 +7,9 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Balancer, Counts, MAX_COUNTS, MAX_PARTS, Pieces};
+use super::blocks::OpenBlock;
+use super::packing::Packing;
+use super::{Balancer, Bins, Counts, MAX_COUNTS, MAX_PARTS, Pieces, Survey};
 
 /// Where one run's rows go.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -72,21 +74,13 @@ pub struct Dealer {
     /// Each part's rows from earlier runs.
     stored: Vec<u64>,
     splits: Splits,
+    packing: Option<Packing>,
     open: OpenBlock,
+    /// With a capacity: each of its entries' bin, and its rows of that bin before the entry.
+    open_entries: Vec<(usize, u64)>,
     /// The pieces and entries of each run that has not been handed back.
     waiting: VecDeque<[usize; 2]>,
     dealt: Deal,
-}
-
-#[derive(Default)]
-struct OpenBlock {
-    pieces: usize,
-    rows: u64,
-    /// By bin.
-    tally: Vec<u64>,
-    histogram: Vec<(usize, u64)>,
-    /// With a capacity: each entry's bin, and the block's rows of that bin before it.
-    entries: Vec<(usize, u64)>,
 }
 
 impl Dealer {
@@ -94,7 +88,9 @@ impl Dealer {
     pub fn new(balancer: Balancer, capacity: Option<u64>) -> Self {
         Self {
             stored: balancer.sizes().to_vec(),
-            open: OpenBlock { tally: vec![0; balancer.counts().grid.bins()], ..Default::default() },
+            packing: None,
+            open: OpenBlock::new(balancer.counts().grid.bins()),
+            open_entries: Vec::new(),
             balancer,
             capacity,
             splits: Splits::default(),
@@ -103,32 +99,29 @@ impl Dealer {
         }
     }
 
+    /// Settles the parts of the largest blocks ahead of the rest. The same pieces must follow as
+    /// the `survey` took, and there must be no capacity.
+    pub fn pack(&mut self, survey: Survey, bins: Bins) {
+        self.packing = Some(Packing::new(&mut self.balancer, survey, bins));
+    }
+
     pub fn counts(&self) -> &Counts {
         self.balancer.counts()
     }
 
     /// With `continues`, the first piece belongs to the block that the previous run ended in.
     pub fn add(&mut self, pieces: &Pieces, continues: bool) -> Result<(), Overflow> {
-        let mut first = 0;
-        for (at, (&rows, &end)) in pieces.rows.iter().zip(&pieces.entry_ends).enumerate() {
-            if at > 0 || !continues {
+        for piece in 0..pieces.rows.len() {
+            if piece > 0 || !continues {
                 self.close_block()?;
             }
-            let (open, entries) = (&mut self.open, first..end as usize);
-            for (&bin, &count) in pieces.bins[entries.clone()].iter().zip(&pieces.counts[entries]) {
-                let (bin, before) = (bin as usize, open.tally[bin as usize]);
-                if before == 0 {
-                    open.histogram.push((bin, 0));
-                }
-                if self.capacity.is_some() {
-                    open.entries.push((bin, before));
-                }
-                open.tally[bin] += u64::from(count);
+            if self.capacity.is_some() {
+                let entries = pieces.entries(piece).map(|(bin, _)| (bin, self.open.tally[bin]));
+                self.open_entries.extend(entries);
             }
-            (open.pieces, open.rows, first) =
-                (open.pieces + 1, open.rows + u64::from(rows), end as usize);
+            self.open.add(pieces, piece);
         }
-        self.waiting.push_back([pieces.rows.len(), first]);
+        self.waiting.push_back([pieces.rows.len(), pieces.bins.len()]);
         Ok(())
     }
 
@@ -138,15 +131,17 @@ impl Dealer {
         if open.pieces == 0 {
             return Ok(());
         }
-        open.histogram.sort_unstable_by_key(|&(bin, _)| bin);
-        open.histogram.iter_mut().for_each(|(bin, rows)| *rows = open.tally[*bin]);
-        let part = self.balancer.place(&open.histogram, std::mem::take(&mut open.rows));
-        dealt.parts.resize(dealt.parts.len() + std::mem::take(&mut open.pieces), part as u32);
+        open.sum_up();
+        let part = match &mut self.packing {
+            Some(packing) => packing.place(&mut self.balancer, &open.histogram, open.rows),
+            None => self.balancer.place(&open.histogram, open.rows),
+        };
+        dealt.parts.resize(dealt.parts.len() + open.pieces, part as u32);
         let held = &self.balancer.counts().rows[part];
         dealt.seats.extend(
-            open.entries.drain(..).map(|(bin, before)| held[bin] - open.tally[bin] + before),
+            self.open_entries.drain(..).map(|(bin, before)| held[bin] - open.tally[bin] + before),
         );
-        open.histogram.drain(..).for_each(|(bin, _)| open.tally[bin] = 0);
+        open.clear();
         let Some(capacity) = self.capacity else { return Ok(()) };
         dealt.splits_before.resize(dealt.parts.len(), self.splits.count);
         if self.balancer.sizes()[part] > capacity { self.split(part, capacity) } else { Ok(()) }

@@ -3,14 +3,20 @@
 //! (Obradovic and Obradovic).
 
 mod balancer;
+mod blocks;
 mod counts;
 mod dealer;
 mod grid;
+mod loads;
+mod packing;
 mod pieces;
 pub mod quantiles;
+mod search;
 
 pub use balancer::{Balancer, Method};
+pub use blocks::Survey;
 pub use counts::Counts;
 pub use dealer::{Deal, Dealer, Overflow, Splits};
 pub use grid::{Grid, MAX_BINS, MAX_COUNTS, MAX_JOINT_FEATURES, MAX_PARTS, bins_of};
+pub use packing::Bins;
 pub use pieces::Pieces;

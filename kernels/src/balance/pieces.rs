@@ -33,4 +33,11 @@ impl Pieces {
         }
         pieces
     }
+
+    /// One piece's bins, each with its rows.
+    pub(super) fn entries(&self, piece: usize) -> impl Iterator<Item = (usize, u64)> {
+        let first = piece.checked_sub(1).map_or(0, |before| self.entry_ends[before]);
+        let entries = first as usize..self.entry_ends[piece] as usize;
+        entries.map(|entry| (self.bins[entry] as usize, self.counts[entry].into()))
+    }
 }

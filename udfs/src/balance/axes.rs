@@ -143,6 +143,15 @@ fn named(
     }
 }
 
+/// The quantiles of each numeric column, with so many `features`.
+pub fn default_bins(features: usize) -> usize {
+    match features {
+        2 => 6,
+        3 => 4,
+        _ => 10,
+    }
+}
+
 /// One for each numeric column.
 fn numeric_cuts(
     arguments: &Arguments,
@@ -160,16 +169,8 @@ fn numeric_cuts(
             );
         }
         _ => {
-            let default = match features {
-                2 => 6,
-                3 => 4,
-                _ => 10,
-            };
-            return Ok(vec![
-                Cuts::Quantiles(arguments.optional("bins").unwrap_or(default));
-                numeric
-            ]
-            .into_iter());
+            let bins = arguments.optional("bins").unwrap_or(default_bins(features));
+            return Ok(vec![Cuts::Quantiles(bins); numeric].into_iter());
         }
     };
     if let Some([a, b]) = lists.iter().flat_map(|edges| edges.array_windows()).find(|[a, b]| a >= b)

@@ -7,7 +7,7 @@ mod signatures;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-pub use axes::{Axis, Cuts, MAX_AXIS_BINS, grid_of};
+pub use axes::{Axis, Cuts, MAX_AXIS_BINS, default_bins, grid_of};
 use datafusion::common::{Result, plan_err};
 use pknn_kernels::balance::{MAX_JOINT_FEATURES, Method};
 use serde::{Deserialize, Serialize};
@@ -81,6 +81,11 @@ fn key_column(side: &Side, arguments: &Arguments, argument: &str, name: &str) ->
 }
 
 impl BalanceJob {
+    /// Whether neither the call nor a model says how to cut numbers.
+    pub fn infers_bins(&self) -> bool {
+        self.model.is_none() && self.arguments.given("bins").is_none()
+    }
+
     /// The call's arguments, over those of its model. Also returns the input's columns for the
     /// axes, and for `block_by` or `part`.
     pub fn settings(

@@ -75,7 +75,7 @@ const BINS: Argument = argument(
     "bins",
     Kind::Bins(MAX_AXIS_BINS as i64),
     Omitted::Inferred,
-    "How numeric columns are cut: at quantiles, or at interior edges. Left out: 10 quantiles, or 6 each for two features, or 4 for three.",
+    "How numeric columns are cut: at quantiles, or at interior edges. Left out: 10 quantiles, or 6 each for two features, or 4 for three; with block_by, a bin for each class of a column that holds few values.",
 );
 const BLOCK_ROWS: Argument = argument(
     "block_rows",

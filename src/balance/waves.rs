@@ -1,0 +1,84 @@
+//! Brings the chunks' pieces to the head in order, as many at a time as fit.
+
+use std::collections::VecDeque;
+
+use datafusion::common::{Result, internal_datafusion_err};
+use pknn_kernels::balance::{Deal, Pieces};
+use serde::{Deserialize, Serialize};
+
+use crate::lanes::{Head, Lane, Mailbox, Step, Topic, Workspace, block};
+
+/// These hold one for each chunk. Each pass over the pieces has its own part.
+pub(super) const PIECES: Mailbox<Pieces> = Mailbox::new(Topic::Pieces);
+pub(super) const DEALS: Mailbox<Deal> = Mailbox::new(Topic::Deals);
+/// What one entry of a histogram takes on its way through the head, at most.
+const ENTRY_BYTES: usize = 64;
+
+block!(Pieces { rows, entry_ends, bins, counts });
+block!(Deal { parts, splits_before, seats });
+
+#[derive(Clone, Copy)]
+pub(super) struct CountedChunk {
+    pub lane: usize,
+    pub entries: usize,
+    /// Whether its first block began in an earlier chunk.
+    pub continues: bool,
+}
+
+/// One pass over the pieces.
+pub(super) struct Waves {
+    pub unread: VecDeque<CountedChunk>,
+    pub workspace: Workspace,
+    /// From 0.
+    pub pass: u32,
+    pub is_last_pass: bool,
+}
+
+impl Waves {
+    /// Also hands `deals` back, by lane. Empty after the last chunk.
+    pub async fn next(
+        &mut self,
+        head: &Head,
+        deals: Vec<Vec<Deal>>,
+    ) -> Result<Vec<(CountedChunk, Pieces)>> {
+        let (mut wave, mut wanted, mut bytes) = (Vec::new(), vec![0; head.lanes()], 0);
+        while let Some(chunk) = self.unread.pop_front_if(|_| bytes < self.workspace.0 / 2) {
+            wave.push(chunk);
+            wanted[chunk.lane] += 1;
+            bytes += chunk.entries * ENTRY_BYTES;
+        }
+        let step =
+            ExchangeDeals { deals, wanted, pass: self.pass, is_last_pass: self.is_last_pass };
+        let mut pieces: Vec<_> = head.run(step).await?.into_iter().map(Vec::into_iter).collect();
+        let wave = wave.into_iter().map(|chunk| Some((chunk, pieces[chunk.lane].next()?)));
+        wave.collect::<Option<_>>().ok_or_else(|| internal_datafusion_err!("a chunk has no pieces"))
+    }
+}
+
+/// Hands back the last wave's deals, and fetches the next wave's pieces. Both are by lane.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct ExchangeDeals {
+    deals: Vec<Vec<Deal>>,
+    wanted: Vec<usize>,
+    pass: u32,
+    is_last_pass: bool,
+}
+
+impl Step for ExchangeDeals {
+    const NAME: &str = "PlaceBlocksExec";
+    type Report = Vec<Pieces>;
+
+    fn run(&self, lane: &Lane) -> Result<Vec<Pieces>> {
+        self.deals
+            .get(lane.id.0)
+            .into_iter()
+            .flatten()
+            .try_for_each(|deal| lane.keep(DEALS, deal))?;
+        let wave = lane.drain(PIECES.part(self.pass)).take(self.wanted[lane.id.0]);
+        let wave = wave.collect::<Result<Vec<_>>>()?;
+        if !self.is_last_pass {
+            wave.iter().try_for_each(|pieces| lane.keep(PIECES.part(self.pass + 1), pieces))?;
+        }
+        Ok(wave)
+    }
+}
