@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::dirichlet::{BallExpectation, Expectation};
+use super::dirichlet::{BallExpectation, Expectation, differences, in_units};
 use super::fuzzy::{Centers, Memberships};
 use super::lda::{self, Inference};
 use super::lloyd;
@@ -25,6 +25,8 @@ pub struct Chunk<'a> {
 pub struct Pass {
     pub(super) settings: Settings,
     pub(super) work: Work,
+    /// What the work takes each feature to be divided by.
+    pub(super) units: Option<Vec<f64>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -37,6 +39,7 @@ pub(super) enum Work {
     ExpectBalls(BallExpectation),
     Infer(Inference),
     Count(Model),
+    Differ(Vec<f64>),
 }
 
 impl Pass {
@@ -47,6 +50,11 @@ impl Pass {
         instructions: InstructionSet,
     ) -> Box<dyn Fn(Chunk) -> Sums + '_> {
         let sum = self.ready_work(rows, instructions);
+        if let Some(units) = &self.units {
+            return Box::new(move |chunk| {
+                sum(Chunk { rows: in_units(chunk.rows.dense(), units).view(), ..chunk })
+            });
+        }
         let is_start = matches!(self.work, Work::Draw(..) | Work::Weigh(_) | Work::Assign(_));
         if is_start && matches!(self.settings.method, Method::Lda { .. }) {
             return Box::new(move |chunk| {
@@ -92,6 +100,9 @@ impl Pass {
             }
             Work::Infer(inference) => {
                 Box::new(move |chunk| inference.sum(chunk.rows.sparse(), instructions))
+            }
+            Work::Differ(origin) => {
+                Box::new(move |chunk| Sums::Totals(differences(chunk.rows.dense(), origin)))
             }
             Work::Count(model) => {
                 let labeler = Labeler::with_instructions(model, rows, instructions);
