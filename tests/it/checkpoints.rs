@@ -103,9 +103,49 @@ async fn a_checkpoint_of_anything_else_is_refused_by_name() {
     for (bytes, reason) in [
         (whole.slice(..whole.len() - 1), "is damaged"),
         (whole.slice(..9), "is damaged"),
-        ("{\"format_version\":2}\n".into(), "has format version 2, and this pknn reads up to 1"),
+        ("{\"format_version\":3}\n".into(), "has format version 3, and this pknn reads up to 2"),
     ] {
         store.put(&path, bytes.into()).await.unwrap();
         assert!(error_of(&ctx, &same).await.contains(reason), "{reason}");
     }
+}
+
+/// A copy of one of `tests/stored/`, and the argument that names it.
+fn stored(sample: &str) -> (tempfile::TempDir, String) {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::copy(
+        format!("tests/stored/{sample}.checkpoint"),
+        folder.path().join("checkpoint.pknn"),
+    )
+    .unwrap();
+    let argument = format!("checkpoint => '{}'", folder.path().display());
+    (folder, argument)
+}
+
+#[tokio::test]
+async fn an_lda_checkpoint_of_version_1_keeps_its_default_max_df() {
+    let (ctx, (_folder, checkpoint)) = (session(2, 8192), stored("v1/lda"));
+    let fit = async |more: &str| {
+        let call = format!(
+            "lda_fit('data/articles.parquet', 3, restarts => 2, max_iter => 30, tol => 0, {more})"
+        );
+        run(&ctx, &format!("SELECT topic_id, round(weight, 6) FROM {call}")).await
+    };
+    let (resumed, repeated) = (fit(&checkpoint).await, fit(&checkpoint).await);
+    assert!((1..30).contains(&resumed.counter("passes")) && repeated.counter("passes") == 0);
+    let expected = fit("max_df => 1.0").await.numbers();
+    assert!(resumed.numbers() == expected && repeated.numbers() == expected);
+}
+
+#[tokio::test]
+async fn a_checkpoint_of_version_2_resumes() {
+    let (ctx, (_folder, checkpoint)) = (session(2, 8192), stored("v2/dirichlet"));
+    let fit = |more: &str| {
+        format!(
+            "SELECT size, round(center[1], 6) FROM dirichlet_fit(random_points(9000, 2, clusters => 3, noise => 0), max_iter => 200, tol => 0, {more})"
+        )
+    };
+    let resumed = run(&ctx, &fit(&checkpoint)).await;
+    assert!((1..200).contains(&resumed.counter("passes")));
+    assert_eq!(resumed.numbers(), run(&ctx, &fit("seed => 0")).await.numbers());
 }

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::dirichlet::{self, Ball, Cluster, Dirichlet};
+use super::dirichlet::{self, Ball, Cluster, Dirichlet, Gauging, Units, in_units};
 use super::fuzzy::Fuzzy;
 use super::lda::Lda;
 use super::lloyd::Lloyd;
@@ -96,9 +96,43 @@ enum Stage {
     Dirichlet(Dirichlet<Cluster>),
     SparseDirichlet(Dirichlet<Ball>),
     Lda(Lda),
+    Gauging(Gauging),
+    /// A stage that sees the rows in other units.
+    InUnits(Units, Box<Stage>),
 }
 
 impl Stage {
+    /// `width` and `restart` are those of the [`Fit`].
+    fn first(task: &Task, width: usize, restart: u32, units: Option<&Units>) -> Self {
+        let Some(centers) = task.init.clone() else {
+            let seed = hash(task.settings.seed, restart.into());
+            return Self::Seeding(Seeding::new(task, width, seed));
+        };
+        let mut centers = embedded(task.scaling.as_ref(), task.settings.metric, centers);
+        if let Some(units) = units {
+            centers = in_units(centers.view().dense(), &units.lengths);
+        }
+        Self::starting_from(centers, task)
+    }
+
+    fn pass(&self, task: &Task) -> Option<Pass> {
+        let work = match self {
+            Self::Done => return None,
+            Self::InUnits(units, stage) => {
+                return Some(Pass { units: Some(units.lengths.clone()), ..stage.pass(task)? });
+            }
+            Self::Gauging(gauging) => gauging.work(task),
+            Self::Seeding(seeding) => seeding.work(task),
+            Self::Counting(fitted) => Work::Count(fitted.model.clone()),
+            Self::KMeans(state) => state.work(task),
+            Self::Fuzzy(state) => state.work(task),
+            Self::Dirichlet(state) => state.work(task),
+            Self::SparseDirichlet(state) => state.work(task),
+            Self::Lda(state) => state.work(task),
+        };
+        Some(Pass { settings: task.settings, work, units: None })
+    }
+
     fn starting_from(centers: Matrix, task: &Task) -> Self {
         match task.settings.method {
             Method::KMeans => Self::KMeans(Lloyd::new(centers)),
@@ -143,40 +177,33 @@ impl Fit {
 
     fn start(&mut self, task: &Task) {
         self.iterations = 0;
-        self.stage = match task.init.clone() {
-            Some(centers) => Stage::starting_from(
-                embedded(task.scaling.as_ref(), task.settings.metric, centers),
-                task,
-            ),
-            None => {
-                let seed = hash(task.settings.seed, self.restart.into());
-                Stage::Seeding(Seeding::new(task, self.width, seed))
-            }
-        };
+        self.stage = Gauging::of(task)
+            .map_or_else(|| Stage::first(task, self.width, self.restart, None), Stage::Gauging);
     }
 
     /// None once the fit is done.
     pub fn pass(&self, task: &Task) -> Option<Pass> {
-        let work = match &self.stage {
-            Stage::Done => return None,
-            Stage::Seeding(seeding) => seeding.work(task),
-            Stage::Counting(fitted) => Work::Count(fitted.model.clone()),
-            Stage::KMeans(state) => state.work(task),
-            Stage::Fuzzy(state) => state.work(task),
-            Stage::Dirichlet(state) => state.work(task),
-            Stage::SparseDirichlet(state) => state.work(task),
-            Stage::Lda(state) => state.work(task),
-        };
-        Some(Pass { settings: task.settings, work })
+        self.stage.pass(task)
     }
 
     /// Takes the sums of the last [`pass`](Self::pass) over all the rows.
-    pub fn absorb(&mut self, task: &Task, sums: Sums) {
-        let state: &mut dyn Iteration = match &mut self.stage {
-            Stage::Done => return,
+    pub fn absorb(&mut self, task: &Task, mut sums: Sums) {
+        let (units, stage) = match &mut self.stage {
+            Stage::InUnits(units, stage) => (Some(&*units), &mut **stage),
+            stage => (None, stage),
+        };
+        let state: &mut dyn Iteration = match stage {
+            Stage::Done | Stage::InUnits(..) => return,
+            Stage::Gauging(gauging) => {
+                if let Some(units) = gauging.absorb(task, sums) {
+                    let first = Stage::first(task, self.width, self.restart, Some(&units));
+                    *stage = Stage::InUnits(units, Box::new(first));
+                }
+                return;
+            }
             Stage::Seeding(seeding) => {
                 if let Some(centers) = seeding.absorb(task, sums) {
-                    self.stage = Stage::starting_from(centers, task);
+                    *stage = Stage::starting_from(centers, task);
                 }
                 return;
             }
@@ -186,7 +213,10 @@ impl Fit {
             }
             Stage::KMeans(state) => state,
             Stage::Fuzzy(state) => state,
-            Stage::Dirichlet(state) => state,
+            Stage::Dirichlet(state) => {
+                units.inspect(|units| units.temper(state, &mut sums));
+                state
+            }
             Stage::SparseDirichlet(state) => state,
             Stage::Lda(state) => state,
         };
@@ -194,7 +224,11 @@ impl Fit {
         self.iterations += u32::from(progress != Progress::Unfinished);
         let (iterations, has_converged) = (self.iterations, progress == Progress::Settled);
         if iterations == task.settings.max_iter || (has_converged && task.settings.tol > 0.0) {
-            let ((model, cost), sizes, scores) = (state.model(task), Vec::new(), Vec::new());
+            let (model, cost) = match units {
+                Some(units) => units.restore(task, |task| state.model(task)),
+                None => state.model(task),
+            };
+            let (sizes, scores) = (Vec::new(), Vec::new());
             self.stage =
                 Stage::Counting(Fitted { model, iterations, has_converged, cost, sizes, scores });
         }

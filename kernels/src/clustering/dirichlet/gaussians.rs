@@ -195,6 +195,16 @@ fn sums_per_cluster(dims: usize, is_full: bool) -> usize {
     2 + dims + if is_full { triangle(dims) } else { dims }
 }
 
+/// Changes an E step's `sums` as if each row had these `variances` of its own.
+pub(super) fn add_variances(sums: &mut [f64], clusters: usize, is_full: bool, variances: &[f64]) {
+    let dims = variances.len();
+    for sums in sums.chunks_exact_mut(sums_per_cluster(dims, is_full)).take(clusters) {
+        for (axis, variance) in variances.iter().enumerate() {
+            sums[2 + dims + axis + if is_full { triangle(axis) } else { 0 }] += sums[0] * variance;
+        }
+    }
+}
+
 impl Expectation {
     /// The sums that [`Expected::read`] takes.
     pub fn sum(&self, points: Points, instructions: InstructionSet) -> Vec<f64> {

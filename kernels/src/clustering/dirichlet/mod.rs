@@ -7,6 +7,9 @@ mod clusters;
 mod gaussians;
 mod merges;
 mod prior;
+mod redundancy;
+mod spread;
+mod units;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +18,7 @@ pub(super) use self::clusters::Cluster;
 pub(super) use self::gaussians::{Expectation, Gaussians};
 use self::merges::Expected;
 use self::prior::Prior;
+pub(super) use self::units::{Gauging, Units, differences, in_units};
 use super::fit::{Iteration, Progress};
 use super::lloyd::Lloyd;
 use super::pass::Work;

@@ -1,0 +1,77 @@
+//! Discounts the evidence of features that repeat one another.
+//!
+//! A diagonal covariance counts each feature as a fresh witness. Where they are correlated within
+//! clusters, it overrates every difference, and cuts one cluster into many. So each row counts for
+//! less, as in a tempered likelihood.
+
+use std::convert::Infallible;
+
+use crate::clustering::{Fit, Labeler, Labelled, Method, Settings, Task};
+use crate::random::hash;
+use crate::{Points, Vectors};
+
+/// Correlation is measured within so many k-means clusters of the sample.
+const CLUSTERS: usize = 10;
+const ITERATIONS: u32 = 10;
+/// Each row's product is taken with so many others.
+const PARTNERS: usize = 64;
+/// Rows count in full while at least this share of the features is independent. Below it,
+/// their weight falls steeply.
+const INDEPENDENT_ENOUGH: f64 = 0.5;
+/// With less weight on each row or on all, true clusters would merge too.
+const LEAST_WEIGHT: f64 = 0.1;
+const LEAST_ROWS: f64 = 64.0;
+
+/// From 0 to 1.
+pub(super) fn row_weight(task: &Task, sample: Points) -> f64 {
+    let least = LEAST_WEIGHT.max(LEAST_ROWS / task.rows as f64);
+    if least >= 1.0 || task.dims == 1 {
+        return 1.0;
+    }
+    let share = independent_share(residuals(task, sample), task.dims) / INDEPENDENT_ENOUGH;
+    ((share * share) * (share * share)).clamp(least, 1.0)
+}
+
+/// Each row less the centre of its cluster.
+fn residuals(task: &Task, sample: Points) -> Vec<f64> {
+    let (method, rows) = (Method::KMeans, Vectors::Dense(sample));
+    let settings =
+        Settings { method, k: CLUSTERS, max_iter: ITERATIONS, restarts: 1, ..task.settings };
+    let task = Task { settings, rows: sample.len() as u64, scaling: None, init: None, ..*task };
+    let keys: Vec<_> = (0..task.rows).map(|row| hash(0, row)).collect();
+    let Ok(Some(fitted)) = Fit::of_chunk(&task, rows, &keys, || Ok::<_, Infallible>(())) else {
+        return Vec::new();
+    };
+    let (centers, mut labelled) = (fitted.model.centers.view().dense(), Labelled::default());
+    Labeler::with_instructions(&fitted.model, 0, task.instructions).label(rows, &[], &mut labelled);
+    let rows = sample.rows().zip(labelled.clusters);
+    rows.flat_map(|(row, cluster)| {
+        row.iter().zip(centers.row(cluster as usize)).map(|(x, c)| x - c)
+    })
+    .collect()
+}
+
+/// The number of features over the sum of the squares of their correlations: 1 if they are
+/// independent, and 1/m if each comes m times.
+///
+/// That sum is the mean squared product of two standardised rows, which needs no matrix.
+fn independent_share(mut residuals: Vec<f64>, dims: usize) -> f64 {
+    /// In units. Less is the rounding of a centre.
+    const LEAST_DEVIATION: f64 = 1e-2;
+    let (rows, mut features) = (residuals.len() / dims, 0.0);
+    for axis in 0..dims {
+        let squares: f64 = residuals.iter().skip(axis).step_by(dims).map(|x| x * x).sum();
+        let deviation = (squares / rows as f64).sqrt();
+        let factor = if deviation > LEAST_DEVIATION { 1.0 / deviation } else { 0.0 };
+        residuals.iter_mut().skip(axis).step_by(dims).for_each(|x| *x *= factor);
+        features += f64::from(factor > 0.0);
+    }
+    let (scores, mut pairs, mut squares) = (Points::new(&residuals, dims), 0.0, 0.0);
+    for (at, row) in scores.rows().enumerate() {
+        for other in scores.slice(at + 1..rows).rows().take(PARTNERS) {
+            let product: f64 = row.iter().zip(other).map(|(a, b)| a * b).sum();
+            (pairs, squares) = (pairs + 1.0, squares + product * product);
+        }
+    }
+    if squares > 0.0 { features * pairs / squares } else { 1.0 }
+}

@@ -1,0 +1,152 @@
+//! The units in which a mixture sees its features, so that neither its start nor its prior depends
+//! on those of the input.
+
+use serde::{Deserialize, Serialize};
+
+use super::redundancy::row_weight;
+use super::spread::spread_of;
+use super::{Cluster, Covariance, Dirichlet, gaussians};
+use crate::clustering::pass::Work;
+use crate::clustering::seeding::{Candidates, Draw};
+use crate::clustering::{Method, Model, Sums, Task};
+use crate::{MAX_MAGNITUDE, Matrix, Points};
+
+const SAMPLED_VALUES: usize = 256 << 10;
+const SAMPLED_ROWS: [usize; 2] = [128, 1024];
+/// Differences below this share of a feature's magnitude are rounding.
+const ROUNDING_SHARE: f64 = 1e-13;
+/// A value is taken as known to this share of the step to the next. Otherwise a feature that is
+/// constant within clusters would favour ever larger ones, whose variance in it is ever less.
+const BLUR: f64 = 0.1;
+/// These keep a variance finite and positive in the input's own units.
+const LEAST_UNIT: f64 = 1e-100;
+const VARIANCES: [f64; 2] = [1e-290, 1e302];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(in crate::clustering) struct Units {
+    /// For each feature.
+    pub lengths: Vec<f64>,
+    /// For each feature: the variance of a single value, in its unit.
+    blurs: Vec<f64>,
+    /// How much of a row each counts for.
+    row_weight: f64,
+}
+
+/// The passes that find them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(in crate::clustering) enum Gauging {
+    Sampling,
+    /// Some feature is constant in this sample, but other rows may differ in it.
+    Checking(Matrix),
+}
+
+impl Gauging {
+    /// None for round clusters, which say that all features have one unit.
+    pub fn of(task: &Task) -> Option<Self> {
+        let Method::Dirichlet { covariance, .. } = task.settings.method else { return None };
+        (covariance != Covariance::Spherical).then_some(Self::Sampling)
+    }
+
+    pub fn work(&self, task: &Task) -> Work {
+        match self {
+            Self::Sampling => {
+                let count = (SAMPLED_VALUES / task.dims).clamp(SAMPLED_ROWS[0], SAMPLED_ROWS[1]);
+                let none = Candidates { rows: task.no_rows(), known: 0 };
+                Work::Draw(none, Draw::Random { count, seed: task.settings.seed })
+            }
+            Self::Checking(sample) => Work::Differ(sample.view().values(0).to_vec()),
+        }
+    }
+
+    pub fn absorb(&mut self, task: &Task, sums: Sums) -> Option<Units> {
+        if let Self::Checking(sample) = self {
+            return Some(Units::new(task, sample.view().dense(), &sums.into_totals()));
+        }
+        let mut sample = task.no_rows();
+        sums.into_picks().iter().for_each(|pick| sample.extend(pick.row.view()));
+        let rows = sample.view().dense();
+        let varies = |axis: usize| rows.rows().any(|row| row[axis] != rows.row(0)[axis]);
+        if (0..task.dims).all(varies) {
+            return Some(Units::new(task, rows, &[]));
+        }
+        *self = Self::Checking(sample);
+        None
+    }
+}
+
+/// For each feature, how many `rows` differ from `origin` in it, and by how much in all.
+pub(in crate::clustering) fn differences(rows: Points, origin: &[f64]) -> Vec<f64> {
+    let mut sums = vec![[0.0; 2]; origin.len()];
+    for row in rows.rows() {
+        for (([count, total], x), origin) in sums.iter_mut().zip(row).zip(origin) {
+            (*count, *total) = (*count + f64::from(x != origin), *total + (x - origin).abs());
+        }
+    }
+    sums.into_flattened()
+}
+
+pub(in crate::clustering) fn in_units(rows: Points, lengths: &[f64]) -> Matrix {
+    let mut values = rows.values().to_vec();
+    for row in values.chunks_exact_mut(lengths.len()) {
+        for (x, length) in row.iter_mut().zip(lengths) {
+            *x = (*x / length).clamp(-MAX_MAGNITUDE, MAX_MAGNITUDE);
+        }
+    }
+    Matrix::Dense { values, dims: lengths.len() }
+}
+
+impl Units {
+    /// `differences` are from the sample's first row, and needed where it has a constant feature.
+    fn new(task: &Task, sample: Points, differences: &[f64]) -> Self {
+        let length = |axis: usize| {
+            let mut values: Vec<_> = sample.rows().map(|row| row[axis]).collect();
+            values.sort_unstable_by(f64::total_cmp);
+            let magnitude = values[values.len() / 2].abs();
+            let [spread, step] = spread_of(&values).unwrap_or_else(|| {
+                [match differences.as_chunks().0[axis] {
+                    [0.0, _] if magnitude == 0.0 => 1.0,
+                    [0.0, _] => magnitude,
+                    [count, total] => total / count,
+                }; 2]
+            });
+            let least = LEAST_UNIT.max(ROUNDING_SHARE * magnitude);
+            let blur = BLUR * step.max(least) / spread.max(least);
+            (spread.max(least), blur * blur)
+        };
+        let (lengths, blurs): (Vec<_>, _) = (0..task.dims).map(length).unzip();
+        let row_weight = match task.settings.method {
+            Method::Dirichlet { covariance: Covariance::Diagonal, .. } => {
+                row_weight(task, in_units(sample, &lengths).view().dense())
+            }
+            _ => 1.0,
+        };
+        Self { lengths, blurs, row_weight }
+    }
+
+    /// Blurs and weighs the sums of the `mixture`'s E step. Those of its start stay as they are.
+    pub fn temper(&self, mixture: &Dirichlet<Cluster>, sums: &mut Sums) {
+        if let Sums::Totals(totals) = sums {
+            let is_full = mixture.prior.covariance == Covariance::Full;
+            gaussians::add_variances(totals, mixture.clusters.len(), is_full, &self.blurs);
+            totals.iter_mut().for_each(|total| *total *= self.row_weight);
+        }
+    }
+
+    /// A model and its cost in the task's units, from those that `fitted` gives in these.
+    pub fn restore(&self, task: &Task, fitted: impl Fn(&Task) -> (Model, f64)) -> (Model, f64) {
+        let (Model { mut centers, weights, mut covariances, .. }, cost) =
+            fitted(&Task { scaling: None, ..task.clone() });
+        for at in 0..centers.len() {
+            centers.values_mut(at).iter_mut().zip(&self.lengths).for_each(|(x, unit)| *x *= unit);
+        }
+        let (dims, values) = (task.dims, covariances.len() / centers.len());
+        for (at, value) in (0..values).cycle().zip(&mut covariances) {
+            let (i, j) = if values == dims { (at, at) } else { (at / dims, at % dims) };
+            let least = if i == j { VARIANCES[0] } else { -VARIANCES[1] };
+            *value = (*value * (self.lengths[i] * self.lengths[j])).clamp(least, VARIANCES[1]);
+        }
+        let log_volume: f64 = self.lengths.iter().copied().map(libm::log).sum();
+        let cost = cost / self.row_weight + task.rows as f64 * log_volume;
+        (Model { weights, covariances, ..Model::new(task, centers) }, cost)
+    }
+}
