@@ -70,7 +70,8 @@ impl Vocabulary {
         let step = CountTerms { splitting, text, buckets, lanes, bytes: totals.weight, workspace };
         let [unusable_documents, usable_documents] = sum(head.run(step).await?);
 
-        let limits = [job.min_df, job.max_df].map(|limit| limit.of(usable_documents));
+        let max_df = job.max_df(usable_documents);
+        let limits = [job.min_df, max_df].map(|limit| limit.of(usable_documents));
         let [found, kept, bytes] = sum(head.run(SumCounts { limits, workspace }).await?);
         let column = job.side.feature_names().concat();
         if found == 0 && unusable_documents > 0 {
@@ -79,9 +80,9 @@ impl Vocabulary {
             );
         } else if kept == 0 && found > 0 {
             return exec_err!(
-                "{function}: the vocabulary is empty: min_df => {} and max_df => {} drop all {found} terms of the {usable_documents} documents.",
+                "{function}: the vocabulary is empty: min_df => {} and max_df => {} drop all {found} terms of the {usable_documents} documents. Pass min_df => 1, max_df => 1.0 to keep them.",
                 job.min_df.sql(),
-                job.max_df.sql()
+                max_df.sql()
             );
         } else if kept > MAX_SPARSE_DIMS as u64 {
             return exec_err!(

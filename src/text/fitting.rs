@@ -11,14 +11,14 @@ use pknn_kernels::Matrix;
 use pknn_kernels::clustering::{Method, Settings};
 use pknn_kernels::text::{Vectorizer, inverse_frequency};
 use pknn_udfs::text::model_table::Column;
-use pknn_udfs::text::{TextFunction, TextJob, Weighting, splitting_arguments};
+use pknn_udfs::text::{Frequency, TextFunction, TextJob, Weighting, splitting_arguments};
 use serde::{Deserialize, Serialize};
 
 use super::counting::{CollectTerms, CountTerms, SumCounts, Vocabulary};
 use super::documents::{Corpus, Weighing, usable_and_not};
 use super::labelling::LabelDocuments;
 use super::tables::{EmitTextModel, MAX_WEIGHTS, TextModel, TopicTable};
-use crate::clustering::{EmitFits, Groups, LatestFits, Run, Starts, Tasks};
+use crate::clustering::{CheckpointFile, EmitFits, Groups, LatestFits, Run, Starts, Tasks};
 use crate::input::{DOCUMENTS, Intake, Loaded, Places, Reading, Rows, Scan, Totals, load};
 use crate::lanes::{Algorithm, AnyStep, Counter, Head, Lane, Step, Workspace};
 
@@ -35,12 +35,20 @@ pub(crate) struct FittingText {
 
 impl FittingText {
     pub async fn plan(session: &dyn Session, job: &TextJob, columns: Vec<usize>) -> Result<Self> {
+        let mut job = job.clone();
+        if let Some(folder) = &job.checkpoint
+            && CheckpointFile::open(session.runtime_env(), &job.side.layout.function, folder)?
+                .began_in_version_1()
+                .await?
+        {
+            job = job.for_checkpoint_of_version_1();
+        }
         Ok(Self {
             corpus: Corpus::plan(session, &job.side, job.labels_rows.then_some(&columns)).await?,
-            init: TopicTable::read_init(session, job).await?,
+            init: TopicTable::read_init(session, &job).await?,
             schema: Arc::new(job.schema.project(&columns)?),
             latest_fits: LatestFits::default(),
-            job: job.clone(),
+            job,
             columns,
         })
     }
@@ -98,6 +106,7 @@ impl FittingText {
                 "{function}: {k} topics of {terms} terms have too many weights. The limit is {MAX_WEIGHTS}. Raise min_df."
             );
         }
+        let max_df = self.job.max_df(vocabulary.usable_documents);
         let vectorizer =
             Arc::new(Vectorizer::counting(self.job.splitting.clone(), vocabulary.terms));
         let weighing =
@@ -114,7 +123,7 @@ impl FittingText {
         let settings = self.job.settings(k)?;
         let groups = match loaded.totals.rows {
             0 => None,
-            _ => Some(self.fit(head, &loaded, settings, &vectorizer).await?),
+            _ => Some(self.fit(head, &loaded, settings, &vectorizer, max_df).await?),
         };
         Ok(match self.corpus.per_row.clone() {
             Some(columns) => {
@@ -137,12 +146,13 @@ impl FittingText {
         loaded: &Loaded,
         settings: Settings,
         vectorizer: &Vectorizer,
+        max_df: Frequency,
     ) -> Result<Groups> {
         let (job, function) = (&self.job, &self.reading().layout.function);
         let starts =
             self.init.as_ref().map(|init| init.over(&vectorizer.terms, function)).transpose()?;
         let mut arguments = splitting_arguments(&job.splitting).to_vec();
-        arguments.extend([("min_df", job.min_df.sql()), ("max_df", job.max_df.sql())]);
+        arguments.extend([("min_df", job.min_df.sql()), ("max_df", max_df.sql())]);
         if let Method::Lda { alpha, eta } = settings.method {
             arguments.extend([("alpha", alpha.to_string()), ("eta", eta.to_string())]);
         }

@@ -56,3 +56,11 @@ async fn clusters_and_topics_follow_the_editors_labels() {
     let lda = nmi("topic_id", "lda(reuters, 10, stop_words => 'english', min_df => 3)").await;
     assert!(kmeans >= 0.38 && lda >= 0.42, "{kmeans} {lda}");
 }
+
+#[tokio::test]
+#[ignore = "needs PKNN_REFERENCE_DATA"]
+async fn topics_lack_the_commonest_words_by_default() {
+    let sql = "SELECT count(*) FILTER (term IN ('the', 'of', 'to', 'said')), count(*) FILTER (term = 'oil')
+        FROM lda_fit(reuters, 2, max_iter => 1)";
+    assert_eq!(run(&reuters().await, sql).await.numbers(), [[Some(0.0), Some(2.0)]]);
+}

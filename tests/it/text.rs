@@ -135,3 +135,17 @@ async fn a_checkpoint_of_other_terms_is_refused() {
         assert!(error_of(&ctx, &call(more)).await.contains(reason), "{reason}");
     }
 }
+
+#[tokio::test]
+async fn a_stored_model_drops_just_what_its_fit_dropped() {
+    let ctx = session(2, 8192);
+    let rows = "(SELECT 'An e-mail by mail' AS body)";
+    // Both are of vectorize_fit(rows, weighting => 'counts', stop_words => ['e-mail']).
+    for (version, counts) in [("v1", &[1.0, 1.0, 1.0, 2.0][..]), ("v2", &[1.0, 1.0, 1.0])] {
+        let model = format!("'tests/stored/{version}/stop_words.parquet'");
+        let sql =
+            format!("SELECT unnest(vector['values']) FROM vectorize({rows}, model => {model})");
+        let found = run(&ctx, &sql).await.numbers().concat();
+        assert_eq!(found.into_iter().flatten().collect::<Vec<_>>(), counts, "{version}");
+    }
+}

@@ -8,7 +8,7 @@ use arrow::datatypes::{Float64Type, Int64Type};
 use datafusion::catalog::Session;
 use datafusion::error::Result;
 use pknn_kernels::clustering::{Method, Model};
-use pknn_kernels::text::{Splitting, StopWords, Terms, Vectorizer};
+use pknn_kernels::text::{Splitting, Terms, Vectorizer};
 use pknn_kernels::{Matrix, Metric};
 use pknn_udfs::Side;
 use pknn_udfs::text::model_table::Column;
@@ -16,7 +16,8 @@ use pknn_udfs::text::{
     ApplyTextJob, MAX_NGRAM, MAX_PRIOR, MIN_PRIOR, TextFunction, WEIGHTINGS, Weighting,
 };
 
-use super::{ENGLISH, TopicTable};
+use super::TopicTable;
+use super::stop_words::{self, ENGLISH};
 use crate::clustering::StoredModel;
 use crate::model_table::Table;
 
@@ -71,18 +72,11 @@ fn splitting(table: &Table) -> Result<Splitting> {
             "has the ngrams {ngrams:?}. They must be in order, from 1 to {MAX_NGRAM}"
         ));
     }
-    let stop_words = match &*table.text(Column::StopWords)? {
-        ENGLISH => StopWords::English,
-        list => match serde_json::from_str(list) {
-            Ok(words) => StopWords::Listed(words),
-            Err(_) => {
-                return table.refuse(&format!(
-                    "has 'stop_words' that are neither {ENGLISH} nor a JSON list"
-                ));
-            }
-        },
+    let Some((stop_words, stop_runs)) = stop_words::parse(&table.text(Column::StopWords)?) else {
+        return table
+            .refuse(&format!("has 'stop_words' that are neither {ENGLISH} nor a JSON list"));
     };
-    Ok(Splitting { ngrams: ngrams.map(|words| words as usize), stop_words })
+    Ok(Splitting { ngrams: ngrams.map(|words| words as usize), stop_words, stop_runs })
 }
 
 /// Terms keep their ids, so vectors still suit other models when a user has left some out.

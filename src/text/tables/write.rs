@@ -6,13 +6,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Float64Array, Int64Array, StringViewArray};
 use datafusion::common::{Result, ScalarValue, internal_err};
 use pknn_kernels::clustering::{Fitted, Method};
-use pknn_kernels::text::{StopWords, Vectorizer};
-use pknn_udfs::model_table::FORMAT_VERSION;
-use pknn_udfs::text::model_table::Column;
+use pknn_kernels::text::Vectorizer;
+use pknn_udfs::text::model_table::{Column, FORMAT_VERSION};
 use pknn_udfs::text::{TextFunction, WEIGHTINGS};
 use serde::{Deserialize, Serialize};
 
-use super::ENGLISH;
+use super::stop_words;
 use crate::lanes::{Lane, Step, result_batch};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -62,10 +61,7 @@ impl EmitTextModel {
             (Column::TextColumn, _) => self.text_column.as_str().into(),
             (Column::MinNgram, _) => (splitting.ngrams[0] as i64).into(),
             (Column::MaxNgram, _) => (splitting.ngrams[1] as i64).into(),
-            (Column::StopWords, _) => ScalarValue::Utf8View(Some(match &splitting.stop_words {
-                StopWords::English => ENGLISH.into(),
-                StopWords::Listed(words) => serde_json::Value::from(&words[..]).to_string(),
-            })),
+            (Column::StopWords, _) => ScalarValue::Utf8View(Some(stop_words::describe(splitting))),
             (Column::Weighting, _) => WEIGHTINGS[usize::from(inverse_frequencies.is_none())].into(),
             (Column::VectorSize, _) => (*dims as i64).into(),
             (Column::FormatVersion, _) => FORMAT_VERSION.into(),

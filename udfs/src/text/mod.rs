@@ -111,7 +111,7 @@ pub fn splitting_arguments(splitting: &Splitting) -> [(&'static str, String); 2]
 
 fn splitting(arguments: &Arguments) -> Result<Splitting> {
     let stop_words = arguments.optional("stop_words").unwrap_or(StopWords::Listed(Vec::new()));
-    Ok(Splitting { ngrams: arguments.get("ngrams")?, stop_words })
+    Ok(Splitting::new(arguments.get("ngrams")?, stop_words))
 }
 
 /// A call that fits a vocabulary, and for `lda`, topics.
@@ -121,7 +121,8 @@ pub struct TextJob {
     pub side: Side,
     pub splitting: Splitting,
     pub min_df: Frequency,
-    pub max_df: Frequency,
+    /// None for the default of `lda`, which depends on the number of documents.
+    max_df: Option<Frequency>,
     pub weighting: Weighting,
     /// These three are for `lda`.
     pub k: Option<usize>,
@@ -134,6 +135,25 @@ pub struct TextJob {
 }
 
 impl TextJob {
+    /// Out of so many `documents`.
+    pub fn max_df(&self, documents: u64) -> Frequency {
+        /// Among fewer, a word that half of them have may well be their topic.
+        const ENOUGH_DOCUMENTS: u64 = 100;
+        const COMMON_SHARE: f64 = 0.5;
+        let common = Frequency::Share(COMMON_SHARE);
+        let prunes =
+            documents >= ENOUGH_DOCUMENTS && self.min_df.of(documents) <= common.of(documents);
+        self.max_df.unwrap_or(if prunes { common } else { Frequency::Share(1.0) })
+    }
+
+    /// The same call as it stands in a checkpoint of format version 1, which has no runs of stop
+    /// words, and a `max_df` of 1 where the call gives none.
+    pub fn for_checkpoint_of_version_1(mut self) -> Self {
+        self.max_df.get_or_insert(Frequency::Share(1.0));
+        self.splitting.stop_runs.clear();
+        self
+    }
+
     /// Of an `lda` with k topics.
     pub fn settings(&self, k: usize) -> Result<Settings> {
         let [alpha, eta] =
@@ -149,9 +169,10 @@ fn plan(function: TextFunction, arguments: &Arguments, labels_rows: bool) -> Res
     if function == TextFunction::Lda {
         check_start(arguments, true)?;
     }
-    let (min_df, max_df): (Frequency, Frequency) =
-        (arguments.get("min_df")?, arguments.get("max_df")?);
-    if std::mem::discriminant(&min_df) == std::mem::discriminant(&max_df)
+    let (min_df, max_df): (Frequency, Option<Frequency>) =
+        (arguments.get("min_df")?, arguments.optional("max_df"));
+    if let Some(max_df) = max_df
+        && std::mem::discriminant(&min_df) == std::mem::discriminant(&max_df)
         && min_df.of(1) > max_df.of(1)
     {
         return plan_err!(

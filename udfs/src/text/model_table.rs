@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::TextFunction;
 use crate::model_table::{Stamp, schema_of};
 
+/// Version 2 adds runs to `stop_words`, so a table of version 1 reads as one without any.
+pub const FORMAT_VERSION: i64 = 2;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Column {
     TermId,
@@ -20,7 +23,7 @@ pub enum Column {
     TextColumn,
     MinNgram,
     MaxNgram,
-    /// `english`, or a JSON list.
+    /// `english`, or a JSON list of words and then of runs.
     StopWords,
     Weighting,
     VectorSize,

@@ -30,8 +30,8 @@ pub(crate) static VECTORIZE_FIT: Signature = Signature {
 macro_rules! lda_arguments {
     ($($last:expr),*) => {
         &[
-            INPUT, K, TEXT, ALPHA, ETA, NGRAMS, MIN_DF, MAX_DF, STOP_WORDS, ID, MAX_ITER, TOL, SEED,
-            RESTARTS, INIT, CHECKPOINT, $($last),*
+            INPUT, K, TEXT, ALPHA, ETA, NGRAMS, MIN_DF, TOPIC_MAX_DF, STOP_WORDS, ID, MAX_ITER, TOL,
+            SEED, RESTARTS, INIT, CHECKPOINT, $($last),*
         ]
     };
 }
@@ -83,11 +83,16 @@ const MAX_DF: Argument = argument(
     Omitted::Number(1.0),
     "Drops the terms that are in more documents.",
 );
+const TOPIC_MAX_DF: Argument = Argument {
+    omitted: Omitted::Inferred,
+    description: "Drops the terms that are in more documents. Left out: 0.5 from 100 documents up, and else 1.0.",
+    ..MAX_DF
+};
 const STOP_WORDS: Argument = argument(
     "stop_words",
     Kind::Words("english"),
     Omitted::Inferred,
-    "Words to drop before terms are made. Left out: none.",
+    "Words or phrases to drop before terms are made. Left out: none.",
 );
 const ROW_ID: Argument = Argument {
     description: "The column that names a row. Left out: the column 'id', or else the row's number from 0.",
