@@ -45,9 +45,12 @@ impl Table {
         }
         if table.has(Stamp::FormatVersion) {
             let version = table.integer(Stamp::FormatVersion)?;
-            if !(1..=FORMAT_VERSION).contains(&version) {
+            let is_text = function.starts_with("vectorize") || function.starts_with("lda");
+            let newest =
+                if is_text { pknn_udfs::text::model_table::FORMAT_VERSION } else { FORMAT_VERSION };
+            if !(1..=newest).contains(&version) {
                 return table.refuse(&format!(
-                    "has format_version {version}, and this pknn reads up to {FORMAT_VERSION}. Use a newer pknn"
+                    "has format_version {version}, and this pknn reads up to {newest}. Use a newer pknn"
                 ));
             }
         }
