@@ -22,6 +22,7 @@ use pknn_kernels::Metric;
 use pknn_udfs::{Side, metric_name};
 
 pub(crate) use applying::Applying;
+pub(crate) use checkpoint::CheckpointFile;
 pub(crate) use emit::EmitFits;
 pub(crate) use fitting::Fitting;
 pub(crate) use labelling::{Labelling, Members, RowOutput};

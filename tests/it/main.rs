@@ -12,6 +12,7 @@ mod copy;
 mod damage;
 mod dbscan;
 mod density_oracle;
+mod dirichlet;
 mod exactness;
 #[path = "../../kernels/tests/it/families.rs"]
 mod families;

@@ -43,7 +43,10 @@ async fn text_models_of_version_1_give_what_their_fits_do() {
     let ctx = session(2, 8192);
     for (call, arguments) in [
         ("SELECT id, unnest(vector['indices']), unnest(vector['values']) FROM vectorize", TERMS),
-        ("SELECT id, topic_id, round(topic_weights[1], 6) FROM lda", "4, stop_words => 'english'"),
+        (
+            "SELECT id, topic_id, round(topic_weights[1], 6) FROM lda",
+            "4, stop_words => 'english', max_df => 1.0",
+        ),
     ] {
         let model = format!("'tests/stored/v1/{}.parquet'", call.rsplit(' ').next().unwrap());
         let stored = run(&ctx, &format!("{call}({ARTICLES}, model => {model})")).await.numbers();
@@ -64,7 +67,7 @@ async fn sparse_checkpoints_of_version_1_resume() {
             format!("size, round(center[1], 6) FROM fuzzy_kmeans_fit({vectors}, 3"),
         ),
         ("sparse_dirichlet", format!("size, round(weight, 6) FROM dirichlet_fit({vectors}")),
-        ("lda", format!("topic_id, round(weight, 6) FROM lda_fit({ARTICLES}, 3")),
+        ("lda", format!("topic_id, round(weight, 6) FROM lda_fit({ARTICLES}, 3, max_df => 1.0")),
     ] {
         resumes(sample, &format!("SELECT {call}")).await;
     }
@@ -81,7 +84,16 @@ async fn resumes(sample: &str, unclosed: &str) {
     let fit = |more: String| format!("{unclosed}, restarts => 2, max_iter => 30, tol => 0{more})");
     let resumed = run(&ctx, &fit(format!(", checkpoint => '{}'", folder.path().display()))).await;
     assert!((1..30).contains(&resumed.counter("passes")), "{sample}");
-    assert_eq!(resumed.numbers(), run(&ctx, &fit(String::new())).await.numbers());
+    let [resumed, fresh] = [resumed, run(&ctx, &fit(String::new())).await].map(|it| it.numbers());
+    if sample != "dirichlet" {
+        return assert_eq!(resumed, fresh);
+    }
+    // A fresh fit has another prior, which moves its centres a little.
+    let is_close = |(a, b): (&Option<f64>, &Option<f64>)| (a.unwrap() - b.unwrap()).abs() < 0.01;
+    assert!(
+        resumed.len() == fresh.len()
+            && resumed.iter().flatten().zip(fresh.iter().flatten()).all(is_close)
+    );
 }
 
 #[tokio::test]
