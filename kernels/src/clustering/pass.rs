@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::dirichlet::{BallExpectation, Expectation, differences, in_units};
+use super::dirichlet::{BallExpectation, Expectation, Units, differences};
 use super::fuzzy::{Centers, Memberships};
 use super::lda::{self, Inference};
 use super::lloyd;
@@ -25,8 +25,8 @@ pub struct Chunk<'a> {
 pub struct Pass {
     pub(super) settings: Settings,
     pub(super) work: Work,
-    /// What the work takes each feature to be divided by.
-    pub(super) units: Option<Vec<f64>>,
+    /// Those in which the work takes the rows.
+    pub(super) units: Option<Units>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ impl Pass {
         let sum = self.ready_work(rows, instructions);
         if let Some(units) = &self.units {
             return Box::new(move |chunk| {
-                sum(Chunk { rows: in_units(chunk.rows.dense(), units).view(), ..chunk })
+                sum(Chunk { rows: units.apply(chunk.rows.dense()).view(), ..chunk })
             });
         }
         let is_start = matches!(self.work, Work::Draw(..) | Work::Weigh(_) | Work::Assign(_));
