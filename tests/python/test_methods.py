@@ -7,6 +7,7 @@ import os
 import subprocess
 import tempfile
 import unittest
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +62,7 @@ class Methods(unittest.TestCase):
             self.assertGreaterEqual(min(scores), least, f"{name}: {scores}")
 
     def test_balance_is_as_even_as_stratified_group_k_fold(self) -> None:
+        warnings.filterwarnings("ignore", "The least populated class")
         shapes = [(10, 2, True, 2), (40, 2, True, 5), (30, 4, False, 5), (100, 30, False, 4)]
         for groups, classes, are_pure, parts in shapes:
             frames = [grouped_classes(seed, groups, classes, are_pure) for seed in range(TRIALS)]

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::dirichlet::{self, Ball, Cluster, Dirichlet, Gauging, Units, in_units};
+use super::dirichlet::{self, Ball, Cluster, Dirichlet, Gauging, Units};
 use super::fuzzy::Fuzzy;
 use super::lda::Lda;
 use super::lloyd::Lloyd;
@@ -110,7 +110,7 @@ impl Stage {
         };
         let mut centers = embedded(task.scaling.as_ref(), task.settings.metric, centers);
         if let Some(units) = units {
-            centers = in_units(centers.view().dense(), &units.lengths);
+            centers = units.apply(centers.view().dense());
         }
         Self::starting_from(centers, task)
     }
@@ -119,7 +119,7 @@ impl Stage {
         let work = match self {
             Self::Done => return None,
             Self::InUnits(units, stage) => {
-                return Some(Pass { units: Some(units.lengths.clone()), ..stage.pass(task)? });
+                return Some(Pass { units: Some(units.clone()), ..stage.pass(task)? });
             }
             Self::Gauging(gauging) => gauging.work(task),
             Self::Seeding(seeding) => seeding.work(task),

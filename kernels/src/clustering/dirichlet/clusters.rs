@@ -33,7 +33,9 @@ impl Component for Cluster {
         }
         let between =
             centers().map(|(center, size)| size / rows * squared_distance(center, &origin));
-        prior.fit(task, lloyd.cost, between.sum(), origin);
+        // The centres took up some of the rows' freedom, which matters where each has only a few.
+        let cost = lloyd.cost * (rows / (rows - centers().count() as f64).max(1.0));
+        prior.fit(task, cost, between.sum(), origin);
 
         let values = if prior.covariance == Covariance::Full { triangle(dims) } else { dims };
         let round = |size: f64| {

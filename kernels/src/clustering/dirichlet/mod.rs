@@ -18,7 +18,7 @@ pub(super) use self::clusters::Cluster;
 pub(super) use self::gaussians::{Expectation, Gaussians};
 use self::merges::Expected;
 use self::prior::Prior;
-pub(super) use self::units::{Gauging, Units, differences, in_units};
+pub(super) use self::units::{Gauging, Units, differences};
 use super::fit::{Iteration, Progress};
 use super::lloyd::Lloyd;
 use super::pass::Work;

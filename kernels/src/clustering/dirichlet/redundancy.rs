@@ -15,9 +15,9 @@ const CLUSTERS: usize = 10;
 const ITERATIONS: u32 = 10;
 /// Each row's product is taken with so many others.
 const PARTNERS: usize = 64;
-/// Rows count in full while at least this share of the features is independent. Below it,
-/// their weight falls steeply.
-const INDEPENDENT_ENOUGH: f64 = 0.5;
+/// A row's weight falls gently with the share of the features that is independent, and steeply
+/// below this share.
+const STEEP_BELOW: f64 = 0.5;
 /// With less weight on each row or on all, true clusters would merge too.
 const LEAST_WEIGHT: f64 = 0.1;
 const LEAST_ROWS: f64 = 64.0;
@@ -28,8 +28,9 @@ pub(super) fn row_weight(task: &Task, sample: Points) -> f64 {
     if least >= 1.0 || task.dims == 1 {
         return 1.0;
     }
-    let share = independent_share(residuals(task, sample), task.dims) / INDEPENDENT_ENOUGH;
-    ((share * share) * (share * share)).clamp(least, 1.0)
+    let share = independent_share(residuals(task, sample), task.dims);
+    let fall = (share / STEEP_BELOW) * (share / STEEP_BELOW);
+    share.sqrt().min(fall * fall).clamp(least, 1.0)
 }
 
 /// Each row less the centre of its cluster.

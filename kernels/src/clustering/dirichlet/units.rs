@@ -24,8 +24,9 @@ const VARIANCES: [f64; 2] = [1e-290, 1e302];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(in crate::clustering) struct Units {
-    /// For each feature.
-    pub lengths: Vec<f64>,
+    /// These two are by feature.
+    origins: Vec<f64>,
+    lengths: Vec<f64>,
     /// For each feature: the variance of a single value, in its unit.
     blurs: Vec<f64>,
     /// How much of a row each counts for.
@@ -85,23 +86,14 @@ pub(in crate::clustering) fn differences(rows: Points, origin: &[f64]) -> Vec<f6
     sums.into_flattened()
 }
 
-pub(in crate::clustering) fn in_units(rows: Points, lengths: &[f64]) -> Matrix {
-    let mut values = rows.values().to_vec();
-    for row in values.chunks_exact_mut(lengths.len()) {
-        for (x, length) in row.iter_mut().zip(lengths) {
-            *x = (*x / length).clamp(-MAX_MAGNITUDE, MAX_MAGNITUDE);
-        }
-    }
-    Matrix::Dense { values, dims: lengths.len() }
-}
-
 impl Units {
     /// `differences` are from the sample's first row, and needed where it has a constant feature.
     fn new(task: &Task, sample: Points, differences: &[f64]) -> Self {
-        let length = |axis: usize| {
+        let gauge = |axis: usize| {
             let mut values: Vec<_> = sample.rows().map(|row| row[axis]).collect();
             values.sort_unstable_by(f64::total_cmp);
-            let magnitude = values[values.len() / 2].abs();
+            let median = values[values.len() / 2];
+            let magnitude = median.abs();
             let [spread, step] = spread_of(&values).unwrap_or_else(|| {
                 [match differences.as_chunks().0[axis] {
                     [0.0, _] if magnitude == 0.0 => 1.0,
@@ -111,16 +103,24 @@ impl Units {
             });
             let least = LEAST_UNIT.max(ROUNDING_SHARE * magnitude);
             let blur = BLUR * step.max(least) / spread.max(least);
-            (spread.max(least), blur * blur)
+            (median, spread.max(least), blur * blur)
         };
-        let (lengths, blurs): (Vec<_>, _) = (0..task.dims).map(length).unzip();
-        let row_weight = match task.settings.method {
-            Method::Dirichlet { covariance: Covariance::Diagonal, .. } => {
-                row_weight(task, in_units(sample, &lengths).view().dense())
+        let (origins, lengths, blurs) = (0..task.dims).map(gauge).collect();
+        let mut units = Self { origins, lengths, blurs, row_weight: 1.0 };
+        if let Method::Dirichlet { covariance: Covariance::Diagonal, .. } = task.settings.method {
+            units.row_weight = row_weight(task, units.apply(sample).view().dense());
+        }
+        units
+    }
+
+    pub fn apply(&self, rows: Points) -> Matrix {
+        let (mut values, dims) = (rows.values().to_vec(), self.lengths.len());
+        for row in values.chunks_exact_mut(dims) {
+            for ((x, origin), length) in row.iter_mut().zip(&self.origins).zip(&self.lengths) {
+                *x = ((*x - origin) / length).clamp(-MAX_MAGNITUDE, MAX_MAGNITUDE);
             }
-            _ => 1.0,
-        };
-        Self { lengths, blurs, row_weight }
+        }
+        Matrix::Dense { values, dims }
     }
 
     /// Blurs and weighs the sums of the `mixture`'s E step. Those of its start stay as they are.
@@ -137,7 +137,8 @@ impl Units {
         let (Model { mut centers, weights, mut covariances, .. }, cost) =
             fitted(&Task { scaling: None, ..task.clone() });
         for at in 0..centers.len() {
-            centers.values_mut(at).iter_mut().zip(&self.lengths).for_each(|(x, unit)| *x *= unit);
+            let center = centers.values_mut(at).iter_mut().zip(&self.origins).zip(&self.lengths);
+            center.for_each(|((x, origin), length)| *x = *x * length + origin);
         }
         let (dims, values) = (task.dims, covariances.len() / centers.len());
         for (at, value) in (0..values).cycle().zip(&mut covariances) {
