@@ -60,7 +60,7 @@ async fn clusters_and_topics_follow_the_editors_labels() {
 #[tokio::test]
 #[ignore = "needs PKNN_REFERENCE_DATA"]
 async fn topics_lack_the_commonest_words_by_default() {
-    let sql = "SELECT count(*) FILTER (term IN ('the', 'of', 'to', 'said')), count(*) FILTER (term = 'oil')
+    let sql = "SELECT count(*) FILTER (WHERE term IN ('the', 'of', 'to', 'said')), count(*) FILTER (WHERE term = 'oil')
         FROM lda_fit(reuters, 2, max_iter => 1)";
     assert_eq!(run(&reuters().await, sql).await.numbers(), [[Some(0.0), Some(2.0)]]);
 }
