@@ -123,7 +123,7 @@ def variations(weights: Iterable[Row]) -> list[float]:
 
 def lda(_: str) -> None:
     path = str(workload("documents"))
-    call = f"lda_fit({sql_text(path)}, 10, alpha => 0.1, eta => 0.02"
+    call = f"lda_fit({sql_text(path)}, 10, alpha => 0.1, eta => 0.02, max_df => 1.0"
     sql = f"SELECT topic_id, term, weight FROM {call}"
     results: dict[str, list[tuple[Measured, float]]] = {"pknn": [], "tomotopy": []}
     for seed in SEEDS:
