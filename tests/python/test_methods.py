@@ -29,7 +29,7 @@ def labels(column: str, calls: list[tuple[str, pd.DataFrame]]) -> list[Integers]
             rows.assign(id=np.arange(len(rows))).to_parquet(Path(folder) / f"{number}.parquet")
             source = call.format(f"'{number}.parquet'")
             statements.append(f"SELECT {column} FROM {source} ORDER BY id")
-        command = [Path(os.environ["PKNN"]).resolve(), "--quiet", "--format", "csv"]
+        command = [os.path.abspath(os.environ["PKNN"]), "--quiet", "--format", "csv"]
         command += ["-c", ";".join(statements)]
         output = subprocess.check_output(command, cwd=folder, text=True)
     return [np.array(table.split(), dtype=np.int64) for table in output.split(column)[1:]]
