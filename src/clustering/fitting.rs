@@ -11,6 +11,7 @@ use pknn_kernels::clustering::Method;
 use pknn_udfs::Vocabulary;
 use pknn_udfs::clustering::{Algorithm as Kind, Description, FitJob};
 
+use super::checkpoint::CheckpointFile;
 use super::emit::{EmitFits, Output};
 use super::layout::{Census, Gather};
 use super::run::{Groups, LatestFits, Run, Tasks};
@@ -36,6 +37,11 @@ pub(crate) struct Fitting {
 impl Fitting {
     pub async fn plan(session: &dyn Session, job: &FitJob, columns: Vec<usize>) -> Result<Self> {
         let mut job = job.clone();
+        if let Some(folder) = &job.checkpoint
+            && CheckpointFile::open(session.runtime_env(), &job.side.layout.function, folder)?.began_in_version_1().await?
+        {
+            job = job.for_checkpoint_of_version_1();
+        }
         let starts = Starts::read(session, &mut job).await?.map(Arc::new);
         let (per_row, kept) = job.labels_rows.then(|| PerRow::plan(&job.side, &columns)).unzip();
         let (input, layout) = job.side.select(&kept.unwrap_or_default())?;

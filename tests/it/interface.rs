@@ -1,6 +1,6 @@
 //! Every released argument, default and output column is still there.
 //!
-//! Each line of `tests/stored/interface.txt` is a promise: add lines, and never change one.
+//! Each line of `tests/stored/interface.txt` is a promise: change one only to allow more, or with an upgrade step.
 
 use std::collections::BTreeSet;
 

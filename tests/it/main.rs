@@ -13,6 +13,7 @@ mod damage;
 mod dbscan;
 mod density_oracle;
 mod dictionaries;
+mod dirichlet;
 mod exactness;
 #[path = "../../kernels/tests/it/families.rs"]
 mod families;

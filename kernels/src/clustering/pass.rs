@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::dirichlet::{BallExpectation, Expectation};
+use super::dirichlet::{BallExpectation, Expectation, Units, differences};
 use super::fuzzy::{Centers, Memberships};
 use super::lda::{self, Inference};
 use super::lloyd;
@@ -25,6 +25,8 @@ pub struct Chunk<'a> {
 pub struct Pass {
     pub(super) settings: Settings,
     pub(super) work: Work,
+    /// Those in which the work takes the rows.
+    pub(super) units: Option<Units>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -37,6 +39,7 @@ pub(super) enum Work {
     ExpectBalls(BallExpectation),
     Infer(Inference),
     Count(Model),
+    Differ(Vec<f64>),
 }
 
 impl Pass {
@@ -47,6 +50,11 @@ impl Pass {
         instructions: InstructionSet,
     ) -> Box<dyn Fn(Chunk) -> Sums + '_> {
         let sum = self.ready_work(rows, instructions);
+        if let Some(units) = &self.units {
+            return Box::new(move |chunk| {
+                sum(Chunk { rows: units.apply(chunk.rows.dense()).view(), ..chunk })
+            });
+        }
         let is_start = matches!(self.work, Work::Draw(..) | Work::Weigh(_) | Work::Assign(_));
         if is_start && matches!(self.settings.method, Method::Lda { .. }) {
             return Box::new(move |chunk| {
@@ -93,6 +101,9 @@ impl Pass {
             }
             Work::Infer(inference) => {
                 Box::new(move |chunk| inference.sum(chunk.rows.sparse(), instructions))
+            }
+            Work::Differ(origin) => {
+                Box::new(move |chunk| Sums::Totals(differences(chunk.rows.dense(), origin)))
             }
             Work::Count(model) => {
                 let labeler = Labeler::with_instructions(model, rows, instructions);

@@ -14,7 +14,7 @@ pub use self::apply::{ApplyJob, Description, check_crs};
 pub(crate) use self::apply::{check_repeated, refuse_fitting_arguments};
 pub(crate) use self::signatures::*;
 use crate::measure::settle;
-use crate::{Arguments, Axes, Input, Job, Side, per_row, rows};
+use crate::{Arguments, Axes, Features, Height, Input, Job, Side, per_row, rows};
 
 /// In the order of [`Covariance::ALL`].
 pub const COVARIANCES: [&str; 3] = ["spherical", "diagonal", "full"];
@@ -65,11 +65,17 @@ pub struct FitJob {
 }
 
 impl FitJob {
-    /// Takes the metric of a fit that it resumes, unless the call names one.
-    pub fn resume_as_euclidean(&mut self) {
-        if self.side.layout.infers_metric {
-            (self.metric, self.side.layout.axes) = (Metric::Euclidean, Axes::AsGiven);
+    /// The same call as it stands in a checkpoint of format version 1, whose fit is euclidean and
+    /// without a z where the call does not say.
+    pub fn for_checkpoint_of_version_1(mut self) -> Self {
+        let layout = &mut self.side.layout;
+        if layout.infers_metric {
+            (self.metric, layout.axes) = (Metric::Euclidean, Axes::AsGiven);
         }
+        if let (Features::Point(_, height), None) = (&mut layout.features, self.arguments.given("use_z")) {
+            *height = Height::Ignored;
+        }
+        self
     }
 
     /// Some defaults depend on `dims`, which only a vector's rows may tell.

@@ -20,7 +20,7 @@ pub enum Column {
     TextColumn,
     MinNgram,
     MaxNgram,
-    /// `english`, or a JSON list.
+    /// `english`, or a JSON list of words and then, from version 2, of runs.
     StopWords,
     Weighting,
     VectorSize,
