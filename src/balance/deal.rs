@@ -1,14 +1,17 @@
 //! Lanes count their chunks' blocks, and the head places them in order.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 
 use arrow::compute::partition;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, resources_datafusion_err};
 use datafusion::execution::memory_pool::MemoryConsumer;
 use pknn_kernels::balance::{Bins, Counts, Dealer, Grid, Overflow, Pieces, Splits, Survey};
+use pknn_kernels::lists_ending_at;
 use serde::{Deserialize, Serialize};
 
 use super::axes::Binning;
+use super::known::{KnownBlocks, hashes};
 use super::order::{CHUNKS, Chunk};
 use super::waves::{CountedChunk, PIECES, Waves};
 use crate::input::Labels;
@@ -53,51 +56,115 @@ pub(super) struct CountBlocks {
     pub binning: Binning,
     pub grid: Grid,
     pub blocking: Blocking,
+    pub known: Arc<KnownBlocks>,
     /// Whether the result lists the rows.
     pub keeps_rows: bool,
+    /// Whether the result lists the blocks.
+    pub keeps_blocks: bool,
+}
+
+/// Only the pieces of new blocks are dealt.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Counted {
+    /// For each chunk: its entries, and whether its first piece is new.
+    chunks: Vec<(usize, bool)>,
+    /// The rows of known blocks, by part and bin.
+    returning: HashMap<(u32, u32), u64>,
+    /// Of the new pieces, if the result lists the blocks.
+    hashes: Vec<u64>,
 }
 
 impl Step for CountBlocks {
     const NAME: &str = "CountBlocksExec";
-    /// Each chunk's entries.
-    type Report = Vec<usize>;
+    type Report = Counted;
 
-    fn run(&self, lane: &Lane) -> Result<Vec<usize>> {
+    fn run(&self, lane: &Lane) -> Result<Counted> {
         let (bins_of, mut tally) = (self.binning.binner(&self.grid), vec![0; self.grid.bins()]);
+        let mut counted = Counted::default();
         let count = |(chunk, labels): (usize, Result<Labels>)| {
             let labels = labels?;
             lane.advance(labels.len());
-            let ends = self.blocking.ends(lane.id, chunk, &labels)?;
-            let pieces = Pieces::new(&bins_of(&labels)?, &ends, &mut tally);
-            lane.keep(PIECES, &pieces).map(|()| pieces.bins.len())
+            let (mut tables, mut ends) =
+                (bins_of(&labels)?, self.blocking.ends(lane.id, chunk, &labels)?);
+            let parts = self.known.parts(&labels, &ends)?;
+            if self.keeps_blocks {
+                let hashes = hashes(&labels, &ends)?.into_iter().zip(&parts);
+                counted.hashes.extend(hashes.filter(|(_, part)| part.is_none()).map(|it| it.0));
+            }
+            if parts.iter().any(Option::is_some) {
+                (tables, ends) = counted.set_known_aside(&tables, &ends, &parts);
+            }
+            let pieces = Pieces::new(&tables, &ends, &mut tally);
+            counted.chunks.push((pieces.bins.len(), parts.first().is_none_or(Option::is_none)));
+            lane.keep(PIECES, &pieces)
         };
         match self.keeps_rows {
-            true => lane.read(CHUNKS).enumerate().map(count).collect(),
-            false => lane.drain(CHUNKS).enumerate().map(count).collect(),
+            true => lane.read(CHUNKS).enumerate().try_for_each(count)?,
+            false => lane.drain(CHUNKS).enumerate().try_for_each(count)?,
         }
+        Ok(counted)
+    }
+}
+
+impl Counted {
+    /// Counts the pieces that have `parts`. Returns the bins and the ends of the others.
+    fn set_known_aside(
+        &mut self,
+        tables: &[Vec<u32>],
+        ends: &[usize],
+        parts: &[Option<u32>],
+    ) -> (Vec<Vec<u32>>, Vec<usize>) {
+        let (mut new_tables, mut new_ends) = (vec![Vec::new(); tables.len()], Vec::new());
+        for (rows, &part) in lists_ending_at(ends).zip(parts) {
+            for (bins, new) in tables.iter().map(|bins| &bins[rows.clone()]).zip(&mut new_tables) {
+                match part {
+                    Some(part) => bins
+                        .iter()
+                        .for_each(|&bin| *self.returning.entry((part, bin)).or_default() += 1),
+                    None => new.extend(bins),
+                }
+            }
+            if part.is_none() {
+                new_ends.push(new_ends.last().unwrap_or(&0) + rows.len());
+            }
+        }
+        (new_tables, new_ends)
     }
 }
 
 impl CountBlocks {
-    /// Leaves each chunk's deal with its lane, if the result lists the rows. With `packed` bins,
-    /// the largest blocks are placed first.
+    /// Leaves each chunk's deal with its lane, if the result lists the rows. `dealer_of` is given
+    /// the `counts` once they hold the rows of known blocks. With `packed` bins, the largest blocks
+    /// are placed first.
     pub async fn deal(
         self,
         head: &Head,
         function: &str,
         chunks: &[(LaneId, &Chunk)],
-        mut dealer: Dealer,
+        (mut counts, dealer_of): (Counts, impl FnOnce(Counts) -> Dealer),
         packed: Option<Bins>,
-    ) -> Result<(Counts, Splits)> {
+    ) -> Result<(Counts, Splits, KnownBlocks)> {
         let (keeps_rows, open_rows) = (self.keeps_rows, self.blocking.open_rows.clone());
+        let mut known = if self.keeps_blocks {
+            KnownBlocks::clone(&self.known)
+        } else {
+            KnownBlocks::default()
+        };
         let workspace = head.claim(Workspace::ROOMY, Workspace::LEAST, "placing blocks").await?;
-        let (entries, mut next) = (head.run(self).await?, vec![0; head.lanes()]);
+        let (reports, mut next) = (head.run(self).await?, vec![0; head.lanes()]);
+        for (&(part, bin), rows) in reports.iter().flat_map(|report| &report.returning) {
+            counts.rows[part as usize][bin as usize] += rows;
+        }
+        let mut dealer = dealer_of(counts);
         let counted = chunks.iter().map(|&(LaneId(lane), _)| {
             let at = next[lane];
             next[lane] += 1;
-            CountedChunk { lane, entries: entries[lane][at], continues: open_rows[lane][at] > 0 }
+            let (entries, starts_new) = reports[lane].chunks[at];
+            CountedChunk { lane, entries, continues: starts_new && open_rows[lane][at] > 0 }
         });
         let (unread, pass) = (counted.collect::<VecDeque<_>>(), packed.is_some().into());
+        let mut hashes: Vec<_> =
+            reports.into_iter().map(|report| report.hashes.into_iter()).collect();
         let memory = MemoryConsumer::new("pknn counts").register(&head.runtime().memory_pool);
         let reserve = |Counts { rows, grid, .. }: &Counts| {
             memory.try_resize(rows.len() * grid.bins() * COUNT_BYTES).map_err(|_| {
@@ -115,12 +182,16 @@ impl CountBlocks {
             reserve(dealer.counts())?;
             let (deals, mut by_lane) = (dealer.take_deals(), Vec::new());
             by_lane.resize_with(head.lanes(), Vec::new);
-            for (lane, deal) in undealt.drain(..deals.len()).zip(deals).filter(|_| keeps_rows) {
-                by_lane[lane].push(deal);
+            for (lane, deal) in undealt.drain(..deals.len()).zip(deals) {
+                known.0.extend(
+                    deal.parts.iter().zip(&mut hashes[lane]).map(|(&part, hash)| (hash, part)),
+                );
+                by_lane[lane].extend(keeps_rows.then_some(deal));
             }
             let wave = waves.next(head, by_lane).await?;
             if wave.is_empty() {
-                return Ok(dealer.finish());
+                let (counts, splits) = dealer.finish();
+                return Ok((counts, splits, known));
             }
             undealt.extend(wave.iter().map(|(chunk, _)| chunk.lane));
             let is_last = waves.unread.is_empty();

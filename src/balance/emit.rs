@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::axes::Binning;
 use super::deal::Blocking;
+use super::known::KnownBlocks;
 use super::order::CHUNKS;
 use super::waves::DEALS;
 use crate::lanes::{Lane, Step};
@@ -21,6 +22,7 @@ pub(super) struct EmitParts {
     pub binning: Binning,
     pub grid: Grid,
     pub blocking: Blocking,
+    pub known: Arc<KnownBlocks>,
     pub splits: Splits,
     pub columns: PerRow,
 }
@@ -56,8 +58,10 @@ impl Step for EmitParts {
             );
             let ends = self.blocking.ends(lane.id, chunk, &labels)?;
             let parts = if self.splits.is_empty() {
+                let (known, mut dealt) =
+                    (self.known.parts(&labels, &ends)?, deal.parts.into_iter());
                 lists_ending_at(&ends)
-                    .zip(deal.parts)
+                    .zip(known.into_iter().filter_map(|part| part.or_else(|| dealt.next())))
                     .flat_map(|(rows, part)| rows.map(move |_| part.into()))
                     .collect()
             } else {

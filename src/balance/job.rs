@@ -161,7 +161,13 @@ impl Balancing {
         };
         let method =
             if self.placing == Placing::ByValue { Method::RoundRobin } else { settings.method() };
-        let dealer = Dealer::new(Balancer::new(counts, method), settings.capacity);
+        let dealer_of = |counts| Dealer::new(Balancer::new(counts, method), settings.capacity);
+        let stored_blocks = self.stored.as_ref().map(|it| it.known.clone()).unwrap_or_default();
+        let known = if self.scan.groups_by_key { stored_blocks.clone() } else { Arc::default() };
+        let columns = || self.columns.iter().map(|&at| Column::ALL[at]);
+        let keeps_blocks = self.form == Form::Model
+            && self.scan.groups_by_key
+            && columns().any(|it| it == Column::BlockHashes);
         let block_rows = Some(settings.block_rows).filter(|_| !self.scan.groups_by_key);
         let (blocking, keeps_rows) =
             (Blocking::new(block_rows, &chunks, head.lanes()), self.form == Form::Rows);
@@ -169,16 +175,27 @@ impl Balancing {
             binning: binning.clone(),
             grid: grid.clone(),
             blocking: blocking.clone(),
+            known: known.clone(),
             keeps_rows,
+            keeps_blocks,
         };
-        let (counts, splits) = step.deal(head, function, &chunks, dealer, packed).await?;
+        let (counts, splits, placed) =
+            step.deal(head, function, &chunks, (counts, dealer_of), packed).await?;
         Ok(if keeps_rows {
-            Arc::new(EmitParts { binning, grid, blocking, splits, columns: self.per_row.clone() })
+            Arc::new(EmitParts {
+                binning,
+                grid,
+                blocking,
+                known,
+                splits,
+                columns: self.per_row.clone(),
+            })
         } else {
             Arc::new(EmitCounts {
                 settings,
                 counts,
-                columns: self.columns.iter().map(|&at| Column::ALL[at]).collect(),
+                known: if keeps_blocks { Arc::new(placed) } else { stored_blocks },
+                columns: columns().collect(),
             })
         })
     }

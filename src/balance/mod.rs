@@ -15,6 +15,7 @@ mod classes;
 mod deal;
 mod emit;
 mod job;
+mod known;
 mod order;
 mod report;
 mod scan;

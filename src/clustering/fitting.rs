@@ -38,7 +38,9 @@ impl Fitting {
     pub async fn plan(session: &dyn Session, job: &FitJob, columns: Vec<usize>) -> Result<Self> {
         let mut job = job.clone();
         if let Some(folder) = &job.checkpoint
-            && CheckpointFile::open(session.runtime_env(), &job.side.layout.function, folder)?.began_in_version_1().await?
+            && CheckpointFile::open(session.runtime_env(), &job.side.layout.function, folder)?
+                .began_in_version_1()
+                .await?
         {
             job = job.for_checkpoint_of_version_1();
         }

@@ -246,3 +246,29 @@ async fn single_rows_of_each_class_are_in_every_part() {
         assert_eq!(sizes_of(&ctx, &call).await, [200; 5]);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_block_that_comes_again_stays_in_its_part() {
+    let ctx = session(3, 7);
+    for (day, patients) in [(1, "value % 30"), (2, "(20 + value % 25)::INT"), (3, "value % 50")] {
+        let rows = format!(
+            "SELECT {day}000 + value AS id, {patients} AS patient, value % 3 AS x FROM range(200)"
+        );
+        let how = match day {
+            1 => "4, features => 'x', block_by => 'patient'".into(),
+            _ => format!("model => m{}", day - 1),
+        };
+        run(&ctx, &format!("CREATE TABLE d{day} AS SELECT * FROM balance(({rows}), {how})")).await;
+        run(&ctx, &format!("CREATE TABLE m{day} AS SELECT * FROM balance_fit(({rows}), {how})"))
+            .await;
+    }
+    let all = "(SELECT * FROM d1 UNION ALL SELECT * FROM d2 UNION ALL SELECT * FROM d3)";
+    let numbers = async |sql: String| run(&ctx, &sql).await.numbers();
+    assert_eq!(numbers(format!("SELECT DISTINCT patient, part FROM {all}")).await.len(), 50);
+    assert_eq!(
+        numbers(format!("SELECT part, count(*), count(DISTINCT patient) FROM {all} GROUP BY 1"))
+            .await,
+        numbers("SELECT part, sum(rows), sum(cardinality(block_hashes)) FROM m3 GROUP BY 1".into())
+            .await
+    );
+}

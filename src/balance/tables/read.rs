@@ -1,6 +1,7 @@
 //! Reads the counts of an earlier run.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, ListArray};
 use arrow::datatypes::Int64Type;
@@ -12,6 +13,7 @@ use pknn_udfs::balance::model_table::Column;
 use pknn_udfs::balance::{Axis, METHODS, Settings, grid_of};
 
 use super::{describe_bin, parse_bins};
+use crate::balance::known::KnownBlocks;
 use crate::model_table::Table;
 
 /// Each of a bin's columns, with its description there.
@@ -20,6 +22,7 @@ type Place = Vec<(String, Option<String>)>;
 #[derive(Debug)]
 pub(in crate::balance) struct StoredCounts {
     pub settings: Settings,
+    pub known: Arc<KnownBlocks>,
     /// By the table's number for the bin.
     places: BTreeMap<i64, Place>,
     /// Part, bin and rows.
@@ -83,7 +86,23 @@ impl StoredCounts {
         };
         let (blocks, largest_block, total_rows) =
             (count(Column::Blocks)?, count(Column::LargestBlock)?, count(Column::TotalRows)?);
-        let stored = Self { settings, places, cells, blocks, largest_block, total_rows };
+        let mut known = KnownBlocks::default();
+        if table.is_set(Column::BlockHashes) {
+            let lists = table.column(Column::BlockHashes)?;
+            for (hashes, &[part, ..]) in lists.as_list::<i32>().iter().flatten().zip(&cells) {
+                let hashes = hashes.as_primitive::<Int64Type>().iter().flatten();
+                known.0.extend(hashes.map(|hash| (hash as u64, part as u32)));
+            }
+        }
+        let stored = Self {
+            settings,
+            known: Arc::new(known),
+            places,
+            cells,
+            blocks,
+            largest_block,
+            total_rows,
+        };
         stored.over(function, &stored.settings).map(|_| stored)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, ListBuilder, StringArray, StringBuilder};
+use arrow::array::{ArrayRef, Int64Array, Int64Builder, ListBuilder, StringArray, StringBuilder};
 use datafusion::error::Result;
 use pknn_kernels::balance::Counts;
 use pknn_udfs::balance::model_table::Column;
@@ -11,12 +11,14 @@ use pknn_udfs::model_table::FORMAT_VERSION;
 use serde::{Deserialize, Serialize};
 
 use super::describe_bin;
+use crate::balance::known::KnownBlocks;
 use crate::lanes::{Lane, Step, result_batch};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(in crate::balance) struct EmitCounts {
     pub settings: Settings,
     pub counts: Counts,
+    pub known: Arc<KnownBlocks>,
     pub columns: Vec<Column>,
 }
 
@@ -69,6 +71,14 @@ impl EmitCounts {
             Column::Blocks => integer(Some(counts.blocks)),
             Column::LargestBlock => integer(Some(counts.largest_block)),
             Column::TotalRows => integer(Some(total)),
+            Column::BlockHashes => {
+                let mut lists = ListBuilder::new(Int64Builder::new());
+                let own = self.known.0.iter().take_while(|_| first == 0);
+                let own = own.filter(|&(_, &its)| its as usize == part);
+                lists.values().extend(own.map(|(&hash, _)| Some(hash as i64)));
+                bins.iter().for_each(|_| lists.append(true));
+                Arc::new(lists.finish())
+            }
             Column::FormatVersion => integer(Some(FORMAT_VERSION as u64)),
         }
     }

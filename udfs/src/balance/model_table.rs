@@ -25,10 +25,12 @@ pub enum Column {
     /// Of all the parts, so that a table which has lost rows is noticed.
     TotalRows,
     FormatVersion,
+    /// In a part's first row, a hash of each of its `block_by` values. Version 1 lacks it.
+    BlockHashes,
 }
 
 impl Column {
-    pub const ALL: [Self; 15] = {
+    pub const ALL: [Self; 16] = {
         use Column::*;
         [
             Part,
@@ -46,6 +48,7 @@ impl Column {
             LargestBlock,
             TotalRows,
             FormatVersion,
+            BlockHashes,
         ]
     };
 }
@@ -68,6 +71,7 @@ impl From<Column> for Field {
             Column::Blocks => ("blocks", Int64),
             Column::LargestBlock => ("largest_block", Int64),
             Column::TotalRows => ("total_rows", Int64),
+            Column::BlockHashes => ("block_hashes", DataType::new_list(Int64, true)),
             Column::FormatVersion => return Stamp::FormatVersion.into(),
         };
         Self::new(name, data_type, true)

@@ -72,7 +72,9 @@ impl FitJob {
         if layout.infers_metric {
             (self.metric, layout.axes) = (Metric::Euclidean, Axes::AsGiven);
         }
-        if let (Features::Point(_, height), None) = (&mut layout.features, self.arguments.given("use_z")) {
+        if let (Features::Point(_, height), None) =
+            (&mut layout.features, self.arguments.given("use_z"))
+        {
             *height = Height::Ignored;
         }
         self
