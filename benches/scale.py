@@ -31,7 +31,7 @@ CALLS = [
     (300_000, "sum(cluster_id)", f"fuzzy_kmeans({SPACE}, 20, {ITERATIONS})"),
     (100_000, "sum(cluster_id)", f"dirichlet(random_points({{rows}}, 8), {ITERATIONS})"),
     (10_000, "count(vector)", f"vectorize({WORDS})"),
-    (10_000, "sum(topic_id)", f"lda({WORDS}, 10, {ITERATIONS})"),
+    (10_000, "sum(topic_id)", f"lda({WORDS}, 10, max_df => 1.0, {ITERATIONS})"),
     (1_000_000, "sum(part)", f"balance({PLANE}, 8, block_rows => 100)"),
 ]
 

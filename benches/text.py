@@ -21,6 +21,9 @@ from workloads import WORKLOADS, true_topics
 SEEDS = range(5)
 PAPER_TERMS = "text => 'body', ngrams => [1, 2], min_df => 4"
 QUALITY_TERMS = "text => 'body', ngrams => [1, 2], min_df => 3"
+# The paper and scikit-learn do not cluster by cosine, and the paper keeps the commonest terms.
+FLAT = "metric => 'euclidean'"
+ALL_TERMS = "max_df => 1.0"
 # A found topic within this total variation of a planted one has recovered it.
 RECOVERED = 0.1
 Row = Sequence[str]
@@ -57,13 +60,17 @@ def runs(reuters: str) -> None:
     _, [[terms]] = run_csv(f"SELECT count(*) FROM {vocabulary}")
     print(f"| Job, on {terms} terms | Seconds | MiB | Clusters | NMI |\n|---|--:|--:|--:|--:|")
     for name, label, call in [
-        ("k-means, 100 iterations", "cluster_id", f"kmeans({vectors}, 88, max_iter => 100"),
-        ("Fuzzy, 25 iterations", "cluster_id", f"fuzzy_kmeans({vectors}, 44, max_iter => 25"),
+        ("k-means, 100 iterations", "cluster_id", f"kmeans({vectors}, 88, {FLAT}, max_iter => 100"),
+        (
+            "Fuzzy, 25 iterations",
+            "cluster_id",
+            f"fuzzy_kmeans({vectors}, 44, {FLAT}, max_iter => 25",
+        ),
         ("Dirichlet, 40 iterations", "cluster_id", f"dirichlet({vectors}, max_iter => 40"),
         (
             "LDA, 40 iterations",
             "topic_id",
-            f"lda({sql_text(reuters)}, 10, {PAPER_TERMS}, max_iter => 40",
+            f"lda({sql_text(reuters)}, 10, {PAPER_TERMS}, {ALL_TERMS}, max_iter => 40",
         ),
     ]:
         results = [run_csv(f"SELECT id, {label} FROM {call}, tol => 0)") for _ in range(3)]
@@ -105,7 +112,7 @@ def kmeans(reuters: str) -> None:
     sql = f"SELECT id, cluster_id FROM kmeans(vectorize({sql_text(reuters)}, {QUALITY_TERMS}), 88"
     results: dict[str, list[tuple[Measured, float]]] = {"pknn": [], "scikit-learn": []}
     for seed in SEEDS:
-        both = [run_csv(f"{sql}, seed => {seed})"), run_peer("kmeans", reuters, seed)]
+        both = [run_csv(f"{sql}, {FLAT}, seed => {seed})"), run_peer("kmeans", reuters, seed)]
         for each, (done, labels) in zip(results.values(), both, strict=True):
             each.append((done, nmi(reuters, labels)))
     compare(results, "NMI")

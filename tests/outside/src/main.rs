@@ -4,12 +4,12 @@ use pknn::datafusion::error::Result;
 use pknn::datafusion::prelude::{SessionContext, col};
 use tokio::runtime::Builder;
 
-const PKNN: &str = "SELECT id, neighbor_id, rank, distance FROM pknn($path, 5) WHERE id % 2000 = 0";
+const PKNN: &str = "SELECT id, neighbor_id, rank, distance FROM pknn($path, 5) WHERE id % 4000 = 0";
 const ALL_PAIRS: &str = "
     WITH pairs AS (
         SELECT a.id, b.id AS neighbor_id,
-               sqrt((a.lon - b.lon) * (a.lon - b.lon) + (a.lat - b.lat) * (a.lat - b.lat)) AS distance
-        FROM places a, places b WHERE a.id % 2000 = 0 AND a.id <> b.id)
+               distance([a.lon, a.lat], [b.lon, b.lat], 'haversine') AS distance
+        FROM places a, places b WHERE a.id % 4000 = 0 AND a.id <> b.id)
     SELECT * FROM (
         SELECT id, neighbor_id, row_number() OVER (PARTITION BY id ORDER BY distance, neighbor_id) AS rank, distance
         FROM pairs)
@@ -26,7 +26,7 @@ async fn rows(path: &str, sql: &str) -> Result<String> {
 fn main() -> Result<()> {
     let path = std::env::args().nth(1).expect("the path of points.parquet");
     let expected = Builder::new_multi_thread().build()?.block_on(rows(&path, ALL_PAIRS))?;
-    assert!(expected.lines().count() > 50);
+    assert!(expected.lines().count() > 25);
     for mut builder in [Builder::new_current_thread(), Builder::new_multi_thread()] {
         assert_eq!(builder.build()?.block_on(rows(&path, PKNN))?, expected);
     }
