@@ -6,6 +6,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
 use pknn_udfs::geometry::{REPROJECT, check_same_crs, crs_of};
+use pknn_udfs::lineage::ancestry;
 
 #[derive(Debug)]
 pub(super) struct OneCrsInAUnion;
@@ -15,8 +16,8 @@ impl AnalyzerRule for OneCrsInAUnion {
         plan.apply_with_subqueries(|node| {
             let LogicalPlan::Union(union) = node else { return Ok(TreeNodeRecursion::Continue) };
             for at in 0..union.schema.fields().len() {
-                let branches = union.inputs.iter().map(|branch| branch.schema().field(at));
-                let mut located = branches.filter(|field| crs_of(field).is_some());
+                let mut located =
+                    ancestry(node, at).into_iter().filter(|field| crs_of(field).is_some());
                 if let Some(first) = located.next()
                     && let Err([a, b]) = located.try_for_each(|other| check_same_crs(first, other))
                 {

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use datafusion::common::Column;
 use datafusion::logical_expr::LogicalPlan;
-use pknn_udfs::is_added;
+use pknn_udfs::{is_added, value_type};
 
 /// Results by name alone, with any prefix, for when the mark is lost, as it is in CSV.
 const DISTINCT_NAMES: [&str; 3] = ["cluster_id", "topic_id", "is_core"];
@@ -20,8 +20,12 @@ const SCORES: [&str; 6] = ["distance", "lof", "lrd", "memberships", "probability
 pub(super) fn depth(input: &LogicalPlan, partition_by: &[String]) -> usize {
     let is_result = |name: &String| {
         let lower = name.to_lowercase();
-        PLAIN_NAMES.contains(&lower.as_str())
-            || DISTINCT_NAMES.iter().any(|it| lower.ends_with(it))
+        // Ours are never text, unlike a catalogue's `part` or a data centre's `cluster_id`.
+        let field = input.schema().field_with_unqualified_name(name);
+        let may_be_ours = field.is_ok_and(|field| !value_type(field).is_string());
+        let has_our_name = PLAIN_NAMES.contains(&lower.as_str())
+            || DISTINCT_NAMES.iter().any(|it| lower.ends_with(it));
+        (may_be_ours && has_our_name)
             || any_from_result(input, &[Column::new_unqualified(name)].into())
     };
     partition_by.iter().position(is_result).unwrap_or(partition_by.len())

@@ -110,7 +110,7 @@ impl Step for SurveyBase {
     fn run(&self, lane: &Lane) -> Result<Self::Report> {
         let mut survey = Survey::new(&self.queries, self.seeking);
         let drawn = self.draw.run(lane, |Rows { places, .. }, keys| {
-            survey.scan(places.stored(self.seeking.metric), keys, |row| places.group_hash(row));
+            survey.scan(places.stored(self.seeking.metric), keys, &|row| places.group_hash(row));
         })?;
         Ok((drawn, survey.nearby))
     }

@@ -128,7 +128,7 @@ impl Piece<'_> {
                 !is_own && self.stored.rows.places.key(row) == places.key(query)
             };
             if found.rows.len() <= most_pairs {
-                searcher.search(points.row(query, &mut scratch), keys, admits, found);
+                searcher.search(points.row(query, &mut scratch), keys, &admits, found);
             }
         };
         for first in slice.clone().step_by(QUERIES_HASHED_AT_ONCE) {

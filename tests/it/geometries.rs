@@ -90,9 +90,8 @@ async fn two_systems_are_refused_by_name() {
     let union = format!(
         "CREATE TABLE t AS SELECT * FROM '{path}/a.parquet' UNION ALL SELECT * FROM '{path}/b.parquet'"
     );
-    assert!(
-        failure(pknn(&["-c", &union]).output().unwrap()).contains("EPSG:32631 and in EPSG:32632")
-    );
+    let error = failure(pknn(&["-c", &union]).output().unwrap());
+    assert!(error.contains("EPSG:32631") && error.contains("EPSG:32632"), "{error}");
     for call in [
         "pknn(listed, 1)",
         "pknn_join((SELECT geometry FROM one), b, 1)",

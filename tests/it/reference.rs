@@ -19,7 +19,7 @@ async fn geonames_is_exact_and_barely_replicated() {
     let expected = table.neighbors_where(5, |id| id % 1000 == 0);
     for (support, most) in [("row", 1.15), ("cell", 1.3)] {
         let call = format!(
-            "pknn('{path}', 5, features => ['lon', 'lat'], pivots => 25, support => '{support}')"
+            "pknn('{path}', 5, features => ['lon', 'lat'], metric => 'euclidean', pivots => 25, support => '{support}')"
         );
         let columns = "CAST(id AS BIGINT), CAST(neighbor_id AS BIGINT), rank, distance";
         let found = run(&ctx, &format!("SELECT {columns} FROM {call} WHERE id % 1000 = 0")).await;

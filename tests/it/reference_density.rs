@@ -53,7 +53,9 @@ async fn r_lof() {
         .await;
         let expected = run(&ctx, "SELECT id, lof_r_dbscan FROM r").await.numbers();
         assert_close(
-            &run(&ctx, "SELECT id, lof FROM lof(t)").await.numbers(),
+            &run(&ctx, "SELECT id, lof FROM lof((SELECT * EXCLUDE (outlier) FROM t))")
+                .await
+                .numbers(),
             &expected,
             1e-9,
             name,
@@ -76,15 +78,15 @@ async fn pyod_benchmark() {
         for trial in 0..10 {
             let [train, test] = [0, 1].map(|bit| {
                 format!(
-                    "(SELECT t.* FROM t JOIN s USING (id) WHERE (test_mask >> {trial}) % 2 = {bit})"
+                    "(SELECT t.* REPLACE (outlier::TEXT AS outlier) FROM t JOIN s USING (id) WHERE (test_mask >> {trial}) % 2 = {bit})"
                 )
             });
             let queries = [
                 format!(
-                    "SELECT lof, outlier FROM lof({test}, reference => {train}, include_ties => false, standardize => true)"
+                    "SELECT lof, outlier::BOOLEAN FROM lof({test}, reference => {train}, include_ties => false, standardize => true)"
                 ),
                 format!(
-                    "SELECT distance, outlier FROM pknn_join({test}, {train}, 5, keep => 'outlier', standardize => true) WHERE rank = 5"
+                    "SELECT distance, outlier::BOOLEAN FROM pknn_join({test}, {train}, 5, keep => 'outlier', standardize => true) WHERE rank = 5"
                 ),
             ];
             for (mean, sql) in means.iter_mut().zip(queries) {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use arrow::datatypes::DataType;
 
+use crate::density_oracle::assert_close;
 use crate::fixtures::{error_of, run, session, try_run};
 
 fn writers() -> PathBuf {
@@ -17,7 +18,10 @@ async fn every_column_is_measured_as_sql_reads_it_or_refused_by_name() {
     let paths = glob::glob(&format!("{}/parquet-testing/*.parquet", writers().display())).unwrap();
     for path in paths.map(|path| format!("'{}'", path.unwrap().display())) {
         for field in ctx.sql(&format!("SELECT * FROM {path}")).await.unwrap().schema().fields() {
-            let (name, numeric) = (field.name(), field.data_type().is_numeric());
+            let (name, numeric) = (
+                field.name(),
+                field.data_type().is_numeric() || *field.data_type() == DataType::Boolean,
+            );
             let dims = if name == "geometry" {
                 2
             } else if matches!(field.data_type(), DataType::List(_)) {
@@ -27,7 +31,7 @@ async fn every_column_is_measured_as_sql_reads_it_or_refused_by_name() {
             };
             let origin = format!("(SELECT {:?} AS v)", vec![0.0; dims]);
             let sql = format!(
-                "SELECT distance FROM pknn_join({path}, {origin}, 1, features => '{name}', base_features => 'v')"
+                "SELECT distance FROM pknn_join({path}, {origin}, 1, features => '{name}', base_features => 'v', metric => 'euclidean')"
             );
             match try_run(&ctx, &sql).await {
                 Ok(found) if numeric => {
@@ -42,7 +46,8 @@ async fn every_column_is_measured_as_sql_reads_it_or_refused_by_name() {
                 }
                 Ok(_) => assert!(dims > 1, "{sql}"),
                 Err(error) => assert!(
-                    !numeric && error.to_string().contains(&format!("'{name}'")),
+                    (!numeric || error.to_string().contains("cannot hold exactly"))
+                        && error.to_string().contains(&format!("'{name}'")),
                     "{sql}: {error}"
                 ),
             }
@@ -61,10 +66,15 @@ async fn point_geometries_need_no_arguments() {
         let found =
             run(&ctx, &format!("SELECT * FROM pknn({}, 1)", file(&format!("geoparquet/{name}"))))
                 .await;
-        let distance = 1000f64.sqrt();
-        assert_eq!(
-            found.numbers(),
-            [[0.0, 3.0, 1.0, distance].map(Some), [3.0, 0.0, 1.0, distance].map(Some)]
+        // They are in degrees. The angle between them is from the spherical law of cosines.
+        let [south, north, east] = [10f64, 40.0, 10.0].map(f64::to_radians);
+        let angle = (south.sin() * north.sin() + south.cos() * north.cos() * east.cos()).acos();
+        let pairs = [[0.0, 3.0], [3.0, 0.0]].map(|[a, b]| [a, b, 1.0, angle * 6_371_008.8]);
+        assert_close(
+            &found.numbers(),
+            &pairs.map(|row| row.map(Some).to_vec()).to_vec(),
+            1e-12,
+            name,
         );
     }
     let error = error_of(

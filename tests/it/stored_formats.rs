@@ -111,3 +111,22 @@ async fn a_balance_model_of_version_1_continues() {
     };
     assert!(parts(&stored).await == parts(&format!("balance({ROWS}, {SETTINGS})")).await);
 }
+
+#[tokio::test]
+async fn models_of_version_2_label_as_they_did() {
+    let ctx = session(2, 8192);
+    let vectors = format!("vectorize({ARTICLES}, min_df => 12)");
+    for (sample, rows) in [("kmeans", "'data/points.parquet'"), ("sparse_kmeans", &vectors)] {
+        let model = format!("tests/stored/v2/{sample}.parquet");
+        ctx.register_parquet(sample, &model, Default::default()).await.unwrap();
+        let labels = format!(
+            "SELECT cluster_id, count(*) FROM kmeans({rows}, model => '{model}') WHERE cluster_id >= 0 GROUP BY 1"
+        );
+        let sizes = run(&ctx, &format!("SELECT cluster_id, size FROM {sample}")).await.numbers();
+        assert_eq!(run(&ctx, &labels).await.numbers(), sizes, "{sample}");
+    }
+    let returning = "SELECT patient, part FROM balance(
+        (SELECT value AS patient, 0 AS x FROM range(8)), model => 'tests/stored/v2/balance.parquet')";
+    let parts = run(&ctx, returning).await.numbers().into_iter().map(|row| row[1].unwrap());
+    assert_eq!(Vec::from_iter(parts), [0.0, 0.0, 2.0, 1.0, 3.0, 1.0, 3.0, 2.0]);
+}

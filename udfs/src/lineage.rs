@@ -32,7 +32,7 @@ pub fn parents(plan: &LogicalPlan, position: usize) -> Vec<(&LogicalPlan, usize)
 }
 
 /// The column, and all those that it was made from.
-pub(crate) fn ancestry(plan: &LogicalPlan, position: usize) -> Vec<&FieldRef> {
+pub fn ancestry(plan: &LogicalPlan, position: usize) -> Vec<&FieldRef> {
     let (mut fields, mut waiting) = (Vec::new(), vec![(plan, position)]);
     let mut seen = std::collections::HashSet::new();
     while let Some((plan, position)) = waiting.pop() {

@@ -186,7 +186,7 @@ impl<'a> Searcher<'a> {
         &mut self,
         query: &[f64],
         keys: &[u64],
-        admits: impl Fn(usize) -> bool,
+        admits: &dyn Fn(usize) -> bool,
         out: &mut Neighbors,
     ) {
         self.gather(keys);
@@ -242,7 +242,7 @@ impl<'a> Searcher<'a> {
     }
 
     /// Measures the candidates that their estimates do not rule out, the likeliest first.
-    fn verify(&mut self, query: &[f64], admits: impl Fn(usize) -> bool) {
+    fn verify(&mut self, query: &[f64], admits: &dyn Fn(usize) -> bool) {
         let (Buckets { base, next_equal, .. }, wanted) = (self.buckets, self.wanted);
         if wanted.k < self.candidates.len() {
             self.candidates.select_nth_unstable_by_key(wanted.k, |&(estimate, _)| estimate);

@@ -108,9 +108,9 @@ impl<'a> Hasher<'a> {
         &self,
         rows: Stored,
         group: impl Fn(usize) -> u64,
-        visit: impl FnMut(usize, &[Bucket]),
+        mut visit: impl FnMut(usize, &[Bucket]),
     ) {
-        self.buckets::<false>(rows, group, visit);
+        self.buckets(false, rows, &group, &mut visit);
     }
 
     /// As [`homes`](Self::homes), with each bucket that the row probes, once.
@@ -118,16 +118,18 @@ impl<'a> Hasher<'a> {
         &self,
         rows: Stored,
         group: impl Fn(usize) -> u64,
-        visit: impl FnMut(usize, &[Bucket]),
+        mut visit: impl FnMut(usize, &[Bucket]),
     ) {
-        self.buckets::<true>(rows, group, visit);
+        self.buckets(true, rows, &group, &mut visit);
     }
 
-    fn buckets<const PROBES: bool>(
+    /// Not generic, so that it is compiled here, where a dev build optimises it.
+    fn buckets(
         &self,
+        probes: bool,
         rows: Stored,
-        group: impl Fn(usize) -> u64,
-        mut visit: impl FnMut(usize, &[Bucket]),
+        group: &dyn Fn(usize) -> u64,
+        visit: &mut dyn FnMut(usize, &[Bucket]),
     ) {
         let (hashes, padded) = (self.scheme.hashes, self.shifts.len() * LANES);
         let mut positions =
@@ -156,7 +158,7 @@ impl<'a> Hasher<'a> {
                         table: table as u32,
                         group: (group >> 33) as u32,
                     };
-                    if !PROBES {
+                    if !probes {
                         buckets.push(bucket(home));
                         continue;
                     }

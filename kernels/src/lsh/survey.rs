@@ -120,7 +120,7 @@ impl<'a> Survey<'a> {
     }
 
     /// `keys` and `group` give what a [`Sampled`] row would have.
-    pub fn scan(&mut self, rows: Stored, keys: &[u64], group: impl Fn(usize) -> u64) {
+    pub fn scan(&mut self, rows: Stored, keys: &[u64], group: &dyn Fn(usize) -> u64) {
         let most_key = (self.seeking.share(rows.dims()) * u64::MAX as f64) as u64;
         // Hashed again, since the queries of a self-join are the rows of the lowest keys.
         let chosen = (0..rows.len()).filter(|&row| hash(keys[row], 0) <= most_key);

@@ -165,6 +165,7 @@ async fn a_result_column_is_known_by_its_origin_or_its_name() {
         ("0 AS part", plain, true),
         ("0 AS old_cluster_id", plain, true),
         ("0 AS body_part", plain, false),
+        ("'bolt' AS part", plain, false),
         ("id % 2 AS k", CLUSTERED, false),
     ] {
         let (out, name) = (Out::new(), key.rsplit(' ').next().unwrap());
