@@ -7,6 +7,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
 use pknn_udfs::geometry::{REPROJECT, check_same_crs, crs_of};
 use pknn_udfs::lineage::ancestry;
+use pknn_udfs::value_type;
 
 #[derive(Debug)]
 pub(super) struct OneCrsInAUnion;
@@ -15,7 +16,11 @@ impl AnalyzerRule for OneCrsInAUnion {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         plan.apply_with_subqueries(|node| {
             let LogicalPlan::Union(union) = node else { return Ok(TreeNodeRecursion::Continue) };
-            for at in 0..union.schema.fields().len() {
+            let may_hold_points = |&at: &usize| {
+                let kind = value_type(union.schema.field(at));
+                kind.is_binary() || kind.is_nested()
+            };
+            for at in (0..union.schema.fields().len()).filter(may_hold_points) {
                 let mut located =
                     ancestry(node, at).into_iter().filter(|field| crs_of(field).is_some());
                 if let Some(first) = located.next()

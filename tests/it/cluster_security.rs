@@ -109,6 +109,7 @@ fn by_default_workers_serve_only_the_user_who_started_them() {
 }
 
 #[test]
+#[ignore = "needs openssl"]
 fn a_certificate_of_openssl_s_defaults_gets_the_command_that_makes_a_good_one() {
     let folder = tempfile::tempdir().unwrap();
     let call_with = |openssl: &str| {

@@ -5,7 +5,7 @@ use std::fmt;
 use pknn_kernels::random::hash_bytes;
 use serde_json::Value;
 
-/// The EPSG codes of systems in degrees, from the EPSG dataset 11.022. A range may span codes that
+/// The EPSG codes of systems in degrees, from IOGP's EPSG dataset 11.022. A range may span codes that
 /// name no horizontal system.
 const GEOGRAPHIC_CODES: &str = include_str!("geographic_codes.txt");
 const WGS_84: &str = "EPSG:4326";

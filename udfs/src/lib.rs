@@ -25,6 +25,7 @@ mod metrics;
 pub mod model_table;
 mod names;
 pub mod neighbors;
+mod pairing;
 mod per_row;
 mod pknn_functions;
 pub mod random_points;
