@@ -12,6 +12,7 @@ use super::demux::BLANK;
 use super::endings::{is_data_ending, split};
 use super::hive::unescape;
 use super::uploads::REQUESTS_AT_ONCE;
+use crate::input::is_skipped;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -106,24 +107,18 @@ impl Folder<'_> {
         path.as_ref().split('/').skip(self.root.parts().count()).collect()
     }
 
-    fn is_hidden(&self, path: &Path) -> bool {
-        let names = self.below_root(path);
-        let is_partition = |at: usize| at + 1 < names.len() && names[at].contains('=');
-        (0..names.len()).any(|at| names[at].starts_with(['_', '.']) && !is_partition(at))
-    }
-
     fn is_blank(&self, path: &Path) -> bool {
         let rest = path.filename().and_then(|name| name.strip_prefix(BLANK));
         let id = rest.and_then(|rest| rest.split_once('_')).map(|(id, _)| id);
-        id.is_some_and(|id| uuid::Uuid::try_parse(id).is_ok()) && !self.is_hidden(path)
+        id.is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
+            && !is_skipped(&self.below_root(path))
     }
 
     /// Whether a read of the folder would take rows from it.
     async fn is_data(&self, object: &ObjectMeta) -> Result<bool> {
         let path = &object.location;
         let name = path.filename().unwrap_or("").to_lowercase();
-        let is_prose = name.starts_with("readme") || name.starts_with("license");
-        if object.size == 0 || is_prose || self.is_hidden(path) || self.is_blank(path) {
+        if object.size == 0 || is_skipped(&self.below_root(path)) || self.is_blank(path) {
             return Ok(false);
         }
         if name.contains('.') {

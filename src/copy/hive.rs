@@ -6,7 +6,8 @@ use arrow::datatypes::DataType;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::{Result, exec_err};
 
-const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
+use crate::input::NULL_FOLDER;
+
 /// What Hive escapes, and `<>|`, which Windows forbids. Letters beyond ASCII stay as they are,
 /// since escaping would make a long name three times as long.
 const RESERVED: &str = "\"#%'*/:=?\\{[]^<>|";

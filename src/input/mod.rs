@@ -24,7 +24,7 @@ mod whole;
 
 pub(crate) use convert::numbers;
 pub(crate) use coverage::MatchGroups;
-pub(crate) use files::{Connector, FileTable, ParquetScan};
+pub(crate) use files::{Connector, FileTable, NULL_FOLDER, ParquetScan, is_skipped};
 pub(crate) use geometry::coordinates;
 pub(crate) use groups::{comparable, group_keys, group_values};
 pub(crate) use intake::{Intake, THINNED, THINNING, Totals, UNMATCHED, sample_keys, scanned};

@@ -19,7 +19,7 @@ use super::listing::Listing;
 use super::location::Location;
 
 /// What Hive and Spark call the folder of rows whose key is NULL.
-const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
+pub(crate) const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// The names and values of one file's folders, from the top.
 #[derive(Debug)]

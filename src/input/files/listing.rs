@@ -123,16 +123,20 @@ fn is_companion(name: &str) -> bool {
     is_notice && !has_data_ending || lower.ends_with(".md") || lower.ends_with(".crc")
 }
 
+/// Whether a read of a folder passes over the file that has these `names` below it.
+pub(crate) fn is_skipped(names: &[&str]) -> bool {
+    let Some((name, folders)) = names.split_last() else { return true };
+    is_hidden(name, false) || is_companion(name) || folders.iter().any(|it| is_hidden(it, true))
+}
+
 fn is_wanted(location: &Location, path: &Path) -> bool {
     let parts = location.parts(path);
-    let Some((name, folders)) = parts.split_last() else { return false };
-    if is_hidden(name, false) || is_companion(name) || folders.iter().any(|it| is_hidden(it, true))
-    {
+    if is_skipped(&parts) {
         return false;
     }
     let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
     // A pattern that matches a `name=value` folder means all of it.
-    let mut ends = (0..parts.len()).filter(|&at| at == folders.len() || parts[at].contains('='));
+    let mut ends = (0..parts.len()).filter(|&at| at + 1 == parts.len() || parts[at].contains('='));
     let glob = location.url.get_glob().as_ref();
     glob.is_none_or(|glob| ends.any(|end| glob.matches_with(&parts[..=end].join("/"), options)))
 }

@@ -22,6 +22,8 @@ mod table_formats;
 mod text;
 
 pub(crate) use connector::Connector;
+pub(crate) use folders::NULL_FOLDER;
+pub(crate) use listing::is_skipped;
 pub(crate) use table::FileTable;
 
 pub(crate) use self::parquet::ParquetScan;

@@ -121,7 +121,7 @@ async fn a_second_copy_needs_a_mode_and_overwriting_removes_only_data() {
     assert_eq!(out.copy(rows, APPEND).await, ":[0, 0, 1, 1]");
 
     let kept = ["Makefile", "README", "_SUCCESS", "notes.txt", "_tmp/a.csv", ".git/b.json"];
-    for name in kept.iter().chain(&["old/a.csv.gz", "000000_0"]) {
+    for name in kept.iter().chain(&["old/a.csv.gz", "old/license_plates.csv", "000000_0"]) {
         fs::create_dir_all(out.path.join(name).parent().unwrap()).unwrap();
         fs::write(out.path.join(name), if *name == "000000_0" { "PAR1" } else { "text" }).unwrap();
     }
