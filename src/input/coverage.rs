@@ -14,7 +14,6 @@ use crate::lanes::{Counter, Head, Lane, LaneId, Mailbox, Step, Topic, Workspace}
 /// A group's hash, and its rows in the base and among the queries. Each part is a bucket of groups.
 const SIZES: Mailbox<Labels> = Mailbox::new(Topic::GroupSizes);
 const BYTES_PER_GROUP: u64 = 64;
-const MAX_BUCKETS: u64 = 16_384;
 
 type Sizes = HashMap<u64, [u64; 2]>;
 
@@ -43,8 +42,7 @@ impl MatchGroups {
                 ((base.totals.rows + asked.totals.rows) * BYTES_PER_GROUP, head.lanes());
             let send = Self::Send {
                 asking: if queries.is_some() { Role::Queries } else { Role::Base },
-                buckets: ((most_bytes / workspace.0 as u64).min(MAX_BUCKETS) as usize + 1)
-                    .next_multiple_of(lanes),
+                buckets: workspace.buckets_for(most_bytes, lanes),
                 lanes,
                 groups_at_once: workspace.chunk_bytes() / BYTES_PER_GROUP as usize,
             };

@@ -15,7 +15,6 @@ use super::places::Coordinates;
 use super::{Places, Reading, Role, Rows};
 use crate::lanes::{Head, Lane, LaneId, Mailbox, Step, Topic, Workspace};
 
-const MAX_BUCKETS: u64 = 16_384;
 /// What a group's statistics take.
 const BYTES_PER_FEATURE: u64 = 64;
 const BYTES_PER_GROUP: u64 = 160;
@@ -74,8 +73,7 @@ impl Standardize {
             let workspace = head.claim(Workspace::ROOMY, Workspace::LEAST, "standardize").await?;
             let most_bytes = base_rows * (BYTES_PER_GROUP + dims as u64 * BYTES_PER_FEATURE);
             let lanes = head.lanes();
-            let buckets = ((2 * most_bytes / workspace.0 as u64).min(MAX_BUCKETS) as usize + 1)
-                .next_multiple_of(lanes);
+            let buckets = workspace.buckets_for(2 * most_bytes, lanes);
             head.run(step(Phase::Gather { buckets, lanes, workspace })).await?;
             Phase::RescaleGroups { buckets, lanes }
         };

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// Keeps the rows of a cell countable in 32 bits.
 const MAX_CELL_BYTES: usize = (u32::MAX as usize).saturating_mul(8);
+const MAX_BUCKETS: u64 = 16_384;
 const STORE_SHARE: f64 = 0.5;
 const WORKSPACE_SHARE: f64 = 0.3;
 /// With less free memory than this each, fewer lanes make larger cells.
@@ -55,6 +56,11 @@ impl Workspace {
     /// The most results to compute at once. Two more waves may be on their way out.
     pub fn wave_bytes(self) -> usize {
         self.0 / 16
+    }
+
+    /// Into how many buckets `bytes` go, so that each fits and all `lanes` get equally many.
+    pub fn buckets_for(self, bytes: u64, lanes: usize) -> usize {
+        ((bytes / self.0 as u64).min(MAX_BUCKETS) as usize + 1).next_multiple_of(lanes)
     }
 
     /// Fails, saying how much memory `purpose` needs, if this workspace is below `least`.

@@ -5,6 +5,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use pknn_udfs::groups_of;
 
 use super::columns::label_column;
+use crate::model_table::position_of;
 
 /// The plan with those columns, and their positions.
 pub(super) fn with_groups(mut plan: LogicalPlan) -> Result<(LogicalPlan, Vec<usize>)> {
@@ -28,9 +29,7 @@ pub(super) fn with_groups(mut plan: LogicalPlan) -> Result<(LogicalPlan, Vec<usi
 }
 
 fn position(plan: &LogicalPlan, name: &str) -> Option<usize> {
-    let names = || plan.schema().fields().iter().map(|field| field.name());
-    let folded = || names().position(|it| it.to_lowercase() == name.to_lowercase());
-    names().position(|it| it == name).or_else(folded)
+    position_of(name, plan.schema().fields().iter().map(|field| field.name()))
 }
 
 /// None if the column cannot be carried up without changing the rows.
