@@ -30,7 +30,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("method,nanoseconds,distances");
     let expected = nested_loop(points, &sample, k);
     assert_eq!(pivot_index(points, &sample, k), expected);
-    for kernel in [Kernel::Tree, Kernel::Blocks] {
+    for kernel in [Kernel::KdTree, Kernel::Blocks] {
         assert_eq!(with_kernel(kernel, points, &sample, k), expected);
     }
     Ok(())

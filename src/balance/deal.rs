@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::compute::partition;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, resources_datafusion_err};
 use datafusion::execution::memory_pool::MemoryConsumer;
-use pknn_kernels::balance::{Bins, Counts, Dealer, Grid, Overflow, Pieces, Splits, Survey};
+use pknn_kernels::balance::{Assigner, Bins, Counts, Grid, Overflow, Pieces, Splits, Survey};
 use pknn_kernels::lists_ending_at;
 use serde::{Deserialize, Serialize};
 
@@ -133,7 +133,7 @@ impl Counted {
 }
 
 impl CountBlocks {
-    /// Leaves each chunk's deal with its lane, if the result lists the rows. `dealer_of` is given
+    /// Leaves each chunk's deal with its lane, if the result lists the rows. `assigner_of` is given
     /// the `counts` once they hold the rows of known blocks. With `packed` bins, the largest blocks
     /// are placed first.
     pub async fn deal(
@@ -141,7 +141,7 @@ impl CountBlocks {
         head: &Head,
         function: &str,
         chunks: &[(LaneId, &Chunk)],
-        (mut counts, dealer_of): (Counts, impl FnOnce(Counts) -> Dealer),
+        (mut counts, assigner_of): (Counts, impl FnOnce(Counts) -> Assigner),
         packed: Option<Bins>,
     ) -> Result<(Counts, Splits, KnownBlocks)> {
         let (keeps_rows, open_rows) = (self.keeps_rows, self.blocking.open_rows.clone());
@@ -155,7 +155,7 @@ impl CountBlocks {
         for (&(part, bin), rows) in reports.iter().flat_map(|report| &report.returning) {
             counts.rows[part as usize][bin as usize] += rows;
         }
-        let mut dealer = dealer_of(counts);
+        let mut assigner = assigner_of(counts);
         let counted = chunks.iter().map(|&(LaneId(lane), _)| {
             let at = next[lane];
             next[lane] += 1;
@@ -172,15 +172,15 @@ impl CountBlocks {
             })
         };
         if let Some(bins) = packed {
-            reserve(dealer.counts())?;
+            reserve(assigner.counts())?;
             let waves = Waves { unread: unread.clone(), workspace, pass: 0, is_last_pass: false };
-            dealer = pack(head, waves, dealer, bins).await?;
+            assigner = pack(head, waves, assigner, bins).await?;
         }
         let (mut waves, mut undealt) =
             (Waves { unread, workspace, pass, is_last_pass: true }, VecDeque::<usize>::new());
         loop {
-            reserve(dealer.counts())?;
-            let (deals, mut by_lane) = (dealer.take_deals(), Vec::new());
+            reserve(assigner.counts())?;
+            let (deals, mut by_lane) = (assigner.take_assignments(), Vec::new());
             by_lane.resize_with(head.lanes(), Vec::new);
             for (lane, deal) in undealt.drain(..deals.len()).zip(deals) {
                 known.0.extend(
@@ -190,25 +190,32 @@ impl CountBlocks {
             }
             let wave = waves.next(head, by_lane).await?;
             if wave.is_empty() {
-                let (counts, splits) = dealer.finish();
+                let (counts, splits) = assigner.finish();
                 return Ok((counts, splits, known));
             }
             undealt.extend(wave.iter().map(|(chunk, _)| chunk.lane));
             let is_last = waves.unread.is_empty();
             let place = move || {
-                wave.iter().try_for_each(|(chunk, pieces)| dealer.add(pieces, chunk.continues))?;
+                wave.iter()
+                    .try_for_each(|(chunk, pieces)| assigner.add(pieces, chunk.continues))?;
                 if is_last {
-                    dealer.close_block()?;
+                    assigner.close_block()?;
                 }
-                Ok(dealer)
+                Ok(assigner)
             };
-            dealer = head.compute(place).await?.map_err(|overflow| explain(function, overflow))?;
+            assigner =
+                head.compute(place).await?.map_err(|overflow| explain(function, overflow))?;
         }
     }
 }
 
-async fn pack(head: &Head, mut waves: Waves, mut dealer: Dealer, bins: Bins) -> Result<Dealer> {
-    let mut survey = Survey::new(dealer.counts().grid.bins());
+async fn pack(
+    head: &Head,
+    mut waves: Waves,
+    mut assigner: Assigner,
+    bins: Bins,
+) -> Result<Assigner> {
+    let mut survey = Survey::new(assigner.counts().grid.bins());
     while !waves.unread.is_empty() {
         let wave = waves.next(head, Vec::new()).await?;
         let add = move || {
@@ -218,8 +225,8 @@ async fn pack(head: &Head, mut waves: Waves, mut dealer: Dealer, bins: Bins) -> 
         survey = head.compute(add).await?;
     }
     head.compute(move || {
-        dealer.pack(survey, bins);
-        dealer
+        assigner.pack(survey, bins);
+        assigner
     })
     .await
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
 use datafusion::common::{Result, internal_datafusion_err};
-use pknn_kernels::balance::{Deal, Grid, Splits};
+use pknn_kernels::balance::{Assignment, Grid, Splits};
 use pknn_kernels::lists_ending_at;
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,7 @@ pub(super) struct EmitParts {
 }
 
 impl EmitParts {
-    fn follow_splits(&self, deal: Deal, ends: &[usize], bins: &[u32]) -> Vec<i64> {
+    fn follow_splits(&self, deal: Assignment, ends: &[usize], bins: &[u32]) -> Vec<i64> {
         let (mut first_seats, mut seats) = (deal.seats.into_iter(), HashMap::new());
         let mut parts = Vec::with_capacity(bins.len());
         for ((rows, part), splits_before) in

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::physical_plan::ExecutionPlan;
-use pknn_kernels::balance::{Balancer, Bins, Counts, Dealer, Method};
+use pknn_kernels::balance::{Assigner, Balancer, Bins, Counts, Method};
 use pknn_udfs::balance::model_table::Column;
 use pknn_udfs::balance::{BalanceJob, Cuts, Form, Settings, grid_of};
 use pknn_udfs::sql_list;
@@ -161,7 +161,7 @@ impl Balancing {
         };
         let method =
             if self.placing == Placing::ByValue { Method::RoundRobin } else { settings.method() };
-        let dealer_of = |counts| Dealer::new(Balancer::new(counts, method), settings.capacity);
+        let assigner_of = |counts| Assigner::new(Balancer::new(counts, method), settings.capacity);
         let stored_blocks = self.stored.as_ref().map(|it| it.known.clone()).unwrap_or_default();
         let known = if self.scan.groups_by_key { stored_blocks.clone() } else { Arc::default() };
         let columns = || self.columns.iter().map(|&at| Column::ALL[at]);
@@ -180,7 +180,7 @@ impl Balancing {
             keeps_blocks,
         };
         let (counts, splits, placed) =
-            step.deal(head, function, &chunks, (counts, dealer_of), packed).await?;
+            step.deal(head, function, &chunks, (counts, assigner_of), packed).await?;
         Ok(if keeps_rows {
             Arc::new(EmitParts {
                 binning,

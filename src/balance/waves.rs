@@ -3,19 +3,19 @@
 use std::collections::VecDeque;
 
 use datafusion::common::{Result, internal_datafusion_err};
-use pknn_kernels::balance::{Deal, Pieces};
+use pknn_kernels::balance::{Assignment, Pieces};
 use serde::{Deserialize, Serialize};
 
 use crate::lanes::{Head, Lane, Mailbox, Step, Topic, Workspace, block};
 
 /// These hold one for each chunk. Each pass over the pieces has its own part.
 pub(super) const PIECES: Mailbox<Pieces> = Mailbox::new(Topic::Pieces);
-pub(super) const DEALS: Mailbox<Deal> = Mailbox::new(Topic::Deals);
+pub(super) const DEALS: Mailbox<Assignment> = Mailbox::new(Topic::Deals);
 /// What one entry of a histogram takes on its way through the head, at most.
 const ENTRY_BYTES: usize = 64;
 
 block!(Pieces { rows, entry_ends, bins, counts });
-block!(Deal { parts, splits_before, seats });
+block!(Assignment { parts, splits_before, seats });
 
 #[derive(Clone, Copy)]
 pub(super) struct CountedChunk {
@@ -39,7 +39,7 @@ impl Waves {
     pub async fn next(
         &mut self,
         head: &Head,
-        deals: Vec<Vec<Deal>>,
+        deals: Vec<Vec<Assignment>>,
     ) -> Result<Vec<(CountedChunk, Pieces)>> {
         let (mut wave, mut wanted, mut bytes) = (Vec::new(), vec![0; head.lanes()], 0);
         while let Some(chunk) = self.unread.pop_front_if(|_| bytes < self.workspace.0 / 2) {
@@ -58,7 +58,7 @@ impl Waves {
 /// Hands back the last wave's deals, and fetches the next wave's pieces. Both are by lane.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct ExchangeDeals {
-    deals: Vec<Vec<Deal>>,
+    deals: Vec<Vec<Assignment>>,
     wanted: Vec<usize>,
     pass: u32,
     is_last_pass: bool,

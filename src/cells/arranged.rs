@@ -5,8 +5,8 @@ use std::ops::Range;
 use arrow::buffer::ScalarBuffer;
 
 use datafusion::error::Result;
-use pknn_kernels::sparse::inverted_order;
-use pknn_kernels::tree::LEAF;
+use pknn_kernels::index::inverted_order;
+use pknn_kernels::index::kd_tree::LEAF;
 use pknn_kernels::{Kernel, Metric};
 
 use crate::input::{Places, Rows};
@@ -46,7 +46,7 @@ impl Arranged {
                 order.extend(group.map(|row| row as u32));
                 continue;
             }
-            let kernel = if group.len() < LARGE_GROUP_ROWS { Kernel::Tree } else { kernel };
+            let kernel = if group.len() < LARGE_GROUP_ROWS { Kernel::KdTree } else { kernel };
             let arrangement = kernel.arrange(stored.slice(group), ids);
             block_ends.extend(arrangement.block_ends.into_iter().map(|end| start as u32 + end));
             if start == 0 {

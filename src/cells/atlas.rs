@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use pknn_kernels::pivots::{Pivots, rows_by_pivot};
+use pknn_kernels::partition::{Pivots, rows_by_pivot};
 use pknn_kernels::{InstructionSet, Metric, Points};
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pknn_kernels::pivots::{CellShape, Surroundings};
+use pknn_kernels::partition::{CellShape, Surroundings};
 use pknn_kernels::{BoundingBox, Kernel, Metric, Points};
 use serde::{Deserialize, Serialize};
 

@@ -6,9 +6,10 @@ use std::sync::OnceLock;
 
 use arrow::array::DynComparator;
 use datafusion::error::Result;
-use pknn_kernels::density::{Forest, Linking, Members};
-use pknn_kernels::sparse::{Inverted, SparseQueries, SparseRows};
-use pknn_kernels::tree::Boxes;
+use pknn_kernels::density::{Linking, Members, UnionFind};
+use pknn_kernels::index::kd_tree::Boxes;
+use pknn_kernels::index::{Inverted, NeighborIndex, SparseQueries};
+use pknn_kernels::points::SparseRows;
 use pknn_kernels::{
     Base, Index, InstructionSet, Metric, Neighbors, Points, Queries, TooManyPairs, Wanted,
 };
@@ -98,11 +99,14 @@ impl IndexedRows {
             match self.sparse(asked.places, &run, &group) {
                 Some((rows, queries)) => {
                     let first_own_row = asked.is_own.then(|| run.start - group.start);
-                    let queries =
-                        SparseQueries { rows: queries, radii: asked.radii_of(&run), first_own_row };
+                    let queries = SparseQueries {
+                        points: queries,
+                        radii: asked.radii_of(&run),
+                        first_own_row,
+                    };
                     let ids = &|a, b| (self.id_order)(group.start + a, group.start + b);
                     self.with_inverted(&group, rows, |index| {
-                        index.search(rows, ids, queries, wanted, out)
+                        index.search((rows, ids), queries, wanted, out)
                     })
                 }
                 None => self.ask(&asked, run, &group, |index, base, queries| {
@@ -139,12 +143,12 @@ impl IndexedRows {
         &self,
         lane: &Lane,
         eps: f64,
-        forest: &Forest,
+        union_find: &UnionFind,
         elements: &[u32],
         others: Option<(&Places, &[u32])>,
     ) -> Result<()> {
         let is_cancelled = &|| lane.check_cancelled().is_err();
-        let linking = Linking { eps, forest, is_cancelled, distances_computed: 0.into() };
+        let linking = Linking { eps, union_find, is_cancelled, distances_computed: 0.into() };
         let places = others.map_or(&self.rows().places, |(places, _)| places);
         let asked = Asked { places, rows: 0..places.len(), radii: None, is_own: others.is_none() };
         lane.compute(|| {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use datafusion::error::Result;
-use pknn_kernels::pivots::{Pivots, Strategy, rows_by_pivot};
+use pknn_kernels::partition::{Pivots, Strategy, rows_by_pivot};
 use pknn_kernels::{InstructionSet, Points};
 use rayon::prelude::*;
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::error::Result;
-use pknn_kernels::pivots::rows_by_pivot;
+use pknn_kernels::partition::rows_by_pivot;
 use serde::{Deserialize, Serialize};
 
 use super::route::chunks_to_route;

@@ -1,6 +1,6 @@
 //! How many cells to make, as a pure function of sizes.
 
-use pknn_kernels::pivots::Strategy;
+use pknn_kernels::partition::Strategy;
 use pknn_kernels::{Metric, Pruning};
 use pknn_udfs::MAX_PIVOTS;
 

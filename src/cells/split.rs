@@ -4,7 +4,7 @@
 //! pivot separates, such as copies of one location, fill one part after another.
 
 use datafusion::error::Result;
-use pknn_kernels::pivots::Strategy;
+use pknn_kernels::partition::Strategy;
 use pknn_kernels::{Metric, Points};
 use serde::{Deserialize, Serialize};
 

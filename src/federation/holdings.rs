@@ -68,7 +68,7 @@ impl Holdings {
             false => concat_blocks(labels)?.0.split_off(1),
         };
         let points = Points::new(&values, width);
-        let order = Kernel::Tree.arrange(Stored::Wide(points), &|a, b| a.cmp(&b)).order;
+        let order = Kernel::KdTree.arrange(Stored::Wide(points), &|a, b| a.cmp(&b)).order;
         let values = points.take(&order);
         let index = Index::open(Stored::Wide(Points::new(&values, width)), &[]);
         let types = types.iter().map(ToString::to_string).collect();

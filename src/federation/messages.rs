@@ -1,6 +1,7 @@
 //! What the querier and an owner say to each other. Any change needs a new [`wire::PATH`](super::wire::PATH).
 
-use pknn_kernels::{MAX_MAGNITUDE, Metric, sphere};
+use pknn_kernels::metric::sphere;
+use pknn_kernels::{MAX_MAGNITUDE, Metric};
 use pknn_udfs::check_dims;
 use pknn_udfs::federation::Method;
 use ring::digest::{Context, SHA256};

@@ -5,8 +5,9 @@ use arrow::buffer::ScalarBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Field, Float32Type, Float64Type};
 use datafusion::common::{Result, exec_err};
-use pknn_kernels::sparse::SparseMatrix;
-use pknn_kernels::{MAX_MAGNITUDE, Metric, sphere};
+use pknn_kernels::metric::sphere;
+use pknn_kernels::points::SparseMatrix;
+use pknn_kernels::{MAX_MAGNITUDE, Metric};
 use pknn_udfs::{
     Axes, Features, Height, SparseColumn, as_lists, item_of, parse_vector, why_inexact,
     why_not_numeric,

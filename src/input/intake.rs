@@ -4,9 +4,10 @@ use arrow::array::UInt32Array;
 use datafusion::common::hash_utils::create_hashes;
 use datafusion::error::Result;
 use datafusion::physical_plan::repartition::REPARTITION_RANDOM_STATE;
+use pknn_kernels::metric::sphere;
+use pknn_kernels::points::SparseMatrix;
 use pknn_kernels::random::hash;
-use pknn_kernels::sparse::SparseMatrix;
-use pknn_kernels::{Metric, normalize, sphere};
+use pknn_kernels::{Metric, normalize};
 use serde::{Deserialize, Serialize};
 
 use super::places::Coordinates;

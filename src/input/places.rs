@@ -10,9 +10,9 @@ use arrow::buffer::ScalarBuffer;
 use arrow::compute::take;
 use arrow::datatypes::{Float32Type, Float64Type, UInt64Type};
 use datafusion::error::Result;
-use pknn_kernels::pivots::rows_by_pivot;
+use pknn_kernels::partition::rows_by_pivot;
+use pknn_kernels::points::SparseRows;
 use pknn_kernels::random::hash_rows;
-use pknn_kernels::sparse::SparseRows;
 use pknn_kernels::{Matrix, Metric, Points, Stored, Vectors, take_rows};
 
 use super::sparse::SparseCoordinates;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::buffer::ScalarBuffer;
 use datafusion::error::Result;
-use pknn_kernels::sparse::{SparseMatrix, SparseRows};
+use pknn_kernels::points::{SparseMatrix, SparseRows};
 use pknn_kernels::take_rows;
 
 use crate::lanes::{Block, Columns};

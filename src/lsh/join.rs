@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use datafusion::error::Result;
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
-use pknn_kernels::lsh::{Hasher, Router, Sampled, Scheme, Seeking, Tuned, tune};
+use pknn_kernels::approximate::{Hasher, Router, Sampled, Scheme, Seeking, Tuned, tune};
 use pknn_kernels::{InstructionSet, Points, Pruning, Stored};
 use pknn_udfs::MAX_PIVOTS;
 use pknn_udfs::neighbors::{Hashing, Routing, method_name};

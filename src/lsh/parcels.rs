@@ -1,7 +1,7 @@
 //! What the lanes of a hashed join exchange.
 
 use arrow::buffer::ScalarBuffer;
-use pknn_kernels::lsh::{Router, Scheme, Seeking};
+use pknn_kernels::approximate::{Router, Scheme, Seeking};
 use serde::{Deserialize, Serialize};
 
 use crate::input::{Labels, Places, Rows};

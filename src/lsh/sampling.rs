@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use pknn_kernels::Metric;
-use pknn_kernels::lsh::{Evidence, Nearby, Sampled, Seeking, Survey, Trials};
+use pknn_kernels::approximate::{Evidence, Nearby, Sampled, Seeking, Survey, Trials};
 use pknn_kernels::random::hash;
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::error::Result;
-use pknn_kernels::lsh::{Buckets, Hasher, Searcher};
+use pknn_kernels::approximate::{Buckets, Hasher, Searcher};
 use pknn_kernels::{Base, InstructionSet, Neighbors, Wanted};
 use serde::{Deserialize, Serialize};
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use arrow::array::UInt32Array;
 use datafusion::error::Result;
-use pknn_kernels::pivots::{SupportArea, Surroundings};
-use pknn_kernels::tree::LEAF;
+use pknn_kernels::index::kd_tree::LEAF;
+use pknn_kernels::partition::{SupportArea, Surroundings};
 use pknn_udfs::Support;
 
 use super::handover::{Bounds, OpenLeaves, bounds, open_leaves};

@@ -4,7 +4,7 @@ use arrow::array::BooleanArray;
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::SlicesIterator;
 
-use pknn_kernels::tree::LEAF;
+use pknn_kernels::index::kd_tree::LEAF;
 
 use super::slices::Slice;
 use crate::cells::CellId;

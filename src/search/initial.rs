@@ -3,7 +3,7 @@
 //! Only radii are kept. The last step searches again, which costs less than holding results.
 
 use datafusion::error::Result;
-use pknn_kernels::pivots::SupportArea;
+use pknn_kernels::partition::SupportArea;
 use pknn_udfs::Support;
 use serde::{Deserialize, Serialize};
 

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use pknn_kernels::tree::LEAF;
+use pknn_kernels::index::kd_tree::LEAF;
 
 use super::Limits;
 use crate::lanes::{Lane, Workspace};

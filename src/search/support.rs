@@ -6,7 +6,7 @@ use arrow::array::{BooleanBufferBuilder, UInt32Array};
 
 use datafusion::error::Result;
 use pknn_kernels::Neighbors;
-use pknn_kernels::pivots::{SupportArea, Supported};
+use pknn_kernels::partition::{SupportArea, Supported};
 use serde::{Deserialize, Serialize};
 
 use super::handover::{Bounds, bounds, open_leaves};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::catalog::Session;
 use datafusion::error::Result;
-use pknn_kernels::sparse::SparseMatrix;
+use pknn_kernels::points::SparseMatrix;
 use pknn_kernels::text::{Tokenizer, Vectorizer, Words};
 use pknn_udfs::Side;
 use serde::{Deserialize, Serialize};

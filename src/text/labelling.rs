@@ -6,7 +6,7 @@ use arrow::array::UInt32Array;
 use datafusion::error::Result;
 use pknn_kernels::Vectors;
 use pknn_kernels::clustering::Labeler;
-use pknn_kernels::sparse::SparseMatrix;
+use pknn_kernels::points::SparseMatrix;
 use pknn_udfs::sparse_array;
 use serde::{Deserialize, Serialize};
 

@@ -9,8 +9,9 @@ use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use pknn_kernels::sparse::SparseRow;
-use pknn_kernels::{MAX_MAGNITUDE, Metric, sphere};
+use pknn_kernels::metric::sphere;
+use pknn_kernels::points::SparseRow;
+use pknn_kernels::{MAX_MAGNITUDE, Metric};
 
 use crate::features::is_vector;
 use crate::metrics::METRICS;

@@ -10,7 +10,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Fields, Float64Type, Int64Type};
 use datafusion::error::Result;
-use pknn_kernels::sparse::SparseMatrix;
+use pknn_kernels::points::SparseMatrix;
 
 use crate::features::item_of;
 use crate::{as_lists, value_type};

@@ -5,8 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Counts;
-use super::counts::LiveBins;
+use super::counts::{Counts, LiveBins};
 use super::grid::Stratum;
 
 /// Costs this close are equal, and the smaller part wins.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::Pieces;
+use super::pieces::Pieces;
 
 /// Fixed, since they settle the result. Together they take about 4 MB.
 const MOST_BLOCKS: usize = 1 << 14;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Grid;
+use super::grid::Grid;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Counts {

@@ -1,6 +1,6 @@
 //! What the parts hold while blocks move between them, and how uneven that is.
 
-use super::Balancer;
+use super::balancer::Balancer;
 use super::blocks::Block;
 
 /// Many ordered bins are also judged in so many ranges, or their errors could add up unseen.

@@ -2,10 +2,10 @@
 //! of the symmetric Kullback-Leibler divergences between all ordered pairs of parts
 //! (Obradovic and Obradovic).
 
+mod assigner;
 mod balancer;
 mod blocks;
 mod counts;
-mod dealer;
 mod grid;
 mod loads;
 mod packing;
@@ -13,10 +13,10 @@ mod pieces;
 pub mod quantiles;
 mod search;
 
+pub use assigner::{Assigner, Assignment, Overflow, Splits};
 pub use balancer::{Balancer, Method};
 pub use blocks::Survey;
 pub use counts::Counts;
-pub use dealer::{Deal, Dealer, Overflow, Splits};
 pub use grid::{Grid, MAX_BINS, MAX_COUNTS, MAX_JOINT_FEATURES, MAX_PARTS, bins_of};
 pub use packing::Bins;
 pub use pieces::Pieces;

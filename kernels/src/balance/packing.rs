@@ -4,9 +4,10 @@
 
 use std::collections::HashMap;
 
+use super::balancer::Balancer;
+use super::blocks::Survey;
 use super::loads::Loads;
 use super::search::Search;
-use super::{Balancer, Survey};
 
 /// What the bins stand for.
 #[derive(Clone, Copy, Debug)]

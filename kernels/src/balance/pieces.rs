@@ -16,7 +16,7 @@ impl Pieces {
     /// `tables` are the rows' bins, `ends` where the pieces end, and `tally` a zero for each bin.
     pub fn new(tables: &[Vec<u32>], ends: &[usize], tally: &mut [u32]) -> Self {
         let (mut pieces, mut seen) = (Self::default(), Vec::new());
-        for rows in crate::lists_ending_at(ends) {
+        for rows in crate::index::lists_ending_at(ends) {
             seen.resize(seen.len().max(rows.len() * tables.len()), 0);
             let mut distinct = 0;
             for &bin in tables.iter().flat_map(|bins| &bins[rows.clone()]) {

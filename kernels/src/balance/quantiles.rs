@@ -1,4 +1,4 @@
-//! Exact quantiles of values that many lanes hold, by a radix search: each round settles one more
+//! Exact quantiles of values that many partitions hold, by a radix search: each round settles one more
 //! byte of every quantile. Unlike a sample's, they depend on no id or order.
 
 pub const ROUNDS: u32 = 8;
@@ -49,7 +49,7 @@ impl Search {
         prefixes
     }
 
-    /// Takes the sum of all lanes' counts for a round.
+    /// Takes the sum of all partitions' counts for a round.
     pub fn advance(&mut self, counts: &[u64]) {
         let prefixes = self.prefixes();
         self.values = self.values.max(counts.iter().sum());

@@ -3,78 +3,18 @@
 //! A [`Fit`] holds all that lasts from one pass to the next. Checkpoints store it field by field,
 //! so a change to any type in it is a change of their format.
 
+use std::convert::Infallible;
+
 use serde::{Deserialize, Serialize};
 
-use super::dirichlet::{self, Ball, Cluster, Dirichlet, Gauging, Units};
-use super::fuzzy::Fuzzy;
-use super::lda::Lda;
-use super::lloyd::Lloyd;
-use super::model::embedded;
-use super::pass::Work;
-use super::seeding::Seeding;
-use super::{Chunk, Fitted, Method, Model, Pass, Sums};
+use super::dirichlet::{Gauging, Units, first_width, wider_start};
+use super::k_means::Seeding;
+use super::labeler::Labeler;
+use super::pass::{Pass, StageWork};
+use super::protocol::{Chunk, Fitted, Labelled, Method, Progress, Sums, Task, embedded};
+use super::stages::Stage;
+use crate::points::{Matrix, Vectors};
 use crate::random::hash;
-use crate::{InstructionSet, Matrix, Metric, Vectors, ZScores};
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Settings {
-    pub method: Method,
-    pub metric: Metric,
-    /// A Dirichlet process has no use for it.
-    pub k: usize,
-    pub max_iter: u32,
-    pub tol: f64,
-    pub seed: u64,
-    pub restarts: u32,
-}
-
-/// One group to fit.
-#[derive(Clone, Debug)]
-pub struct Task {
-    pub settings: Settings,
-    pub dims: usize,
-    /// Sparse rows have no scaling, and their mixtures are spherical.
-    pub is_sparse: bool,
-    /// At least one.
-    pub rows: u64,
-    /// What has been done to the rows.
-    pub scaling: Option<ZScores>,
-    /// What to start from, as a [`Model`] holds its centres.
-    pub init: Option<Matrix>,
-    pub instructions: InstructionSet,
-}
-
-impl Task {
-    pub(super) fn no_rows(&self) -> Matrix {
-        Matrix::new(Vec::new(), self.dims, self.is_sparse)
-    }
-
-    /// Compares the centres' longest squared move with the rows' sum of squares to them.
-    pub(super) fn judge_move(&self, moved: f64, squares: f64) -> Progress {
-        let spread = (squares / self.rows as f64).min(f64::MAX).sqrt();
-        if moved.sqrt() <= self.settings.tol * spread {
-            Progress::Settled
-        } else {
-            Progress::Moving
-        }
-    }
-}
-
-/// All that an algorithm supplies, beside its start.
-pub(super) trait Iteration {
-    fn work(&self, task: &Task) -> Work;
-    fn absorb(&mut self, task: &Task, sums: Sums) -> Progress;
-    /// With its cost, which restarts compare.
-    fn model(&self, task: &Task) -> (Model, f64);
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Progress {
-    /// The iteration needs another pass.
-    Unfinished,
-    Moving,
-    Settled,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fit {
@@ -84,21 +24,6 @@ pub struct Fit {
     iterations: u32,
     stage: Stage,
     best: Option<Fitted>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-enum Stage {
-    Done,
-    Seeding(Seeding),
-    Counting(Fitted),
-    KMeans(Lloyd),
-    Fuzzy(Fuzzy),
-    Dirichlet(Dirichlet<Cluster>),
-    SparseDirichlet(Dirichlet<Ball>),
-    Lda(Lda),
-    Gauging(Gauging),
-    /// A stage that sees the rows in other units.
-    InUnits(Units, Box<Stage>),
 }
 
 impl Stage {
@@ -117,41 +42,22 @@ impl Stage {
 
     fn pass(&self, task: &Task) -> Option<Pass> {
         let work = match self {
-            Self::Done => return None,
             Self::InUnits(units, stage) => {
                 return Some(Pass { units: Some(units.clone()), ..stage.pass(task)? });
             }
-            Self::Gauging(gauging) => gauging.work(task),
-            Self::Seeding(seeding) => seeding.work(task),
-            Self::Counting(fitted) => Work::Count(fitted.model.clone()),
-            Self::KMeans(state) => state.work(task),
-            Self::Fuzzy(state) => state.work(task),
-            Self::Dirichlet(state) => state.work(task),
-            Self::SparseDirichlet(state) => state.work(task),
-            Self::Lda(state) => state.work(task),
+            Self::Gauging(gauging) => StageWork::Gauging(gauging.work(task)),
+            Self::Seeding(seeding) => StageWork::Seeding(seeding.work(task)),
+            Self::Counting(fitted) => StageWork::Counting(fitted.model.clone()),
+            _ => StageWork::Method(self.method_work()?),
         };
         Some(Pass { settings: task.settings, work, units: None })
-    }
-
-    fn starting_from(centers: Matrix, task: &Task) -> Self {
-        match task.settings.method {
-            Method::KMeans => Self::KMeans(Lloyd::new(centers)),
-            Method::Fuzzy { fuzziness } => Self::Fuzzy(Fuzzy::new(centers, fuzziness)),
-            Method::Lda { alpha, eta } => Self::Lda(Lda::new(centers, alpha, eta)),
-            Method::Dirichlet { alpha, covariance } if task.is_sparse => {
-                Self::SparseDirichlet(Dirichlet::new(centers, alpha, covariance))
-            }
-            Method::Dirichlet { alpha, covariance } => {
-                Self::Dirichlet(Dirichlet::new(centers, alpha, covariance))
-            }
-        }
     }
 }
 
 impl Fit {
     pub fn new(task: &Task) -> Self {
         let width = match task.settings.method {
-            Method::Dirichlet { .. } => dirichlet::first_width(task.rows),
+            Method::Dirichlet { .. } => first_width(task.rows),
             _ => task.settings.k,
         };
         let mut fit = Self { restart: 0, width, iterations: 0, stage: Stage::Done, best: None };
@@ -192,10 +98,9 @@ impl Fit {
             Stage::InUnits(units, stage) => (Some(&*units), &mut **stage),
             stage => (None, stage),
         };
-        let state: &mut dyn Iteration = match stage {
-            Stage::Done | Stage::InUnits(..) => return,
+        match stage {
             Stage::Gauging(gauging) => {
-                if let Some(units) = gauging.absorb(task, sums) {
+                if let Some(units) = gauging.absorb(task, sums, cluster_sample) {
                     let first = Stage::first(task, self.width, self.restart, Some(&units));
                     *stage = Stage::InUnits(units, Box::new(first));
                 }
@@ -211,15 +116,12 @@ impl Fit {
                 fitted.record(sums.into_totals());
                 return self.conclude(task);
             }
-            Stage::KMeans(state) => state,
-            Stage::Fuzzy(state) => state,
-            Stage::Dirichlet(state) => {
-                units.inspect(|units| units.temper(state, &mut sums));
-                state
+            Stage::Dirichlet(mixture) => {
+                units.inspect(|units| units.temper(mixture, &mut sums));
             }
-            Stage::SparseDirichlet(state) => state,
-            Stage::Lda(state) => state,
-        };
+            _ => {}
+        }
+        let Some(state) = stage.iteration() else { return };
         let progress = state.absorb(task, sums);
         self.iterations += u32::from(progress != Progress::Unfinished);
         let (iterations, has_converged) = (self.iterations, progress == Progress::Settled);
@@ -240,7 +142,7 @@ impl Fit {
             return;
         };
         if task.init.is_none()
-            && let Some(width) = dirichlet::wider_start(&fitted, self.width, task)
+            && let Some(width) = wider_start(&fitted, self.width, task)
         {
             self.width = width;
             return self.start(task);
@@ -262,4 +164,11 @@ impl Fit {
     pub fn into_best(self) -> Option<Fitted> {
         self.best
     }
+}
+
+fn cluster_sample(task: &Task, rows: Vectors, keys: &[u64]) -> Option<(Matrix, Vec<u32>)> {
+    let Ok(fitted) = Fit::of_chunk(task, rows, keys, || Ok::<_, Infallible>(()));
+    let (model, mut labelled) = (fitted?.model, Labelled::default());
+    Labeler::with_instructions(&model, 0, task.instructions).label(rows, &[], &mut labelled);
+    Some((model.centers, labelled.clusters))
 }

@@ -3,25 +3,36 @@
 //!
 //! Whatever a result depends on is added in a fixed order, without fused multiply-add, so that it
 //! has the same bits on every processor.
+//!
+//! Each line uses only the lines below it.
+//!
+//! ```text
+//! fit  pass  labeler       the driver
+//! stages                   the list of methods
+//! dirichlet  fuzzy  lda
+//! k_means
+//! protocol                 the traits that a method implements, and their types
+//! nearest  sparse
+//! arithmetic
+//! ```
 
+mod arithmetic;
 mod dirichlet;
 mod fit;
 mod fuzzy;
+mod k_means;
 mod labeler;
 mod lda;
-mod lloyd;
-mod math;
-mod model;
 mod nearest;
 mod pass;
-mod seeding;
+mod protocol;
 mod sparse;
-mod sums;
-mod tile;
+mod stages;
 
-pub use dirichlet::{Covariance, FIRST_MIXTURE_WIDTH, MAX_MIXTURE_WIDTH};
-pub use fit::{Fit, Settings, Task};
-pub use labeler::{Labeler, Labelled};
-pub use model::{Fitted, Method, Model, unit_vectors};
-pub use pass::{Chunk, Pass};
-pub use sums::{SumTree, Sums};
+pub use dirichlet::{FIRST_MIXTURE_WIDTH, MAX_MIXTURE_WIDTH};
+pub use fit::Fit;
+pub use labeler::Labeler;
+pub use pass::Pass;
+pub use protocol::{
+    Chunk, Covariance, Fitted, Labelled, Method, Model, Settings, SumTree, Sums, Task, unit_vectors,
+};

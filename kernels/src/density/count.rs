@@ -1,6 +1,7 @@
 //! Counts the rows within a distance, no further than it must.
 
-use crate::{Base, Index, Neighbors, Points, Queries, Wanted};
+use crate::index::{Base, Index, Neighbors, Queries, Wanted};
+use crate::points::Points;
 
 /// Bounds the lists of one search.
 const PAIRS_AT_ONCE: usize = 16 << 10;
@@ -16,10 +17,8 @@ impl Index {
         eps: f64,
         lacking: &mut [u32],
     ) -> u64 {
-        if let Some(computed) =
-            self.with_tree(base, |tree| tree.count(weights, queries, eps, lacking))
-        {
-            return computed;
+        if let Some(tree) = self.kd_tree() {
+            return tree.with_view(base, |tree| tree.count(weights, queries, eps, lacking));
         }
         let unfinished: Vec<_> =
             (0..lacking.len() as u32).filter(|&query| lacking[query as usize] > 0).collect();

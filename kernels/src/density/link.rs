@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use crate::forest::{Forest, NO_ELEMENT};
+use crate::index::kd_tree::{KdTreeView, NodeSets};
+use crate::index::{Base, Index, Kernel, NO_ELEMENT, Queries, UnionFind};
+use crate::points::{Points, Stored};
 use crate::random::hash;
-use crate::tree::NodeSets;
-use crate::{Base, Index, Kernel, Points, Queries, Stored};
 
 /// Queries in one task.
 const QUERIES_AT_ONCE: usize = 256;
@@ -17,7 +17,7 @@ const FIRST_LINKS: usize = 16;
 /// Fewer rows are not worth cutting into blocks.
 const LEAST_ROWS_FOR_BLOCKS: usize = 256;
 
-/// Rows, each with its element of a [`Forest`].
+/// Rows, each with its element of a [`UnionFind`].
 #[derive(Clone, Copy)]
 pub struct Members<'a> {
     pub rows: Stored<'a>,
@@ -34,9 +34,10 @@ impl Members<'_> {
     }
 }
 
+/// What the joins within one distance share.
 pub struct Linking<'a> {
     pub eps: f64,
-    pub forest: &'a Forest,
+    pub union_find: &'a UnionFind,
     /// Once this is true, work is skipped and the sets are incomplete.
     pub is_cancelled: &'a (dyn Fn() -> bool + Sync),
     pub distances_computed: AtomicU64,
@@ -47,39 +48,35 @@ impl Linking<'_> {
     pub fn link(&self, index: &Index, base: Base, elements: &[u32], others: Option<Members>) {
         let held = Members { rows: base.rows, elements };
         let (asking, is_own) = (others.unwrap_or(held), others.is_none());
-        let walked = index.with_tree(base, |tree| {
-            let (sets, rows) =
-                (NodeSets::new(tree.boxes, elements, self.forest), asking.elements.len());
-            let task = |first: usize| {
-                let rows = first..rows.min(first + QUERIES_AT_ONCE);
-                if !(self.is_cancelled)() {
-                    let values = asking.rows.slice(rows.clone()).widen();
-                    let points = Points::new(&values, base.rows.dims());
-                    let queries =
-                        Queries { points, radii: None, first_own_row: is_own.then_some(first) };
-                    self.distances_computed.fetch_add(
-                        tree.link(&sets, queries, &asking.elements[rows], self.eps),
-                        Relaxed,
-                    );
-                }
-            };
-            match rows {
-                ..=QUERIES_AT_ONCE => task(0),
-                // In order, so that the rows before a query are mostly joined already.
-                _ => (0..rows).step_by(QUERIES_AT_ONCE).par_bridge().for_each(task),
+        if let Some(tree) = index.kd_tree() {
+            return tree.with_view(base, |tree| self.link_in_tree(tree, elements, asking, is_own));
+        }
+        let crowded =
+            self.link_nearest(index, base, elements, asking, &asking.taking_part(), FIRST_LINKS);
+        let candidates = if is_own { crowded.clone() } else { held.taking_part() };
+        self.link_by_halves(base, [asking, held], [crowded, candidates], is_own);
+    }
+
+    fn link_in_tree(&self, tree: KdTreeView, elements: &[u32], asking: Members, is_own: bool) {
+        let (sets, rows) =
+            (NodeSets::new(tree.boxes, elements, self.union_find), asking.elements.len());
+        let task = |first: usize| {
+            let rows = first..rows.min(first + QUERIES_AT_ONCE);
+            if !(self.is_cancelled)() {
+                let values = asking.rows.slice(rows.clone()).widen();
+                let points = Points::new(&values, tree.points.dims());
+                let queries =
+                    Queries { points, radii: None, first_own_row: is_own.then_some(first) };
+                self.distances_computed.fetch_add(
+                    tree.link(&sets, queries, &asking.elements[rows], self.eps),
+                    Relaxed,
+                );
             }
-        });
-        if walked.is_none() {
-            let crowded = self.link_nearest(
-                index,
-                base,
-                elements,
-                asking,
-                &asking.taking_part(),
-                FIRST_LINKS,
-            );
-            let candidates = if is_own { crowded.clone() } else { held.taking_part() };
-            self.link_by_halves(base, [asking, held], [crowded, candidates], is_own);
+        };
+        match rows {
+            ..=QUERIES_AT_ONCE => task(0),
+            // In order, so that the rows before a query are mostly joined already.
+            _ => (0..rows).step_by(QUERIES_AT_ONCE).par_bridge().for_each(task),
         }
     }
 
@@ -105,7 +102,7 @@ impl Linking<'_> {
                     full.extend((list.len() == k).then_some(query));
                     for element in found.rows[list].iter().map(|&row| elements[row as usize]) {
                         if element != NO_ELEMENT {
-                            self.forest.join(asking.elements[query as usize], element);
+                            self.union_find.join(asking.elements[query as usize], element);
                         }
                     }
                 }
@@ -114,7 +111,7 @@ impl Linking<'_> {
             .collect()
     }
 
-    /// Deals the sets into two halves at random, and looks for one link from each row to the other
+    /// Splits the sets into two halves at random, and looks for one link from each row to the other
     /// half, where any that it finds is new. Once there is none, each half is a problem of its own.
     /// No pair within one set is ever compared.
     fn link_by_halves(
@@ -124,7 +121,7 @@ impl Linking<'_> {
         rows: [Vec<u32>; 2],
         is_symmetric: bool,
     ) {
-        let root = |side: usize, row: u32| self.forest.root(sides[side].elements[row as usize]);
+        let root = |side: usize, row: u32| self.union_find.root(sides[side].elements[row as usize]);
         let (mut pending, mut round) = (vec![rows], 0);
         while let Some(rows) = pending.pop().filter(|_| !(self.is_cancelled)()) {
             let mut roots =
@@ -162,7 +159,8 @@ impl Linking<'_> {
             return false;
         }
         let (dims, ids) = (base.rows.dims(), &|a: usize, b: usize| a.cmp(&b));
-        let kernel = if rows.len() < LEAST_ROWS_FOR_BLOCKS { Kernel::Tree } else { Kernel::Blocks };
+        let kernel =
+            if rows.len() < LEAST_ROWS_FOR_BLOCKS { Kernel::KdTree } else { Kernel::Blocks };
         let arranged = kernel
             .arrange(Stored::Wide(Points::new(&held.rows.take(rows.iter().copied()), dims)), ids);
         let rows = arranged.order.iter().map(|&at| rows[at as usize]);

@@ -3,8 +3,9 @@
 mod count;
 mod link;
 mod neighborhood;
+mod sparse;
 
 pub use link::{Linking, Members};
 pub use neighborhood::{Neighborhood, density, outlier_factor, reachability, weighted_mean};
 
-pub use crate::forest::{Forest, NO_ELEMENT};
+pub use crate::index::{NO_ELEMENT, UnionFind};

@@ -5,7 +5,7 @@
 use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Sub};
 
-use super::{GROUP, NarrowVector, Simd, Vector, WideVector};
+use super::vector::{GROUP, NarrowVector, Simd, Vector, WideVector};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Avx512(());

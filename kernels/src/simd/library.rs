@@ -2,7 +2,7 @@
 
 use fearless_simd::{Bytes, Select, SimdBase, SimdFloat, SimdMask, f32x16, f64x8, u32x16, u64x8};
 
-use super::{GROUP, NarrowVector, Simd, Vector, WideVector};
+use super::vector::{GROUP, NarrowVector, Simd, Vector, WideVector};
 
 impl<S: fearless_simd::Simd> Simd for S {
     type F64s = f64x8<S>;

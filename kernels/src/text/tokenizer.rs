@@ -6,7 +6,8 @@ use icu_normalizer::ComposingNormalizerBorrowed;
 use serde::{Deserialize, Serialize};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Terms, english};
+use super::english;
+use super::terms::Terms;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum StopWords {

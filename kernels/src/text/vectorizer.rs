@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Splitting, Terms, Words};
-use crate::normalize;
-use crate::sparse::SparseMatrix;
+use super::terms::Terms;
+use super::tokenizer::{Splitting, Words};
+use crate::metric::normalize;
+use crate::points::SparseMatrix;
 
 /// Of a term that is in so many of `all` documents, as if one more held every term.
 pub fn inverse_frequency(documents: u64, all: u64) -> f64 {

@@ -1,4 +1,4 @@
-use pknn_kernels::density::{Forest, Linking, Members, NO_ELEMENT, weighted_mean};
+use pknn_kernels::density::{Linking, Members, NO_ELEMENT, UnionFind, weighted_mean};
 use pknn_kernels::random::hash;
 use pknn_kernels::{InstructionSet, Kernel, Metric};
 use proptest::prelude::*;
@@ -29,7 +29,7 @@ proptest! {
         in_blocks: bool, is_own: bool, narrow: bool, reach in prop_oneof![0..5usize, 5..25usize], enough in 1..40u32, seed: u64,
     ) {
         let is_euclidean = !matches!(metric, Metric::Manhattan | Metric::Chebyshev);
-        let kernel = if in_blocks && is_euclidean { Kernel::Blocks } else { Kernel::Tree };
+        let kernel = if in_blocks && is_euclidean { Kernel::Blocks } else { Kernel::KdTree };
         let narrow = narrow && metric != Metric::Haversine;
         let [held, asking] = [seed, seed ^ u64::from(!is_own)].map(|seed| usable_rows(family, metric, [rows, dims], narrow, seed));
         prop_assume!(held.len().min(asking.len()) > reach);
@@ -49,16 +49,16 @@ proptest! {
         let expected = (lacking.collect::<Vec<_>>(), plain_roots(2 * rows, pairs));
 
         for instructions in InstructionSet::all() {
-            let (mut lacking, forest) = (vec![enough; asking.rows.len()], Forest::new(2 * rows));
+            let (mut lacking, union_find) = (vec![enough; asking.rows.len()], UnionFind::new(2 * rows));
             let mut queries = asking.own(0..asking.rows.len());
             queries.first_own_row = is_own.then_some(0);
             let others = (!is_own).then(|| Members { rows: asking.stored(), elements: &asking_elements });
             held.with_index(instructions, |index, base| {
                 index.count(base, &weights, queries, eps, &mut lacking);
-                Linking { eps, forest: &forest, is_cancelled: &|| false, distances_computed: 0.into() }.link(index, base, &elements, others);
+                Linking { eps, union_find: &union_find, is_cancelled: &|| false, distances_computed: 0.into() }.link(index, base, &elements, others);
             });
             prop_assert_eq!(&lacking, &expected.0);
-            prop_assert_eq!(&Vec::from_iter((0..2 * rows as u32).map(|element| forest.root(element))), &expected.1);
+            prop_assert_eq!(&Vec::from_iter((0..2 * rows as u32).map(|element| union_find.root(element))), &expected.1);
         }
     }
 
@@ -81,10 +81,10 @@ fn crowded_blocks_are_linked_by_halves() {
         vec![f64::from(row / 40) + f64::from(row / 1200) * 0.5, f64::from(row % 40) * 1e-4]
     };
     let cell = Cell::new(Kernel::Blocks, Metric::Euclidean, (0..2000).map(place).collect(), false);
-    let (elements, forest) = (Vec::from_iter(0..2000), Forest::new(2000));
+    let (elements, union_find) = (Vec::from_iter(0..2000), UnionFind::new(2000));
     let linking = Linking {
         eps: 1.0,
-        forest: &forest,
+        union_find: &union_find,
         is_cancelled: &|| false,
         distances_computed: 0.into(),
     };
@@ -92,7 +92,7 @@ fn crowded_blocks_are_linked_by_halves() {
         linking.link(index, base, &elements, None)
     });
     for (row, place) in (0..).zip(&cell.rows) {
-        assert_eq!(forest.root(row) == 0, (place[0] < 30.0) == (cell.rows[0][0] < 30.0));
+        assert_eq!(union_find.root(row) == 0, (place[0] < 30.0) == (cell.rows[0][0] < 30.0));
     }
-    assert_eq!((0..2000).filter(|&row| forest.root(row) == row).count(), 2);
+    assert_eq!((0..2000).filter(|&row| union_find.root(row) == row).count(), 2);
 }

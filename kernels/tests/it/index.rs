@@ -121,7 +121,7 @@ fn any_wanted() -> impl Strategy<Value = Wanted> {
 
 /// A kernel, a metric that it serves, and whether rows are f32.
 fn any_kernel() -> impl Strategy<Value = (Kernel, Metric, bool)> {
-    let trees = (Just(Kernel::Tree), select(&Metric::ALL));
+    let trees = (Just(Kernel::KdTree), select(&Metric::ALL));
     let blocks = (Just(Kernel::Blocks), select(&[Metric::Euclidean, Metric::Cosine][..]));
     (prop_oneof![3 => trees, 2 => blocks], proptest::bool::weighted(0.25)).prop_map(
         |((kernel, metric), narrow)| (kernel, metric, narrow && metric != Metric::Haversine),
@@ -169,7 +169,7 @@ proptest! {
 proptest! {
     #![proptest_config(seeded(80))]
 
-    /// Enough rows for three tiers of fans.
+    /// Enough rows for three tiers of the wide BVH.
     #[test]
     fn deep_trees_match_brute_force(
         family in select(&Family::ALL), other in select(&Family::ALL), dims in 2..11usize,
@@ -179,10 +179,10 @@ proptest! {
         let mut values = usable_rows(family, metric, [rows, dims], false, seed);
         // So that a few queries of a team have a tie.
         values.extend_from_within(..rows / 16);
-        let cell = Cell::new(Kernel::Tree, metric, values, false);
+        let cell = Cell::new(Kernel::KdTree, metric, values, false);
         let first = seed as usize % (rows - 40);
         cell.check_own(first..first + 40, wanted);
-        let strangers = Cell::new(Kernel::Tree, metric, usable_rows(other, metric, [3000, dims], false, !seed), false);
+        let strangers = Cell::new(Kernel::KdTree, metric, usable_rows(other, metric, [3000, dims], false, !seed), false);
         let expected = strangers.rows[..40].iter().map(|row| cell.brute_force(row, None, f64::INFINITY, wanted));
         cell.check(Queries { first_own_row: None, ..strangers.own(0..40) }, wanted, expected.collect());
     }
@@ -192,14 +192,14 @@ proptest! {
         sizes in proptest::collection::vec(1..700usize, 2..6), dims in select(&[2, 3, 7][..]), k in 1..6usize,
     ) {
         let piles = sizes.iter().enumerate().flat_map(|(at, &size)| vec![vec![at as f64; dims]; size]);
-        let cell = Cell::new(Kernel::Tree, Metric::Euclidean, piles.collect(), false);
+        let cell = Cell::new(Kernel::KdTree, Metric::Euclidean, piles.collect(), false);
         for row in (0..cell.rows.len()).step_by(97) {
             cell.check_own(row..row + 1, Wanted::nearest(k));
         }
     }
 }
 
-/// Rows that are searched by their shadows: a family of few axes, spread over many, with `noise`
+/// Rows that are searched by PCA bounds: a family of few axes, spread over many, with `noise`
 /// in the other directions.
 #[test]
 fn very_wide_rows_match_brute_force() {
@@ -228,8 +228,8 @@ fn very_wide_rows_match_brute_force() {
 fn mass_duplicates_cost_a_few_distances_each() {
     let piles = (0..100_000).map(|row| vec![(row % 3) as f64, 1.0]);
     for (kernel, metric) in [
-        (Kernel::Tree, Metric::Euclidean),
-        (Kernel::Tree, Metric::Haversine),
+        (Kernel::KdTree, Metric::Euclidean),
+        (Kernel::KdTree, Metric::Haversine),
         (Kernel::Blocks, Metric::Cosine),
     ] {
         let cell = Cell::new(kernel, metric, piles.clone().collect(), false);
@@ -245,7 +245,7 @@ fn distant_queries_measure_few_rows() {
     let shifted = |rows, x0| {
         let rows = usable_rows(Family::Uniform, Metric::Euclidean, [rows, 5], false, rows as u64);
         let rows = rows.into_iter().map(|row| [vec![x0], row].concat());
-        Cell::new(Kernel::Tree, Metric::Euclidean, rows.collect(), false)
+        Cell::new(Kernel::KdTree, Metric::Euclidean, rows.collect(), false)
     };
     let (cell, far, wanted) = (shifted(100_000, 0.0), shifted(2000, 200.0), Wanted::nearest(3));
     let queries = Queries { first_own_row: None, ..far.own(0..40) };
@@ -258,7 +258,7 @@ fn distant_queries_measure_few_rows() {
 
 #[test]
 fn a_pile_beyond_the_radius_is_not_read() {
-    let cell = Cell::new(Kernel::Tree, Metric::Euclidean, vec![vec![1.0; 6]; 5000], false);
+    let cell = Cell::new(Kernel::KdTree, Metric::Euclidean, vec![vec![1.0; 6]; 5000], false);
     let queries =
         Queries { points: Points::new(&[0.0; 6], 6), radii: Some(&[0.5]), first_own_row: None };
     let wanted = Wanted { ties: true, ..Wanted::nearest(usize::MAX) };
@@ -275,7 +275,7 @@ fn the_pivot_index_stops_in_each_direction_separately() {
 
 #[test]
 fn a_search_gives_up_beyond_its_budget_of_pairs() {
-    for kernel in [Kernel::Tree, Kernel::Blocks] {
+    for kernel in [Kernel::KdTree, Kernel::Blocks] {
         let rows = usable_rows(Family::Uniform, Metric::Euclidean, [500, 2], false, 0);
         let cell = Cell::new(kernel, Metric::Euclidean, rows, false);
         let within = |most_pairs| {

@@ -1,13 +1,13 @@
 //! The kernels against brute force, on data chosen to provoke ties and rounding.
 
+mod approximate;
 mod balance;
 mod clustering;
 mod density;
 mod families;
 mod federation;
 mod index;
-mod lsh;
-mod pivots;
+mod partition;
 mod plain;
 mod samples;
 mod sparse;

@@ -53,5 +53,5 @@ fn the_data_and_not_its_column_count_chooses_the_kernel_and_the_cells() {
     let plane = Family::Uniform.generate(2000, 2, 0);
     let plane: Vec<f64> = plane.chunks(2).flat_map(|row| row.repeat(12)).collect();
     assert_eq!(judge(&clusters), (Kernel::Blocks, false));
-    assert_eq!(judge(&plane), (Kernel::Tree, true));
+    assert_eq!(judge(&plane), (Kernel::KdTree, true));
 }

@@ -1,8 +1,9 @@
 //! Sparse rows against their dense form, and topics against their definition.
 
 use pknn_kernels::clustering::{Covariance, Labeler, Labelled, Method, Task};
+use pknn_kernels::index::{Inverted, NeighborIndex, SparseQueries, inverted_order};
+use pknn_kernels::points::SparseMatrix;
 use pknn_kernels::random::{Draws, hash};
-use pknn_kernels::sparse::{Inverted, SparseMatrix, SparseQueries, inverted_order};
 use pknn_kernels::{InstructionSet, Matrix, Metric, Neighbors, Vectors, Wanted};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -54,9 +55,9 @@ proptest! {
         let asked = raw.len().min(40);
         let radii: Vec<_> = (0..asked).map(|query| if has_radius { distance(query, raw.len() - 1) } else { f64::INFINITY }).collect();
 
-        let queries = SparseQueries { rows: rows.view().slice(0..asked), radii: Some(&radii), first_own_row: is_own.then_some(0) };
+        let queries = SparseQueries { points: rows.view().slice(0..asked), radii: Some(&radii), first_own_row: is_own.then_some(0) };
         let (mut found, wanted) = (Neighbors::default(), Wanted { ties, ..Wanted::nearest(k) });
-        Inverted::open(rows.view(), metric).search(rows.view(), &|a, b| id(a).cmp(&id(b)), queries, wanted, &mut found).unwrap();
+        Inverted::open(rows.view(), metric).search((rows.view(), &|a, b| id(a).cmp(&id(b))), queries, wanted, &mut found).unwrap();
         prop_assert_eq!(found.ends.len(), asked);
         for (query, list) in found.lists().enumerate() {
             let others = (0..raw.len()).filter(|&row| !is_own || row != query).map(|row| (distance(query, row), id(row)));

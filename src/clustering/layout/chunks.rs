@@ -8,7 +8,7 @@ use arrow::buffer::ScalarBuffer;
 use datafusion::common::{Result, internal_datafusion_err};
 use pknn_kernels::Matrix;
 use pknn_kernels::clustering::Chunk;
-use pknn_kernels::pivots::rows_by_pivot;
+use pknn_kernels::partition::rows_by_pivot;
 use serde::{Deserialize, Serialize};
 
 use super::{Buckets, LargeGroup};

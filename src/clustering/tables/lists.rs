@@ -3,7 +3,8 @@
 use arrow::array::{Array, AsArray, LargeListArray};
 use arrow::datatypes::{DataType, Field, Float64Type};
 use datafusion::error::Result;
-use pknn_kernels::{MAX_MAGNITUDE, Metric, sphere};
+use pknn_kernels::metric::sphere;
+use pknn_kernels::{MAX_MAGNITUDE, Metric};
 use pknn_udfs::Axes;
 use pknn_udfs::clustering::model_table::Column;
 

@@ -6,7 +6,7 @@ use arrow::array::{LargeBinaryArray, UInt32Array};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::take;
 use datafusion::error::Result;
-use pknn_kernels::density::{Forest, NO_ELEMENT};
+use pknn_kernels::density::{NO_ELEMENT, UnionFind};
 use serde::{Deserialize, Serialize};
 
 use super::names::names_of;
@@ -112,13 +112,13 @@ impl FindCores {
             .zip(lacking)
             .map(|(row, &rest)| if rest == 0 { row } else { NO_ELEMENT })
             .collect();
-        let forest = Forest::new(of.len());
-        cell.link(lane, self.search.limits.max_distance, &forest, &of, None)?;
+        let union_find = UnionFind::new(of.len());
+        cell.link(lane, self.search.limits.max_distance, &union_find, &of, None)?;
 
         let (by_id, mut lowest) = (labels.id_order(labels)?, Vec::new());
         for row in (0..of.len()).filter(|&row| lacking[row] == 0) {
             // A root is the first row of its set.
-            let root = forest.root(row as u32) as usize;
+            let root = union_find.root(row as u32) as usize;
             if root == row {
                 of[row] = lowest.len() as u32;
                 lowest.push(row as u32);

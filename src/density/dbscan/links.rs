@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, BooleanArray, LargeBinaryArray, UInt32Array};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use datafusion::error::Result;
-use pknn_kernels::density::{Forest, NO_ELEMENT};
+use pknn_kernels::density::{NO_ELEMENT, UnionFind};
 use serde::{Deserialize, Serialize};
 
 use super::cores::{Parts, core_support, parts};
@@ -90,11 +90,11 @@ fn link(
     let elements: Vec<_> =
         names(labels).iter().flatten().map(|name| foreign.number(name)).collect();
     let foreign = foreign.into_names();
-    let forest = Forest::new(own + foreign.len());
+    let union_find = UnionFind::new(own + foreign.len());
     sources.cell.link(
         sources.lane,
         sources.search.limits.max_distance,
-        &forest,
+        &union_find,
         &parts.of,
         Some((places, &elements)),
     )?;
@@ -103,7 +103,7 @@ fn link(
         part.checked_sub(own)
             .map_or_else(|| parts.names.value(part).into(), |part| foreign[part].clone())
     };
-    let roots = (0..own + foreign.len()).map(|part| [part, forest.root(part as u32) as usize]);
+    let roots = (0..own + foreign.len()).map(|part| [part, union_find.root(part as u32) as usize]);
     links.extend(roots.filter(|[part, root]| part != root).map(|link| link.map(name)));
     Ok(())
 }

@@ -7,7 +7,7 @@ use arrow::array::{LargeBinaryArray, LargeBinaryBuilder, UInt32Array};
 use arrow::compute::take;
 use arrow::row::{RowConverter, SortField};
 use datafusion::error::Result;
-use pknn_kernels::density::Forest;
+use pknn_kernels::density::UnionFind;
 
 use crate::cells::CellId;
 use crate::input::Rows;
@@ -72,13 +72,13 @@ pub(super) fn merge(links: &[[Name; 2]]) -> HashMap<Name, Name> {
     let mut names: Vec<_> = links.iter().flatten().collect();
     names.sort_unstable();
     names.dedup();
-    let forest = Forest::new(names.len());
+    let union_find = UnionFind::new(names.len());
     for link in links {
         let [a, b] =
             link.each_ref().map(|name| names.partition_point(|&other| other < name) as u32);
-        forest.join(a, b);
+        union_find.join(a, b);
     }
-    let roots = (0..names.len()).map(|part| (part, forest.root(part as u32) as usize));
+    let roots = (0..names.len()).map(|part| (part, union_find.root(part as u32) as usize));
     roots
         .filter(|(part, root)| part != root)
         .map(|(part, root)| (names[part].clone(), names[root].clone()))

@@ -4,7 +4,7 @@ pub(crate) mod shared;
 
 use datafusion::common::{Result, plan_err};
 use pknn_kernels::Metric;
-use pknn_kernels::pivots::Strategy;
+use pknn_kernels::partition::Strategy;
 use serde::{Deserialize, Serialize};
 
 use crate::columns::Naming;

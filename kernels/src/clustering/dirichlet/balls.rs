@@ -4,23 +4,23 @@
 use libm::{exp, lgamma, log};
 use serde::{Deserialize, Serialize};
 
-use super::Component;
-use super::gaussians::triangle;
-use super::merges::{Expected, pair};
+use super::component::{Component, Expected, pair};
 use super::prior::Prior;
-use crate::clustering::lloyd::Lloyd;
-use crate::clustering::math::digamma;
-use crate::clustering::pass::Work;
+use crate::clustering::arithmetic::math::{digamma, triangle};
+use crate::clustering::k_means::Lloyd;
+use crate::clustering::protocol::{
+    Covariance, Labelled, Model, Rule, Setup, SumChunk, Sums, Task, Work,
+};
 use crate::clustering::sparse::{SparseCenters, Squares, weighted_totals};
-use crate::clustering::{Labelled, Sums, Task};
-use crate::sparse::{SparseMatrix, SparseRow, SparseRows};
-use crate::{InstructionSet, Matrix};
+use crate::points::{Matrix, SparseMatrix, SparseRow, SparseRows, Vectors};
+use crate::simd::InstructionSet;
 
 /// The log of the least share of a row that a cluster takes. Less would fill its mean for nothing.
 const LEAST_LOG_SHARE: f64 = -36.0;
 
+/// The weighted count, mean and scatter of a spherical cluster.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(in crate::clustering) struct Ball {
+pub(crate) struct Ball {
     size: f64,
     /// One row.
     mean: SparseMatrix,
@@ -51,6 +51,8 @@ impl Ball {
 }
 
 impl Component for Ball {
+    type Expectation = BallExpectation;
+
     fn start(prior: &mut Prior, lloyd: &Lloyd, task: &Task) -> Vec<Self> {
         let (centers, rows) = (lloyd.centers.view().sparse(), task.rows as f64);
         let between = centers
@@ -98,7 +100,11 @@ impl Component for Ball {
         vec![self.posterior(prior).1]
     }
 
-    fn expectation(prior: &Prior, clusters: &[Self], proposals: Vec<Vec<usize>>) -> Work {
+    fn expectation(
+        prior: &Prior,
+        clusters: &[Self],
+        proposals: Vec<Vec<usize>>,
+    ) -> BallExpectation {
         let each = clusters.iter().zip(prior.expected_log_weights(clusters)).map(
             |(cluster, log_weight)| {
                 let (shape, variance) = cluster.posterior(prior);
@@ -107,12 +113,7 @@ impl Component for Ball {
             },
         );
         let (log_weights, variances) = each.unzip();
-        Work::ExpectBalls(BallExpectation {
-            means: Self::means(prior, clusters),
-            log_weights,
-            variances,
-            proposals,
-        })
+        BallExpectation { means: Self::means(prior, clusters), log_weights, variances, proposals }
     }
 
     fn expected(prior: &Prior, clusters: &[Self], sums: Sums) -> Expected<Self> {
@@ -126,11 +127,16 @@ impl Component for Ball {
         });
         Expected::new(each, rest)
     }
+
+    fn rule(_: Covariance, model: &Model, centers: Vectors, setup: Setup) -> Box<dyn Rule> {
+        let log_weights: Vec<_> = model.weights.iter().copied().map(log).collect();
+        Box::new(Balls::new(centers.sparse(), &log_weights, &model.covariances, setup.instructions))
+    }
 }
 
 /// Weighted spherical Gaussians.
 #[derive(Debug)]
-pub(in crate::clustering) struct Balls {
+struct Balls {
     means: SparseCenters,
     /// Each one's weighted log density at its mean, less a constant, and its variance.
     shapes: Vec<(f64, f64)>,
@@ -147,20 +153,6 @@ impl Balls {
             (log_weight - means.dims() as f64 * log(variance) / 2.0, variance)
         });
         Self { shapes: shapes.collect(), means: SparseCenters::new(means, instructions) }
-    }
-
-    pub fn of_model(
-        means: SparseRows,
-        weights: &[f64],
-        variances: &[f64],
-        instructions: InstructionSet,
-    ) -> Self {
-        Self::new(
-            means,
-            &weights.iter().copied().map(log).collect::<Vec<_>>(),
-            variances,
-            instructions,
-        )
     }
 
     /// Writes a row's responsibilities. Returns its likeliest cluster, and the runner-up.
@@ -183,38 +175,44 @@ impl Balls {
         shares.iter_mut().for_each(|share| *share /= sum);
         (best, second)
     }
+}
 
+impl Rule for Balls {
     /// Adds each row's likeliest cluster, and its probability.
-    pub fn label(&self, rows: SparseRows, labelled: &mut Labelled) {
+    fn label(&self, rows: Vectors, _: &[u32], _: InstructionSet, out: &mut Labelled) {
         let (mut scratch, mut shares) = (Squares::default(), Vec::new());
-        for row in rows.rows() {
+        for row in rows.sparse().rows() {
             let (best, _) = self.respond(self.means.squares(row, &mut scratch), &mut shares);
-            labelled.clusters.push(best as u32);
-            labelled.measures.push(shares[best]);
+            out.clusters.push(best as u32);
+            out.measures.push(shares[best]);
         }
     }
 }
 
 /// The E step.
 #[derive(Debug, Serialize, Deserialize)]
-pub(in crate::clustering) struct BallExpectation {
+pub(crate) struct BallExpectation {
     means: Matrix,
     log_weights: Vec<f64>,
     variances: Vec<f64>,
     proposals: Vec<Vec<usize>>,
 }
 
-impl BallExpectation {
-    pub fn balls(&self, instructions: InstructionSet) -> Balls {
-        Balls::new(self.means.view().sparse(), &self.log_weights, &self.variances, instructions)
+impl Work for BallExpectation {
+    fn ready(&self, setup: Setup) -> SumChunk<'_> {
+        let means = self.means.view().sparse();
+        let balls = Balls::new(means, &self.log_weights, &self.variances, setup.instructions);
+        Box::new(move |chunk| self.sum(&balls, chunk.rows.sparse()))
     }
+}
 
+impl BallExpectation {
     /// Each cluster's sum of r x; then each one's sums of r, of r ln r and of r times the square
     /// from its mean; and then the rest for [`Expected::new`].
     ///
     /// In many dimensions nearly every responsibility is 0 or 1, so two clusters overlap in the
     /// rows for which they come first and second.
-    pub fn sum(&self, balls: &Balls, rows: SparseRows) -> Sums {
+    fn sum(&self, balls: &Balls, rows: SparseRows) -> Sums {
         let (k, mut scratch, mut shares) = (self.variances.len(), Squares::default(), Vec::new());
         let (mut each, mut members) = (vec![[0.0; 3]; k], vec![Vec::new(); k]);
         let (mut overlaps, mut joint) =

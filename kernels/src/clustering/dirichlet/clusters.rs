@@ -3,27 +3,27 @@
 use libm::{lgamma, log};
 use serde::{Deserialize, Serialize};
 
-use super::gaussians::{Expectation, Gaussian, Gaussians, triangle, whiten};
-use super::merges::Expected;
+use super::component::{Component, Expected};
+use super::gaussians::{Expectation, Gaussian, Gaussians, sums_per_cluster, whiten};
 use super::prior::Prior;
-use super::{Component, Covariance};
-use crate::Matrix;
-use crate::clustering::lloyd::Lloyd;
-use crate::clustering::math::digamma;
-use crate::clustering::pass::Work;
-use crate::clustering::{Sums, Task};
-use crate::points::squared_distance;
+use crate::clustering::arithmetic::math::{digamma, triangle};
+use crate::clustering::k_means::Lloyd;
+use crate::clustering::protocol::{Covariance, Model, Rule, Setup, Sums, Task};
+use crate::metric::squared_distance;
+use crate::points::{Matrix, Vectors};
 
 /// The weighted count, mean and scatter of some rows. Scatter is about the mean, so that no
 /// variance is a difference of large sums: a lower triangle if full, and otherwise the diagonal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(in crate::clustering) struct Cluster {
+pub(crate) struct Cluster {
     pub size: f64,
     pub mean: Vec<f64>,
     pub scatter: Vec<f64>,
 }
 
 impl Component for Cluster {
+    type Expectation = Expectation;
+
     fn start(prior: &mut Prior, lloyd: &Lloyd, task: &Task) -> Vec<Self> {
         let (dims, rows, centers) = (task.dims, task.rows as f64, lloyd.centers.view().dense());
         let centers = || centers.rows().zip(&lloyd.sizes).filter(|it| *it.1 > 0.0);
@@ -75,17 +75,21 @@ impl Component for Cluster {
         prior.covariance_of(self)
     }
 
-    fn expectation(prior: &Prior, clusters: &[Self], proposals: Vec<Vec<usize>>) -> Work {
+    fn expectation(prior: &Prior, clusters: &[Self], proposals: Vec<Vec<usize>>) -> Expectation {
         let each = clusters.iter().zip(prior.expected_log_weights(clusters));
         let each =
             each.map(|(cluster, log_weight)| prior.expectation(cluster, log_weight)).collect();
         let (dims, is_full) = (prior.origin.len(), prior.covariance == Covariance::Full);
-        Work::Expect(Expectation { gaussians: Gaussians { dims, is_full, each }, proposals })
+        Expectation { gaussians: Gaussians { dims, is_full, each }, proposals }
     }
 
     fn expected(prior: &Prior, clusters: &[Self], sums: Sums) -> Expected<Self> {
         let means: Vec<_> = clusters.iter().map(|cluster| prior.mean(cluster)).collect();
         Expected::read(&sums.into_totals(), &means, prior.covariance)
+    }
+
+    fn rule(kind: Covariance, model: &Model, centers: Vectors, _: Setup) -> Box<dyn Rule> {
+        Box::new(Gaussians::of_model(centers.dense(), kind, &model.weights, &model.covariances))
     }
 }
 
@@ -171,5 +175,23 @@ impl Prior {
             }
         };
         of_precision + dims / 2.0 * log(self.strength / (self.strength + cluster.size))
+    }
+}
+
+impl Expected<Cluster> {
+    /// `means` are those of the step's Gaussians.
+    pub fn read(sums: &[f64], means: &[Vec<f64>], kind: Covariance) -> Self {
+        let dims = means[0].len();
+        let width = sums_per_cluster(dims, kind == Covariance::Full);
+        let (clusters, rest) = sums.split_at(means.len() * width);
+        let read_cluster = |(sums, old): (&[f64], &Vec<f64>)| {
+            let (size, mut scatter) = (sums[0], sums[2 + dims..].to_vec());
+            let shift: Vec<_> =
+                sums[2..2 + dims].iter().map(|sum| sum / size.max(f64::MIN_POSITIVE)).collect();
+            add_outer(&mut scatter, &shift, -size);
+            let mean = old.iter().zip(shift).map(|(x, shift)| x + shift).collect();
+            (Cluster { size, mean, scatter }, -sums[1])
+        };
+        Self::new(clusters.chunks_exact(width).zip(means).map(read_cluster), rest)
     }
 }

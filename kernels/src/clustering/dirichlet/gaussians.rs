@@ -2,19 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Covariance;
-use super::clusters::{Cluster, add_outer};
-use super::merges::Expected;
-use crate::clustering::Labelled;
-use crate::clustering::math::{exp, ln};
-use crate::clustering::tile::{ABREAST, Group, Tile, add_products, total, value};
-use crate::simd::{Simd, Vector, dispatch};
-use crate::{InstructionSet, Points};
-
-/// The values before this row in a lower triangle.
-pub(super) fn triangle(row: usize) -> usize {
-    row * (row + 1) / 2
-}
+use crate::clustering::arithmetic::math::{exp, ln, triangle};
+use crate::clustering::arithmetic::tile::{ABREAST, Group, Tile, add_products, total, value};
+use crate::clustering::protocol::{Covariance, Labelled, Rule, Setup, SumChunk, Sums, Work};
+use crate::points::{Points, Vectors};
+use crate::simd::{InstructionSet, Simd, Vector, dispatch};
 
 /// The inverse of a covariance's Cholesky factor, and the log of its determinant. Both matrices are
 /// diagonals or lower triangles.
@@ -95,7 +87,7 @@ impl Gaussian {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(in crate::clustering) struct Gaussians {
+pub(crate) struct Gaussians {
     pub(super) dims: usize,
     pub(super) is_full: bool,
     pub(super) each: Vec<Gaussian>,
@@ -136,21 +128,6 @@ impl Gaussians {
         Tile::cut(points.len(), self.dims + self.each.len()).map(move |rows| points.slice(rows))
     }
 
-    /// Adds each row's likeliest cluster, and its probability.
-    pub fn label(&self, points: Points, instructions: InstructionSet, labelled: &mut Labelled) {
-        let mut scratch = Scratch::default();
-        dispatch!(instructions, simd => for points in self.tiles(points) {
-            self.respond(simd, points, &mut scratch);
-            for row in 0..points.len() {
-                let columns = scratch.responsibilities.chunks_exact(scratch.tile.groups);
-                let shares = (0..).zip(columns.map(|column| value(column, row)));
-                let best = shares.fold((0, 0.0), |best, next| if next.1 > best.1 { next } else { best });
-                labelled.clusters.push(best.0);
-                labelled.measures.push(best.1);
-            }
-        });
-    }
-
     /// Writes the rows' responsibilities, and their logs.
     #[inline(always)]
     fn respond<S: Simd>(&self, simd: S, points: Points, scratch: &mut Scratch) {
@@ -184,14 +161,14 @@ impl Gaussians {
 
 /// The E step.
 #[derive(Debug, Serialize, Deserialize)]
-pub(in crate::clustering) struct Expectation {
+pub(crate) struct Expectation {
     pub(super) gaussians: Gaussians,
     pub(super) proposals: Vec<Vec<usize>>,
 }
 
 /// A cluster's sums: of responsibilities r, of r ln r, of r times each gap from its Gaussian's
 /// mean, and then of r times products of gaps.
-fn sums_per_cluster(dims: usize, is_full: bool) -> usize {
+pub(super) fn sums_per_cluster(dims: usize, is_full: bool) -> usize {
     2 + dims + if is_full { triangle(dims) } else { dims }
 }
 
@@ -206,7 +183,7 @@ pub(super) fn add_variances(sums: &mut [f64], clusters: usize, is_full: bool, va
 }
 
 impl Expectation {
-    /// The sums that [`Expected::read`] takes.
+    /// The sums that `Expected::read` takes.
     pub fn sum(&self, points: Points, instructions: InstructionSet) -> Vec<f64> {
         let Gaussians { dims, is_full, ref each } = self.gaussians;
         let (width, overlaps) = (sums_per_cluster(dims, is_full), triangle(each.len() - 1));
@@ -267,20 +244,26 @@ impl Expectation {
     }
 }
 
-impl Expected<Cluster> {
-    /// `means` are those of the step's Gaussians.
-    pub fn read(sums: &[f64], means: &[Vec<f64>], kind: Covariance) -> Self {
-        let dims = means[0].len();
-        let width = sums_per_cluster(dims, kind == Covariance::Full);
-        let (clusters, rest) = sums.split_at(means.len() * width);
-        let read_cluster = |(sums, old): (&[f64], &Vec<f64>)| {
-            let (size, mut scatter) = (sums[0], sums[2 + dims..].to_vec());
-            let shift: Vec<_> =
-                sums[2..2 + dims].iter().map(|sum| sum / size.max(f64::MIN_POSITIVE)).collect();
-            add_outer(&mut scatter, &shift, -size);
-            let mean = old.iter().zip(shift).map(|(x, shift)| x + shift).collect();
-            (Cluster { size, mean, scatter }, -sums[1])
-        };
-        Self::new(clusters.chunks_exact(width).zip(means).map(read_cluster), rest)
+impl Work for Expectation {
+    fn ready(&self, setup: Setup) -> SumChunk<'_> {
+        Box::new(move |chunk| Sums::Totals(self.sum(chunk.rows.dense(), setup.instructions)))
+    }
+}
+
+impl Rule for Gaussians {
+    /// Adds each row's likeliest cluster, and its probability.
+    fn label(&self, rows: Vectors, _: &[u32], instructions: InstructionSet, out: &mut Labelled) {
+        let points = rows.dense();
+        let mut scratch = Scratch::default();
+        dispatch!(instructions, simd => for points in self.tiles(points) {
+            self.respond(simd, points, &mut scratch);
+            for row in 0..points.len() {
+                let columns = scratch.responsibilities.chunks_exact(scratch.tile.groups);
+                let shares = (0..).zip(columns.map(|column| value(column, row)));
+                let best = shares.fold((0, 0.0), |best, next| if next.1 > best.1 { next } else { best });
+                out.clusters.push(best.0);
+                out.measures.push(best.1);
+            }
+        });
     }
 }

@@ -1,7 +1,6 @@
 //! Proposes merges from one pass's overlaps, and judges them by the next pass's sums.
 
-use super::Component;
-use super::gaussians::triangle;
+use super::component::{Component, Expected};
 use super::prior::Prior;
 
 /// Each cluster proposes to merge with this many others.
@@ -9,36 +8,6 @@ const PARTNERS: usize = 3;
 /// Clusters are linked if they overlap in this share of the smaller.
 const LINKING_SHARE: f64 = 0.05;
 const LEAST_SIZE: f64 = 0.001;
-
-/// What an E step found.
-pub(in crate::clustering) struct Expected<C> {
-    pub clusters: Vec<C>,
-    pub entropies: Vec<f64>,
-    /// For each proposal.
-    joint_entropies: Vec<f64>,
-    overlaps: Vec<f64>,
-}
-
-impl<C> Expected<C> {
-    /// Each cluster comes with its entropy. `rest` are the overlaps, as a lower triangle without
-    /// its diagonal, and then each proposal's sum of r ln r.
-    pub fn new(clusters: impl Iterator<Item = (C, f64)>, rest: &[f64]) -> Self {
-        let (clusters, entropies): (Vec<_>, _) = clusters.unzip();
-        let (overlaps, joint) = rest.split_at(triangle(clusters.len() - 1));
-        let joint_entropies = joint.iter().map(|sum| -sum).collect();
-        Self { clusters, entropies, joint_entropies, overlaps: overlaps.to_vec() }
-    }
-
-    /// How many rows two different clusters contend for.
-    fn overlap(&self, a: usize, b: usize) -> f64 {
-        self.overlaps[pair(a, b)]
-    }
-}
-
-/// The position of two different clusters' overlap.
-pub(super) fn pair(a: usize, b: usize) -> usize {
-    triangle(a.max(b) - 1) + a.min(b)
-}
 
 fn merged<C: Component>(expected: &Expected<C>, members: &[usize]) -> C {
     let first = expected.clusters[members[0]].clone();

@@ -6,9 +6,7 @@
 use libm::{lgamma, log};
 use serde::{Deserialize, Serialize};
 
-use super::{Component, Covariance};
-use crate::clustering::Task;
-use crate::clustering::math::digamma;
+use crate::clustering::protocol::{Covariance, Task};
 
 /// The most rows that the prior on a cluster's mean counts for.
 const MAX_STRENGTH: f64 = 0.01;
@@ -18,7 +16,7 @@ const LEAST_VARIANCE_SHARE: f64 = 1e-6;
 const ROUNDING_SHARE: f64 = 1e-24;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(in crate::clustering) struct Prior {
+pub(crate) struct Prior {
     alpha: f64,
     pub covariance: Covariance,
     /// Empty for sparse rows, whose origin is 0.
@@ -50,7 +48,7 @@ impl Prior {
     }
 
     /// The two parameters of each stick's beta posterior.
-    fn sticks(&self, sizes: impl DoubleEndedIterator<Item = f64>) -> Vec<(f64, f64)> {
+    pub fn sticks(&self, sizes: impl DoubleEndedIterator<Item = f64>) -> Vec<(f64, f64)> {
         let (mut sticks, mut later) = (Vec::new(), self.alpha);
         for size in sizes.rev() {
             sticks.push((1.0 + size, later));
@@ -58,25 +56,6 @@ impl Prior {
         }
         sticks.reverse();
         sticks
-    }
-
-    pub fn expected_log_weights(&self, clusters: &[impl Component]) -> impl Iterator<Item = f64> {
-        let sticks = self.sticks(clusters.iter().map(Component::size));
-        sticks.into_iter().scan(0.0, |left, (own, later)| {
-            let log_weight = *left + digamma(own) - digamma(own + later);
-            *left += digamma(later) - digamma(own + later);
-            Some(log_weight)
-        })
-    }
-
-    pub fn weights(&self, clusters: &[impl Component]) -> Vec<f64> {
-        let sticks = self.sticks(clusters.iter().map(Component::size));
-        let weights = sticks.into_iter().scan(1.0, |left, (own, later)| {
-            let weight = *left * own / (own + later);
-            *left *= later / (own + later);
-            Some(weight)
-        });
-        weights.collect()
     }
 
     /// The sticks' part of the bound, with the largest cluster first.
@@ -87,11 +66,5 @@ impl Prior {
             .into_iter()
             .map(|stick| log_beta(stick) + log(self.alpha))
             .sum()
-    }
-
-    /// The evidence bound, without the entropy of the responsibilities.
-    pub fn bound(&self, clusters: &[impl Component]) -> f64 {
-        clusters.iter().map(|cluster| cluster.evidence(self)).sum::<f64>()
-            + self.stick_bound(clusters.iter().map(Component::size).collect())
     }
 }

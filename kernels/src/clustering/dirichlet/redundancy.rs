@@ -4,11 +4,9 @@
 //! clusters, it overrates every difference, and cuts one cluster into many. So each row counts for
 //! less, as in a tempered likelihood.
 
-use std::convert::Infallible;
-
-use crate::clustering::{Fit, Labeler, Labelled, Method, Settings, Task};
+use crate::clustering::protocol::{Method, Settings, Task};
+use crate::points::{Matrix, Points, Vectors};
 use crate::random::hash;
-use crate::{Points, Vectors};
 
 /// Correlation is measured within so many k-means clusters of the sample.
 const CLUSTERS: usize = 10;
@@ -22,34 +20,32 @@ const STEEP_BELOW: f64 = 0.5;
 const LEAST_WEIGHT: f64 = 0.1;
 const LEAST_ROWS: f64 = 64.0;
 
+/// Fits one chunk of rows with their keys, and gives the centres and labels. The driver passes it
+/// in, since it lies above the methods.
+pub(crate) type ClusterSample = fn(&Task, Vectors, &[u64]) -> Option<(Matrix, Vec<u32>)>;
+
 /// From 0 to 1.
-pub(super) fn row_weight(task: &Task, sample: Points) -> f64 {
+pub(super) fn row_weight(task: &Task, sample: Points, cluster: ClusterSample) -> f64 {
     let least = LEAST_WEIGHT.max(LEAST_ROWS / task.rows as f64);
     if least >= 1.0 || task.dims == 1 {
         return 1.0;
     }
-    let share = independent_share(residuals(task, sample), task.dims);
+    let share = independent_share(residuals(task, sample, cluster), task.dims);
     let fall = (share / STEEP_BELOW) * (share / STEEP_BELOW);
     share.sqrt().min(fall * fall).clamp(least, 1.0)
 }
 
 /// Each row less the centre of its cluster.
-fn residuals(task: &Task, sample: Points) -> Vec<f64> {
+fn residuals(task: &Task, sample: Points, cluster: ClusterSample) -> Vec<f64> {
     let (method, rows) = (Method::KMeans, Vectors::Dense(sample));
     let settings =
         Settings { method, k: CLUSTERS, max_iter: ITERATIONS, restarts: 1, ..task.settings };
     let task = Task { settings, rows: sample.len() as u64, scaling: None, init: None, ..*task };
     let keys: Vec<_> = (0..task.rows).map(|row| hash(0, row)).collect();
-    let Ok(Some(fitted)) = Fit::of_chunk(&task, rows, &keys, || Ok::<_, Infallible>(())) else {
-        return Vec::new();
-    };
-    let (centers, mut labelled) = (fitted.model.centers.view().dense(), Labelled::default());
-    Labeler::with_instructions(&fitted.model, 0, task.instructions).label(rows, &[], &mut labelled);
-    let rows = sample.rows().zip(labelled.clusters);
-    rows.flat_map(|(row, cluster)| {
-        row.iter().zip(centers.row(cluster as usize)).map(|(x, c)| x - c)
-    })
-    .collect()
+    let Some((centers, labels)) = cluster(&task, rows, &keys) else { return Vec::new() };
+    let (centers, rows) = (centers.view().dense(), sample.rows().zip(labels));
+    rows.flat_map(|(row, label)| row.iter().zip(centers.row(label as usize)).map(|(x, c)| x - c))
+        .collect()
 }
 
 /// The number of features over the sum of the squares of their correlations: 1 if they are

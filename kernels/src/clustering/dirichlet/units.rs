@@ -3,13 +3,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::redundancy::row_weight;
+use super::clusters::Cluster;
+use super::gaussians::add_variances;
+use super::mixture::Dirichlet;
+use super::redundancy::{ClusterSample, row_weight};
 use super::spread::spread_of;
-use super::{Cluster, Covariance, Dirichlet, gaussians};
-use crate::clustering::pass::Work;
-use crate::clustering::seeding::{Candidates, Draw};
-use crate::clustering::{Method, Model, Sums, Task};
-use crate::{MAX_MAGNITUDE, Matrix, Points};
+use crate::clustering::k_means::{Candidates, Draw, KMeansWork, WarmWork};
+use crate::clustering::protocol::{Covariance, Method, Model, Setup, SumChunk, Sums, Task, Work};
+use crate::metric::MAX_MAGNITUDE;
+use crate::points::{Matrix, Points};
 
 const SAMPLED_VALUES: usize = 256 << 10;
 const SAMPLED_ROWS: [usize; 2] = [128, 1024];
@@ -23,7 +25,7 @@ const LEAST_UNIT: f64 = 1e-100;
 const VARIANCES: [f64; 2] = [1e-290, 1e302];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(in crate::clustering) struct Units {
+pub(crate) struct Units {
     /// These two are by feature.
     origins: Vec<f64>,
     lengths: Vec<f64>,
@@ -35,7 +37,7 @@ pub(in crate::clustering) struct Units {
 
 /// The passes that find them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(in crate::clustering) enum Gauging {
+pub(crate) enum Gauging {
     Sampling,
     /// Some feature is constant in this sample, but other rows may differ in it.
     Checking(Matrix),
@@ -48,35 +50,46 @@ impl Gauging {
         (covariance != Covariance::Spherical).then_some(Self::Sampling)
     }
 
-    pub fn work(&self, task: &Task) -> Work {
+    pub fn work(&self, task: &Task) -> WarmWork<Differences> {
         match self {
             Self::Sampling => {
                 let count = (SAMPLED_VALUES / task.dims).clamp(SAMPLED_ROWS[0], SAMPLED_ROWS[1]);
                 let none = Candidates { rows: task.no_rows(), known: 0 };
-                Work::Draw(none, Draw::Random { count, seed: task.settings.seed })
+                let draw = Draw::Random { count, seed: task.settings.seed };
+                WarmWork::Start(KMeansWork::Draw(none, draw))
             }
-            Self::Checking(sample) => Work::Differ(sample.view().values(0).to_vec()),
+            Self::Checking(sample) => WarmWork::Own(Differences(sample.view().values(0).to_vec())),
         }
     }
 
-    pub fn absorb(&mut self, task: &Task, sums: Sums) -> Option<Units> {
+    pub fn absorb(&mut self, task: &Task, sums: Sums, cluster: ClusterSample) -> Option<Units> {
         if let Self::Checking(sample) = self {
-            return Some(Units::new(task, sample.view().dense(), &sums.into_totals()));
+            return Some(Units::new(task, sample.view().dense(), &sums.into_totals(), cluster));
         }
         let mut sample = task.no_rows();
         sums.into_picks().iter().for_each(|pick| sample.extend(pick.row.view()));
         let rows = sample.view().dense();
         let varies = |axis: usize| rows.rows().any(|row| row[axis] != rows.row(0)[axis]);
         if (0..task.dims).all(varies) {
-            return Some(Units::new(task, rows, &[]));
+            return Some(Units::new(task, rows, &[], cluster));
         }
         *self = Self::Checking(sample);
         None
     }
 }
 
+/// The [`differences`] from this row.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Differences(Vec<f64>);
+
+impl Work for Differences {
+    fn ready(&self, _: Setup) -> SumChunk<'_> {
+        Box::new(|chunk| Sums::Totals(differences(chunk.rows.dense(), &self.0)))
+    }
+}
+
 /// For each feature, how many `rows` differ from `origin` in it, and by how much in all.
-pub(in crate::clustering) fn differences(rows: Points, origin: &[f64]) -> Vec<f64> {
+fn differences(rows: Points, origin: &[f64]) -> Vec<f64> {
     let mut sums = vec![[0.0; 2]; origin.len()];
     for row in rows.rows() {
         for (([count, total], x), origin) in sums.iter_mut().zip(row).zip(origin) {
@@ -88,7 +101,7 @@ pub(in crate::clustering) fn differences(rows: Points, origin: &[f64]) -> Vec<f6
 
 impl Units {
     /// `differences` are from the sample's first row, and needed where it has a constant feature.
-    fn new(task: &Task, sample: Points, differences: &[f64]) -> Self {
+    fn new(task: &Task, sample: Points, differences: &[f64], cluster: ClusterSample) -> Self {
         let gauge = |axis: usize| {
             let mut values: Vec<_> = sample.rows().map(|row| row[axis]).collect();
             values.sort_unstable_by(f64::total_cmp);
@@ -108,7 +121,7 @@ impl Units {
         let (origins, lengths, blurs) = (0..task.dims).map(gauge).collect();
         let mut units = Self { origins, lengths, blurs, row_weight: 1.0 };
         if let Method::Dirichlet { covariance: Covariance::Diagonal, .. } = task.settings.method {
-            units.row_weight = row_weight(task, units.apply(sample).view().dense());
+            units.row_weight = row_weight(task, units.apply(sample).view().dense(), cluster);
         }
         units
     }
@@ -127,7 +140,7 @@ impl Units {
     pub fn temper(&self, mixture: &Dirichlet<Cluster>, sums: &mut Sums) {
         if let Sums::Totals(totals) = sums {
             let is_full = mixture.prior.covariance == Covariance::Full;
-            gaussians::add_variances(totals, mixture.clusters.len(), is_full, &self.blurs);
+            add_variances(totals, mixture.clusters.len(), is_full, &self.blurs);
             totals.iter_mut().for_each(|total| *total *= self.row_weight);
         }
     }

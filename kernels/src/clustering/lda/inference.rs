@@ -7,13 +7,12 @@
 use libm::lgamma;
 use serde::{Deserialize, Serialize};
 
-use crate::clustering::math::{digammas, exp, ln};
+use crate::clustering::arithmetic::math::{digammas, exp, ln};
+use crate::clustering::arithmetic::tile::{Group, add_products, value};
+use crate::clustering::protocol::{Labelled, Rule, Setup, SumChunk, Sums, Work};
 use crate::clustering::sparse::ByAxis;
-use crate::clustering::tile::{Group, add_products, value};
-use crate::clustering::{Labelled, Sums};
-use crate::simd::{GROUP, Simd, Vector, dispatch, prefetch};
-use crate::sparse::{SparseRow, SparseRows};
-use crate::{InstructionSet, Points};
+use crate::points::{Points, SparseRow, SparseRows, Vectors};
+use crate::simd::{GROUP, InstructionSet, Simd, Vector, dispatch, prefetch};
 
 /// Later passes make up for what a fit's rounds leave undone.
 const ROUNDS_IN_A_FIT: usize = 20;
@@ -24,11 +23,11 @@ const LEAST_MOVE: f64 = 1e-3;
 const LEAST_WEIGHT: f64 = 1e-100;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(in crate::clustering) struct Inference {
+pub(crate) struct Inference {
     topics: usize,
     alpha: f64,
     /// Term by term.
-    #[serde(with = "crate::packed")]
+    #[serde(with = "crate::points::packed")]
     weights: Vec<f64>,
 }
 
@@ -63,7 +62,7 @@ impl Inference {
     }
 
     /// Each topic's sum of counts; then the documents' part of the bound, and their number of terms.
-    pub fn sum(&self, documents: SparseRows, instructions: InstructionSet) -> Sums {
+    fn sum(&self, documents: SparseRows, instructions: InstructionSet) -> Sums {
         let (mut totals, mut scratch) =
             (ByAxis::for_rows(documents, self.topics), Scratch::default());
         let (mut bound, mut terms, mut pulls) = (0.0, 0.0, Vec::new());
@@ -80,25 +79,6 @@ impl Inference {
             });
         });
         Sums::Shared(totals, vec![bound, terms])
-    }
-
-    /// Adds each document's main topic, and its expected share of every topic.
-    pub fn label(
-        &self,
-        documents: SparseRows,
-        instructions: InstructionSet,
-        labelled: &mut Labelled,
-    ) {
-        let mut scratch = Scratch::default();
-        dispatch!(instructions, simd => for document in documents.rows() {
-            self.infer(simd, document, ROUNDS_FOR_A_LABEL, &mut scratch);
-            let counts = (0..self.topics).map(|topic| self.alpha + value(&scratch.taken, topic));
-            let total: f64 = counts.clone().sum();
-            let shares = counts.map(|count| count / total);
-            let main = (0..).zip(shares.clone()).min_by(|a, b| b.1.total_cmp(&a.1));
-            labelled.clusters.extend(main.map(|(topic, _)| topic));
-            labelled.measures.extend(shares);
-        });
     }
 
     /// Returns the document's number of terms.
@@ -196,5 +176,32 @@ impl Inference {
         }
         Group::of::<S>(of_terms).total() + of_shares - lgamma(prior + length) + lgamma(prior)
             - self.topics as f64 * lgamma(self.alpha)
+    }
+}
+
+impl Work for Inference {
+    fn ready(&self, setup: Setup) -> SumChunk<'_> {
+        Box::new(move |chunk| self.sum(chunk.rows.sparse(), setup.instructions))
+    }
+}
+
+impl Rule for Inference {
+    /// Adds each document's main topic, and its expected share of every topic.
+    fn label(&self, rows: Vectors, _: &[u32], instructions: InstructionSet, out: &mut Labelled) {
+        let documents = rows.sparse();
+        let mut scratch = Scratch::default();
+        dispatch!(instructions, simd => for document in documents.rows() {
+            self.infer(simd, document, ROUNDS_FOR_A_LABEL, &mut scratch);
+            let counts = (0..self.topics).map(|topic| self.alpha + value(&scratch.taken, topic));
+            let total: f64 = counts.clone().sum();
+            let shares = counts.map(|count| count / total);
+            let main = (0..).zip(shares.clone()).min_by(|a, b| b.1.total_cmp(&a.1));
+            out.clusters.extend(main.map(|(topic, _)| topic));
+            out.measures.extend(shares);
+        });
+    }
+
+    fn measures_per_row(&self) -> usize {
+        self.topics
     }
 }

@@ -8,20 +8,18 @@ mod inference;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use self::inference::Inference;
-use super::fit::{Iteration, Progress};
-use super::lloyd::Lloyd;
-use super::pass::Work;
-use super::{Model, Sums, Task};
-use crate::{Matrix, Vectors, normalize};
+use self::inference::Inference;
+use crate::clustering::k_means::{WarmStart, WarmWork};
+use crate::clustering::protocol::{Algorithm, Iteration, Model, Progress, Rule, Setup, Sums, Task};
+use crate::metric::normalize;
+use crate::points::{Matrix, Vectors};
 
-const LLOYD_PASSES: u32 = 5;
 /// The share of a starting topic that is the mean of them all, so that EM can move any term.
 const BLEND: f64 = 0.1;
 
 /// The square roots of each document's shares of terms: unit vectors, on which frequent terms weigh
 /// less than on counts.
-pub(super) fn directions(counts: Vectors) -> Matrix {
+pub(crate) fn directions(counts: Vectors) -> Matrix {
     let mut rows = counts.take(&Vec::from_iter(0..counts.len() as u32));
     for row in 0..counts.len() {
         let values = rows.values_mut(row);
@@ -32,24 +30,12 @@ pub(super) fn directions(counts: Vectors) -> Matrix {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Lda {
-    /// Until its passes are done.
-    lloyd: Option<(Lloyd, u32)>,
+pub(crate) struct Lda {
+    start: WarmStart,
     topics: Matrix,
     alpha: f64,
     eta: f64,
     bound: Option<f64>,
-}
-
-impl Lda {
-    /// From topics, which are dense, or from the sparse centres of [`directions`].
-    pub fn new(start: Matrix, alpha: f64, eta: f64) -> Self {
-        let (lloyd, topics) = match start.view() {
-            Vectors::Dense(_) => (None, smoothed(start.view(), |_| 0.0)),
-            Vectors::Sparse(_) => (Some((Lloyd::new(start.clone()), 0)), start),
-        };
-        Self { lloyd, topics, alpha, eta, bound: None }
-    }
 }
 
 /// Topics that follow `counts`, after each term has been given what `more` says.
@@ -74,21 +60,33 @@ fn first_topics(centers: Vectors) -> Matrix {
     smoothed(centers, |term| BLEND * mean[term])
 }
 
-impl Iteration for Lda {
-    fn work(&self, _: &Task) -> Work {
-        match &self.lloyd {
-            Some((lloyd, _)) => Work::Assign(lloyd.centers.clone()),
-            None => Work::Infer(Inference::new(self.topics.view().dense(), self.alpha)),
-        }
+impl Algorithm for Lda {
+    type Parameters = (f64, f64);
+    type Work = WarmWork<Inference>;
+
+    /// From topics, which are dense, or from the sparse centres of [`directions`].
+    fn start((alpha, eta): (f64, f64), centers: Matrix) -> Self {
+        let (start, topics) = match centers.view() {
+            Vectors::Dense(_) => (WarmStart::default(), smoothed(centers.view(), |_| 0.0)),
+            Vectors::Sparse(_) => (WarmStart::new(centers.clone()), centers),
+        };
+        Self { start, topics, alpha, eta, bound: None }
     }
 
+    fn work(&self) -> Self::Work {
+        self.start.work(|| Inference::new(self.topics.view().dense(), self.alpha))
+    }
+
+    fn rule((alpha, _): (f64, f64), model: &Model, _: Vectors, _: Setup) -> Box<dyn Rule> {
+        Box::new(Inference::new(model.centers.view().dense(), alpha))
+    }
+}
+
+impl Iteration for Lda {
     fn absorb(&mut self, task: &Task, sums: Sums) -> Progress {
-        if let Some((lloyd, passes)) = &mut self.lloyd {
-            lloyd.update(task, sums);
-            *passes += 1;
-            if *passes == LLOYD_PASSES {
+        if self.start.is_running() {
+            if let Some(lloyd) = self.start.absorb(task, sums) {
                 self.topics = first_topics(lloyd.centers.view());
-                self.lloyd = None;
             }
             return Progress::Unfinished;
         }

@@ -1,7 +1,7 @@
 //! Tries every centre in float32, for sixteen rows at once.
 
-use super::{extent, score_error};
-use crate::Points;
+use super::centers::{extent, score_error};
+use crate::points::Points;
 use crate::simd::{GROUP, Simd, Vector};
 
 const ROWS: usize = 16;

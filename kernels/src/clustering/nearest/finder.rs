@@ -1,12 +1,20 @@
 //! Nearest centres for rows of either kind.
 
-use super::{Nearest, least, square};
+use std::sync::OnceLock;
+
+use super::centers::{DenseCenters, least, square};
+use super::estimates::Estimates;
+use super::nearby::NearbyCenters;
 use crate::clustering::sparse::{SparseCenters, Squares};
-use crate::simd::dispatch;
-use crate::{InstructionSet, Metric, Vectors};
+use crate::metric::Metric;
+use crate::points::{Points, Vectors};
+use crate::simd::{InstructionSet, dispatch};
+
+/// With fewer rows than this, float32 does not repay its setting up.
+const LEAST_ESTIMATED_ROWS: usize = 64;
 
 #[derive(Debug)]
-pub(in crate::clustering) enum Finder {
+pub(crate) enum Finder {
     Dense(Box<Nearest>),
     Sparse(Box<SparseCenters>, Metric),
 }
@@ -20,9 +28,11 @@ impl Finder {
         instructions: InstructionSet,
     ) -> Self {
         match centers {
-            Vectors::Dense(centers) => {
-                Self::Dense(Box::new(Nearest::new(centers, metric, rows, instructions)))
-            }
+            Vectors::Dense(centers) => Self::Dense(Box::new(Nearest {
+                dense: DenseCenters::new(centers, metric, rows, instructions),
+                estimates: OnceLock::new(),
+                nearby: OnceLock::new(),
+            })),
             Vectors::Sparse(centers) => {
                 Self::Sparse(Box::new(SparseCenters::new(centers, instructions)), metric)
             }
@@ -52,8 +62,8 @@ impl Finder {
         let mut squares = Vec::with_capacity(labels.len());
         match self {
             Self::Dense(nearest) => {
-                dispatch!(nearest.instructions, simd => for (point, &label) in rows.dense().rows().zip(labels) {
-                    squares.push(square(simd, point, nearest.center(label)));
+                dispatch!(nearest.dense.instructions, simd => for (point, &label) in rows.dense().rows().zip(labels) {
+                    squares.push(square(simd, point, nearest.dense.center(label)));
                 })
             }
             Self::Sparse(centers, _) => {
@@ -69,9 +79,48 @@ impl Finder {
     pub fn distance(&self, rows: Vectors, row: usize, label: u32, square: f64) -> f64 {
         match self {
             Self::Dense(nearest) => {
-                nearest.metric.distance(rows.dense().row(row), nearest.center(label))
+                nearest.dense.metric.distance(rows.dense().row(row), nearest.dense.center(label))
             }
             Self::Sparse(_, metric) => metric.of_square(square),
         }
+    }
+}
+
+/// Dense centres, with the shortcuts that are set up when first of use.
+#[derive(Debug)]
+pub(crate) struct Nearest {
+    dense: DenseCenters,
+    estimates: OnceLock<Option<Estimates>>,
+    nearby: OnceLock<Option<NearbyCenters>>,
+}
+
+impl Nearest {
+    /// Writes each row's centre to `labels`, and returns its [`square`]. Labels that are there
+    /// already are hints: they change the speed, and nothing else.
+    pub fn assign(&self, points: Points, labels: &mut Vec<u32>) -> Vec<f64> {
+        let dense = &self.dense;
+        let (centers, mut squares) = (dense.centers(), vec![0.0; points.len()]);
+        let nearby = (labels.len() == points.len())
+            .then(|| self.nearby.get_or_init(|| NearbyCenters::new(dense)).as_ref());
+        labels.resize(points.len(), 0);
+        let open = match nearby.flatten() {
+            Some(near) => {
+                dispatch!(dense.instructions, simd => near.settle(simd, dense, points, labels, &mut squares))
+            }
+            None => (0..points.len() as u32).collect(),
+        };
+        let estimates = (open.len() >= LEAST_ESTIMATED_ROWS)
+            .then(|| self.estimates.get_or_init(|| Estimates::new(centers)).as_ref());
+        let doubtful = estimates.flatten().map(|estimates| {
+            dispatch!(dense.instructions, simd => estimates.settle(simd, points, &open, labels))
+        });
+        dispatch!(dense.instructions, simd => {
+            dense.settle_exactly(simd, points, doubtful.as_ref().unwrap_or(&open), labels);
+            for &row in &open {
+                let row = row as usize;
+                squares[row] = square(simd, points.row(row), centers.row(labels[row] as usize));
+            }
+        });
+        squares
     }
 }

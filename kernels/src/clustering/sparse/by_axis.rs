@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::axes::Axes;
-use super::square_from;
-use crate::Metric;
-use crate::clustering::tile::add_row;
+use crate::clustering::arithmetic::math::square_from;
+use crate::clustering::arithmetic::tile::add_row;
+use crate::metric::Metric;
+use crate::points::{SparseMatrix, SparseRow, SparseRows};
 use crate::simd::{Simd, prefetch};
-use crate::sparse::{SparseMatrix, SparseRow, SparseRows};
 
 /// How many of a row's entries ahead their values are asked for.
 const AHEAD: usize = 8;
@@ -18,18 +18,18 @@ pub struct ByAxis {
     dims: usize,
     clusters: usize,
     /// Each cluster's, for one of `axes` after another.
-    #[serde(with = "crate::packed")]
+    #[serde(with = "crate::points::packed")]
     values: Vec<f64>,
 }
 
 impl ByAxis {
     /// Zeros, on the axes that `rows` use.
-    pub(in crate::clustering) fn for_rows(rows: SparseRows, clusters: usize) -> Self {
+    pub(crate) fn for_rows(rows: SparseRows, clusters: usize) -> Self {
         let axes = Axes::new(rows.axes(), rows.dims());
         Self { values: vec![0.0; axes.len() * clusters], axes, dims: rows.dims(), clusters }
     }
 
-    pub(in crate::clustering) fn of(centers: SparseRows) -> Self {
+    pub(crate) fn of(centers: SparseRows) -> Self {
         let mut table = Self::for_rows(centers, centers.len());
         for (cluster, center) in centers.rows().enumerate() {
             center.entries().for_each(|(axis, x)| table.on_mut(axis)[cluster] = x);
@@ -37,7 +37,7 @@ impl ByAxis {
         table
     }
 
-    pub(in crate::clustering) fn to_matrix(&self) -> SparseMatrix {
+    pub(crate) fn to_matrix(&self) -> SparseMatrix {
         SparseMatrix::of_columns(
             &Vec::from_iter(self.axes.iter()),
             &self.values,
@@ -46,7 +46,7 @@ impl ByAxis {
         )
     }
 
-    pub(in crate::clustering) fn clusters(&self) -> usize {
+    pub(crate) fn clusters(&self) -> usize {
         self.clusters
     }
 
@@ -69,11 +69,7 @@ impl ByAxis {
 
     /// Visits the values on each axis of a row that it was made for, with the entry's position.
     #[inline(always)]
-    pub(in crate::clustering) fn update(
-        &mut self,
-        row: SparseRow,
-        mut visit: impl FnMut(usize, &mut [f64]),
-    ) {
+    pub(crate) fn update(&mut self, row: SparseRow, mut visit: impl FnMut(usize, &mut [f64])) {
         for (entry, &axis) in row.axes.iter().enumerate() {
             self.prefetch_after(row, entry);
             visit(entry, self.on_mut(axis));
@@ -98,14 +94,14 @@ impl ByAxis {
         self.axes = axes;
     }
 
-    pub(in crate::clustering) fn add(&mut self, other: &Self) {
+    pub(crate) fn add(&mut self, other: &Self) {
         self.widen(other);
         for (axis, more) in other.axes.iter().zip(other.values.chunks_exact(other.clusters)) {
             self.on_mut(axis).iter_mut().zip(more).for_each(|(sum, x)| *sum += x);
         }
     }
 
-    pub(in crate::clustering) fn squared_lengths(&self) -> Vec<f64> {
+    pub(crate) fn squared_lengths(&self) -> Vec<f64> {
         let mut lengths = vec![0.0; self.clusters];
         for values in self.values.chunks_exact(self.clusters) {
             lengths.iter_mut().zip(values).for_each(|(sum, x)| *sum += x * x);
@@ -119,13 +115,8 @@ impl ByAxis {
         }
     }
 
-    /// As [`move_centers`](crate::clustering::lloyd::move_centers), but these sums become the centres.
-    pub(in crate::clustering) fn replace(
-        &mut self,
-        centers: &Self,
-        weights: &[f64],
-        metric: Metric,
-    ) -> f64 {
+    /// As `move_centers` of k-means, but these sums become the centres.
+    pub(crate) fn replace(&mut self, centers: &Self, weights: &[f64], metric: Metric) -> f64 {
         self.widen(centers);
         self.divide(weights);
         let mut divisors = weights.to_vec();
@@ -148,7 +139,7 @@ impl ByAxis {
 
     /// Writes the row's squared distance to each centre, given their [`squared_lengths`](Self::squared_lengths).
     #[inline(always)]
-    pub(in crate::clustering) fn squares<S: Simd>(
+    pub(crate) fn squares<S: Simd>(
         &self,
         simd: S,
         row: SparseRow,

@@ -1,11 +1,10 @@
 //! Sparse centres, turned so that each axis of a row finds the centres that use it.
 
 use super::axes::Axes;
-use super::square_from;
-use crate::InstructionSet;
-use crate::clustering::tile::{Group, value};
-use crate::simd::{GROUP, Simd, dispatch, prefetch};
-use crate::sparse::{SparseMatrix, SparseRow, SparseRows};
+use crate::clustering::arithmetic::math::square_from;
+use crate::clustering::arithmetic::tile::{Group, value};
+use crate::points::{SparseMatrix, SparseRow, SparseRows};
+use crate::simd::{GROUP, InstructionSet, Simd, dispatch, prefetch};
 
 /// An axis that one centre in this many uses is faster as a column with a value for each.
 const COLUMN_SHARE: usize = 4;
@@ -13,7 +12,7 @@ const COLUMN_SHARE: usize = 4;
 const AHEAD: usize = 8;
 
 #[derive(Debug)]
-pub(in crate::clustering) struct SparseCenters {
+pub(crate) struct SparseCenters {
     centers: SparseMatrix,
     squared_lengths: Vec<f64>,
     axes: Axes,
@@ -26,7 +25,7 @@ pub(in crate::clustering) struct SparseCenters {
 
 /// Holds one row's squares.
 #[derive(Default)]
-pub(in crate::clustering) struct Squares {
+pub(crate) struct Squares {
     products: Vec<Group>,
     places: Vec<((u32, u32), f64)>,
     squares: Vec<f64>,

@@ -1,13 +1,10 @@
 //! Each cluster's weighted sum of sparse rows, as a sparse row.
 
 use super::axes::set_bits;
-use crate::sparse::{SparseMatrix, SparseRows};
+use crate::points::{SparseMatrix, SparseRows};
 
 /// For rows that are in few clusters each. `members` lists each cluster's rows and their weights.
-pub(in crate::clustering) fn weighted_totals(
-    rows: SparseRows,
-    members: &[Vec<(u32, f64)>],
-) -> SparseMatrix {
+pub(crate) fn weighted_totals(rows: SparseRows, members: &[Vec<(u32, f64)>]) -> SparseMatrix {
     let mut totals = SparseMatrix::with_capacity(rows.dims(), rows.axes().len());
     let (mut sums, mut used) = (vec![0.0; rows.dims()], vec![0u64; rows.dims().div_ceil(64)]);
     for members in members {

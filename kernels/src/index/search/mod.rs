@@ -1,0 +1,16 @@
+//! What the indexes share: their trait, its questions and answers, and the ways to collect rows.
+
+mod candidates;
+mod interface;
+mod neighbors;
+mod query;
+mod shortlist;
+mod union_find;
+
+pub(crate) use candidates::{Candidate, Candidates, Context};
+pub use interface::{Arrangement, Base, Dense, NeighborIndex, RowKind, Sparse};
+pub(crate) use neighbors::Neighbor;
+pub use neighbors::{Neighbors, lists_ending_at};
+pub use query::{IdOrder, Queries, SparseQueries, TooManyPairs, Wanted};
+pub(crate) use shortlist::Shortlist;
+pub use union_find::{NO_ELEMENT, UnionFind};
