@@ -30,7 +30,7 @@ from numpy.typing import NDArray
 
 # Recall is judged on this many of the first queries, which are in random order.
 JUDGED = 5000
-LANES = 16
+PARTITIONS = 16
 PROBES = [1, 10, 50, 200]
 
 
@@ -111,7 +111,7 @@ def routing() -> None:
         "layered": "routing => 'layered'",
         "layered, width √hashes": f"layer_width => {hashes**0.5}",
     }
-    titles = ["Messages a query", "MB shuffled", "Seconds", "Fullest lane over the mean"]
+    titles = ["Messages a query", "MB shuffled", "Seconds", "Fullest partition over the mean"]
     figure = Figure(figsize=(14, 3.4), layout="constrained")
     grid = figure.subplots(1, len(titles))
     print(
@@ -123,10 +123,10 @@ def routing() -> None:
         for probes in PROBES:
             options = f"method => 'entropy', probes => {probes}, hashes => {hashes:.0f}"
             call = PLANTED.call(f"{options}, width => {width}, {rule}")
-            run = run_csv(f"EXPLAIN ANALYZE SELECT * FROM {call}", ["--threads", str(LANES)])[0]
+            run = run_csv(f"EXPLAIN ANALYZE SELECT * FROM {call}", ["--threads", str(PARTITIONS)])[0]
             names = ["messages", "bytes_shuffled", "fullest_lane_rows", "stored_rows"]
             messages, sent, fullest, rows = (counter(run.output, "LshJoinExec", it) for it in names)
-            points.append([messages / 100_000, sent / 1e6, run.seconds, fullest / rows * LANES])
+            points.append([messages / 100_000, sent / 1e6, run.seconds, fullest / rows * PARTITIONS])
             print(f"| {name} | {probes} | " + " | ".join(f"{x:.2f}" for x in points[-1]), "|")
         for axes, title, values in zip(grid, titles, zip(*points, strict=True), strict=True):
             axes.plot(PROBES, values, marker="o", label=name)

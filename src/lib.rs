@@ -9,71 +9,53 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! [`call()`] makes the same call without SQL.
 
-mod algorithms;
-mod balance;
-mod blocking;
-mod cells;
-mod cli;
-mod cluster;
-mod clustering;
-mod copy;
-mod density;
-mod federation;
-#[cfg(test)]
-mod fuzzing;
-mod input;
-mod lanes;
-mod lsh;
-mod model_table;
-mod neighbors;
-mod non_finite;
-mod operator;
-mod per_row;
-mod progress;
-mod random_points;
-mod rewrite;
+// What only a missing feature would use stays, rather than have a condition on every item.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+mod call;
+#[cfg(feature = "cli")]
+pub mod cli;
+mod common;
+mod functions;
+mod io;
+mod planner;
+mod rows;
+mod runtime;
 mod search;
-mod sql;
-mod text;
+#[cfg(feature = "distributed")]
+mod workers;
 
-use std::sync::Arc;
-
-/// The `pknn` program's `main`, and no part of the library's interface.
-#[doc(hidden)]
-pub use cli::run as __main;
-pub use cluster::{Security, Worker, use_workers};
+pub use call::{Call, Value, call};
 /// The version of DataFusion that [`register`] accepts.
 pub use datafusion;
-use datafusion::error::Result;
-use datafusion::execution::SessionStateBuilder;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::prelude::SessionContext;
+pub use functions::signatures;
+pub use pknn_udfs::{Argument, Kind, Omitted, Signature};
+pub use planner::{Options, register, register_with};
+#[cfg(feature = "distributed")]
+pub use {
+    runtime::distributed::Security,
+    workers::{Worker, use_workers},
+};
 
-/// Adds pknn's functions to a session.
-///
-/// They use the session's memory pool, temporary folders, object stores and `target_partitions`.
-/// Inferred features and warnings go to the `log` crate, under the target `pknn`.
-///
-/// The session's `COPY` also becomes all or nothing, and needs `OPTIONS (mode 'overwrite')` or
-/// `OPTIONS (mode 'append')` for a folder that holds data.
-pub fn register(ctx: &SessionContext) -> Result<()> {
-    let (state, rule) = (ctx.state(), Arc::new(rewrite::Rewrite));
-    if state.physical_optimizers().iter().any(|known| known.name() == rule.name()) {
-        return Ok(());
-    }
-    let builder = SessionStateBuilder::new_from_existing(state).with_session_id(ctx.session_id());
-    let mut state = builder.with_physical_optimizer_rule(rule).build();
-    state.add_analyzer_rule(Arc::new(copy::TakeOverCopy));
-    copy::register_endings(&mut state)?;
-    *ctx.state_ref().write() = state;
-    register_scalars(ctx);
-    ctx.register_udtf(sql::OPEN_INPUT, Arc::new(sql::OpenInput));
-    ctx.register_relation_planner(Arc::new(sql::FunctionPlanner))
+/// Sets up a federation, and serves an owner's rows.
+#[cfg(feature = "federation")]
+pub mod federation {
+    pub use crate::functions::federation::{
+        Geometry, Member, MethodName, MetricName, Setup, infer_metric, make_key, serve,
+    };
 }
 
-fn register_scalars(ctx: &SessionContext) {
-    for function in pknn_udfs::scalar_functions() {
-        ctx.register_udf(Arc::unwrap_or_clone(function));
-    }
+/// For a program whose session is pknn's own, as the command's is.
+pub mod standalone {
+    #[cfg(feature = "cloud")]
+    pub use crate::io::CloudStores;
+    pub use crate::io::NonFiniteAsText;
+    #[cfg(feature = "cli")]
+    pub use crate::io::plot;
+    pub use crate::io::write::finish_commits;
+    pub use crate::planner::{plan_statement, session};
+    pub use crate::runtime::{Progress, StepProgress};
 }

@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    pknn::__main()
+    pknn::cli::main()
 }

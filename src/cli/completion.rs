@@ -1,7 +1,6 @@
 //! What the shell knows of a statement while it is typed.
 
 use datafusion::sql::sqlparser::tokenizer::Token;
-use pknn_udfs::{FUNCTIONS, Signature};
 use rustyline::completion::{Completer, FilenameCompleter, Pair};
 use rustyline::highlight::Highlighter;
 use rustyline::hint::Hinter;
@@ -9,6 +8,7 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Context, Helper, Result};
 
 use super::variables::tokenize;
+use crate::{Signature, signatures};
 
 pub(super) struct Assistant;
 
@@ -37,7 +37,7 @@ fn open_call(tokens: &[Token]) -> Option<&'static Signature> {
         }
     }
     let Some(Token::Word(word)) = open.pop()? else { return None };
-    FUNCTIONS.iter().copied().find(|function| function.name.eq_ignore_ascii_case(&word.value))
+    signatures().find(|function| function.name.eq_ignore_ascii_case(&word.value))
 }
 
 impl Completer for Assistant {
@@ -51,8 +51,7 @@ impl Completer for Assistant {
         let (call, typed) = (open_call(&tokens), line[before.len()..cursor].to_lowercase());
         let names: Vec<_> = match call.filter(|_| tokens.last() == Some(&Token::Comma)) {
             Some(function) => function.all_arguments().map(|it| (it.name, " => ")).collect(),
-            None => FUNCTIONS
-                .iter()
+            None => signatures()
                 .map(|it| (it.name, if as_command(line).is_some() { "" } else { "(" }))
                 .collect(),
         };

@@ -6,10 +6,10 @@ use clap::{Args, Subcommand};
 use datafusion::error::Result;
 use datafusion::prelude::SessionContext;
 
-use crate::federation::{Geometry, Member, MethodName, MetricName, Plan, infer_metric, make_key};
+use crate::federation::{Geometry, Member, MethodName, MetricName, Setup, infer_metric, make_key};
 
 #[derive(Debug, Subcommand)]
-pub(super) enum Setup {
+pub(super) enum Action {
     /// Write DIR/federation.toml for the querier, and DIR/NAME/owner.toml for each owner
     Init(InitFlags),
     /// Write one party's DIR/key.pem, to keep, and DIR/certificate.pem, to hand over
@@ -49,7 +49,7 @@ pub(super) struct InitFlags {
     allow_fewer_than_three_owners: bool,
 }
 
-impl Setup {
+impl Action {
     pub async fn run(&self, ctx: &SessionContext) -> Result<()> {
         match self {
             Self::Keygen { dir } => make_key(dir),
@@ -58,16 +58,16 @@ impl Setup {
                     Some(metric) => metric,
                     None => infer_metric(&ctx.state(), &flags.features, &flags.owner).await?,
                 };
-                flags.plan(metric).write(&flags.dir)
+                flags.setup(metric).write(&flags.dir)
             }
         }
     }
 }
 
 impl InitFlags {
-    fn plan(&self, metric: MetricName) -> Plan {
+    fn setup(&self, metric: MetricName) -> Setup {
         let certificates = self.certificate.iter().map(|(name, path)| (name.clone(), path.into()));
-        Plan {
+        Setup {
             geometry: Geometry { features: self.features.clone(), metric },
             share: self.share.clone(),
             methods: self.methods.clone(),

@@ -96,7 +96,7 @@ pub(super) enum Mode {
     },
     /// Set up a federation
     #[command(subcommand)]
-    Federation(super::federation::Setup),
+    Federation(super::federation::Action),
 }
 
 #[derive(Debug, Args)]

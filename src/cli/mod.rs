@@ -1,4 +1,4 @@
-//! Reads the flags, does what they ask, and turns the outcome into an exit code.
+//! The `pknn` command, a client of the library like any other.
 
 mod completion;
 mod federation;
@@ -7,14 +7,12 @@ mod memory;
 mod messages;
 mod meter;
 mod output;
-mod plot;
+
 mod session;
 mod shell;
 mod signals;
 mod statements;
-mod stores;
-mod unions;
-mod untyped;
+
 mod variables;
 
 use std::io::{self, IsTerminal};
@@ -27,7 +25,8 @@ use datafusion::prelude::SessionContext;
 use self::flags::{Flags, Mode};
 use self::statements::Printing;
 
-pub fn run() -> ExitCode {
+/// Reads the process's flags, does what they ask, and turns the outcome into an exit code.
+pub fn main() -> ExitCode {
     let flags = Flags::parse();
     messages::print_log(flags.log_level());
     match run_with(&flags) {
@@ -50,7 +49,7 @@ fn run_with(flags: &Flags) -> Result<ExitCode> {
         match &flags.mode {
             Some(Mode::Worker(worker)) => serve(&ctx, flags, worker).await,
             Some(Mode::Owner { config }) => crate::federation::serve(&ctx, config).await,
-            Some(Mode::Federation(setup)) => setup.run(&ctx).await,
+            Some(Mode::Federation(action)) => action.run(&ctx).await,
             None if is_shell => shell::run(&ctx, flags).await,
             None => {
                 statements::run_all(&ctx, statements, Printing::of(flags), flags.plot.as_deref())

@@ -17,7 +17,7 @@ use indicatif::HumanCount;
 
 use super::flags::Format;
 use super::meter::aside;
-use crate::non_finite::NonFiniteAsText;
+use crate::standalone::NonFiniteAsText;
 
 /// A table's columns are as wide as their widest value, so a longer result is printed as several.
 const ROWS_PER_TABLE: usize = 100_000;

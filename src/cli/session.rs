@@ -3,18 +3,14 @@
 use std::sync::Arc;
 
 use datafusion::common::{Result, config_datafusion_err};
-use datafusion::execution::FunctionRegistry;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use super::flags::{Flags, read_text};
-use super::stores::Stores;
-use super::unions::OneCrsInAUnion;
-use super::untyped::SumsOfUntyped;
 use super::variables::Coercions;
 use crate::Security;
-use crate::progress::Progress;
+use crate::standalone::{self, CloudStores, Progress};
 
 /// Of what the process may use. The rest is for what no pool counts, and for others.
 const DEFAULT_MEMORY_SHARE: f64 = 0.6;
@@ -29,7 +25,7 @@ pub(super) fn open(flags: &Flags) -> Result<SessionContext> {
         .with_disk_manager_builder(disks)
         // An external table would otherwise keep its first list of files.
         .with_object_list_cache_limit(0)
-        .with_object_store_registry(Arc::new(Stores::default()));
+        .with_object_store_registry(Arc::new(CloudStores::default()));
     if let Some(limit) = flags.memory_limit.or_else(default_memory_limit) {
         runtime = runtime.with_memory_limit(limit, 1.0);
     }
@@ -42,17 +38,11 @@ pub(super) fn open(flags: &Flags) -> Result<SessionContext> {
         None => error,
     })?;
 
-    let mut config =
-        SessionConfig::new().with_target_partitions(flags.threads()).with_information_schema(true);
-    // So that `ORDER BY lof DESC` starts with the outliers, and not with the unusable rows.
-    config.options_mut().sql_parser.default_null_ordering = "nulls_last".into();
+    let mut config = SessionConfig::new().with_target_partitions(flags.threads());
     if !flags.quiet {
         config.set_extension(Arc::new(Progress::default()));
     }
-    let ctx = SessionContext::new_with_config_rt(config, runtime);
-    crate::register(&ctx)?;
-    ctx.state_ref().write().register_expr_planner(Arc::new(SumsOfUntyped))?;
-    ctx.add_analyzer_rule(Arc::new(OneCrsInAUnion));
+    let ctx = standalone::session(config, runtime)?;
     if let Some(rule) = Coercions::of(&flags.set) {
         ctx.add_analyzer_rule(Arc::new(rule));
     }

@@ -5,7 +5,6 @@ use std::io;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::prelude::SessionContext;
-use pknn_udfs::FUNCTIONS;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
@@ -14,6 +13,7 @@ use super::completion::{Assistant, as_command};
 use super::flags::Flags;
 use super::statements::{self, Printing};
 use super::{messages, output, variables};
+use crate::signatures;
 
 const HISTORY: &str = ".pknn_history";
 const HELP: &str = "End a statement with a semicolon. Tab completes functions, arguments and paths, and Ctrl-C cancels.
@@ -76,9 +76,9 @@ async fn run_script(ctx: &SessionContext, script: &str, flags: &Flags) -> Result
 }
 
 fn help(topic: &str) -> String {
-    if let Some(function) = FUNCTIONS.iter().find(|it| it.name.eq_ignore_ascii_case(topic)) {
+    if let Some(function) = signatures().find(|it| it.name.eq_ignore_ascii_case(topic)) {
         return function.help();
     }
-    let lines = FUNCTIONS.iter().map(|it| format!("  {:18}{}\n", it.name, it.summary));
+    let lines = signatures().map(|it| format!("  {:18}{}\n", it.name, it.summary));
     format!("{HELP}\n\n{}", lines.collect::<String>())
 }

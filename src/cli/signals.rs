@@ -30,7 +30,7 @@ pub(super) fn run_until_stopped(
             signal.await;
             let _ = stop.send(());
             tokio::time::sleep(STUCK).await;
-            crate::copy::finish_commits().await;
+            crate::standalone::finish_commits().await;
             remove_temporary_folders(&disks);
             std::process::exit(INTERRUPTED.into());
         });
@@ -39,14 +39,14 @@ pub(super) fn run_until_stopped(
             _ = stopped => Ok(ExitCode::from(INTERRUPTED)),
         };
         if outcome.as_ref().ok() != Some(&ExitCode::SUCCESS) {
-            crate::copy::finish_commits().await;
+            crate::standalone::finish_commits().await;
             tokio::time::sleep(CLEAN_UP).await;
         }
         outcome
     });
-    // Lanes may still be stopping, and hold the folders until they have.
+    // Partitions may still be stopping, and hold the folders until they have.
     remove_temporary_folders(&disks);
-    // Shutting the runtime down would pull it from under those lanes.
+    // Shutting the runtime down would pull it from under those partitions.
     std::mem::forget(runtime);
     outcome
 }

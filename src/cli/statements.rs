@@ -7,16 +7,15 @@ use datafusion::common::cast::as_uint64_array;
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
 use futures::TryStreamExt;
 
 use super::flags::{Flags, Format, read_text};
 use super::meter::Meter;
-use super::output::ClosedPipe;
-use super::{output, plot, variables};
-use crate::progress::Progress;
-use crate::sql::plan_with_paths;
+use super::output::{self, ClosedPipe};
+use super::variables;
+use crate::standalone::{Progress, plan_statement, plot};
 
 /// All are parsed first, so that a typing mistake at the end costs no long run.
 pub(super) fn read(flags: &Flags) -> Result<Vec<Statement>> {
@@ -66,16 +65,12 @@ pub(super) async fn run_all(
     }
     let _meter = start_meter(ctx);
     match (picture, drawn) {
-        (Some(path), Some(statement)) => plot::draw(ctx, plan(ctx, statement).await?, path).await,
+        (Some(path), Some(statement)) => {
+            plot(DataFrame::new(ctx.state(), plan_statement(ctx, statement).await?), path).await
+        }
         (Some(_), None) => plan_err!("--plot needs a query."),
         _ => Ok(()),
     }
-}
-
-async fn plan(ctx: &SessionContext, mut statement: Statement) -> Result<LogicalPlan> {
-    crate::copy::default_to_parquet(&mut statement);
-    let state = ctx.state();
-    crate::sql::with_rows_in_order(&state, plan_with_paths(&state, statement).await?)
 }
 
 pub(super) async fn run(
@@ -85,7 +80,7 @@ pub(super) async fn run(
 ) -> Result<()> {
     let copies_to_stdout =
         matches!(&statement, Statement::CopyTo(it) if it.target == "/dev/stdout");
-    let plan = plan(ctx, statement).await?;
+    let plan = plan_statement(ctx, statement).await?;
     let frame = ctx.execute_logical_plan(plan).await?;
     let verb = match frame.logical_plan() {
         LogicalPlan::Copy(_) => Some("COPY".to_owned()),

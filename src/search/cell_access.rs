@@ -3,36 +3,48 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, UInt32Array};
 use datafusion::error::Result;
+use pknn_udfs::Support;
 use serde::{Deserialize, Serialize};
 
 use super::handover::{arranged_queries, open_leaves};
-use super::{Limits, Request, Slice, Sources, SupportRows, support, whole};
-use crate::cells::{Arranged, CellId, Directory, IndexedRows, routed_queries};
-use crate::input::{Places, Rows};
-use crate::lanes::{Counter, Lane, Mailbox, Topic, Workspace};
+use super::{Found, Limits, Request, Slice, Sources, SupportRows, queries_of, support, whole};
+use crate::rows::{Coordinates, PerRow, Rows};
+use crate::runtime::{Counter, Mailbox, Partition, Workspace, mailbox};
+use crate::search::cells::{Arranged, CellId, Directory, IndexedRows, routed_queries};
+
+pub(super) const EARLY_ROWS: Counter = Counter("early_rows");
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Search {
     pub limits: Limits,
     pub is_self_join: bool,
-    /// How many of the base's labels the result takes from a neighbour.
-    pub neighbor_labels: usize,
+    /// In a self-join under a filter: the column of the payload that marks the queries which pass it.
+    pub asked_column: Option<usize>,
+    /// How many columns of a neighbour's payload the result takes.
+    pub neighbor_columns: usize,
+    pub support: Support,
     /// Whether [`follow_support`](Self::follow_support) is to work.
     pub remembers_support: bool,
+    pub keeps_unmatched: bool,
     pub directory: Arc<Directory>,
     pub workspace: Workspace,
 }
 
 /// A cell's rows, once they are arranged.
 pub(crate) fn indexed(cell: CellId) -> Mailbox<Arranged> {
-    Mailbox::new(Topic::Indexed).cell(cell.0)
+    mailbox!("indexed").cell(cell.0)
 }
 
 impl Search {
-    pub fn request<'a>(&self, places: &'a Places, slice: &'a [Range<usize>]) -> Request<'a> {
+    pub fn request<'a>(
+        &self,
+        coordinates: &'a Coordinates,
+        slice: &'a [Range<usize>],
+    ) -> Request<'a> {
         Request {
-            places,
+            coordinates,
             slice,
             radii: None,
             is_own: false,
@@ -41,70 +53,93 @@ impl Search {
         }
     }
 
-    pub fn arrange(&self, lane: &Lane, rows: Rows) -> Result<Arranged> {
-        lane.compute(|| Arranged::new(rows, self.directory.metric, self.directory.kernel))
+    pub fn arrange(&self, partition: &Partition, rows: Rows) -> Result<Arranged> {
+        partition.compute(|| Arranged::new(rows, self.directory.metric, self.directory.kernel))
     }
 
-    pub fn open(&self, lane: &Lane, rows: Arranged) -> Result<IndexedRows> {
-        lane.compute(|| IndexedRows::open(rows, self.directory.metric))
+    pub fn open(&self, partition: &Partition, rows: Arranged) -> Result<IndexedRows> {
+        partition.compute(|| IndexedRows::open(rows, self.directory.metric))
     }
 
     /// Indexes the cell on first use, and leaves it for a later step.
-    pub fn read_cell(&self, lane: &Lane, home: CellId) -> Result<IndexedRows> {
-        if lane.holds(indexed(home)) {
-            return self.open(lane, lane.read_all(indexed(home))?);
+    pub fn read_cell(&self, partition: &Partition, home: CellId) -> Result<IndexedRows> {
+        if partition.holds(indexed(home)) {
+            return self.open(partition, partition.read_all(indexed(home))?);
         }
-        let cell = self.take_cell(lane, home)?;
-        lane.keep(indexed(home), &cell.arranged)?;
+        let cell = self.take_cell(partition, home)?;
+        partition.keep(indexed(home), &cell.arranged)?;
         Ok(cell)
     }
 
-    pub fn take_cell(&self, lane: &Lane, home: CellId) -> Result<IndexedRows> {
-        let rows = if lane.holds(indexed(home)) {
-            lane.take_all(indexed(home))?
+    pub fn take_cell(&self, partition: &Partition, home: CellId) -> Result<IndexedRows> {
+        let rows = if partition.holds(indexed(home)) {
+            partition.take_all(indexed(home))?
         } else {
-            self.arrange(lane, lane.take_all(self.directory.cell(home).routed())?)?
+            self.arrange(partition, partition.take_all(self.directory.cell(home).routed())?)?
         };
-        self.open(lane, rows)
+        self.open(partition, rows)
     }
 
     /// The queries that were routed to a cell, in chunks whose rows lie near the next.
     pub fn take_queries(
         &self,
-        lane: &Lane,
+        partition: &Partition,
         home: CellId,
     ) -> impl Iterator<Item = Result<Arranged>> {
-        lane.drain_chunks(routed_queries(home), self.workspace.chunk_bytes() / 2)
-            .map(|rows| self.arrange(lane, rows?))
+        partition
+            .drain_chunks(routed_queries(home), self.workspace.chunk_bytes() / 2)
+            .map(|rows| self.arrange(partition, rows?))
     }
 
-    pub fn has_queries(&self, lane: &Lane, home: CellId) -> bool {
-        self.is_self_join || lane.holds(arranged_queries(home)) || lane.holds(routed_queries(home))
+    pub fn has_queries(&self, partition: &Partition, home: CellId) -> bool {
+        self.is_self_join
+            || partition.holds(arranged_queries(home))
+            || partition.holds(routed_queries(home))
+    }
+
+    /// Streams each of a cell's queries, with the columns that `added` makes of some queries' lists.
+    pub fn emit_per_query(
+        &self,
+        partition: &Partition,
+        home: CellId,
+        output: &PerRow,
+        added: impl Fn(&Found) -> Vec<ArrayRef> + Sync,
+    ) -> Result<()> {
+        let (cell, schema) = (self.take_cell(partition, home)?, partition.result_schema());
+        self.for_each_run(partition, home, &cell, |sources, queries, runs| {
+            let batch = |slice: &[Range<usize>], found: Found| {
+                let rows = UInt32Array::from_iter_values(queries_of(slice).map(|row| row as u32));
+                output.batch(&schema, &queries.payload.take(&rows)?, Some(&added(&found)))
+            };
+            sources.search_runs(queries, runs, batch, None, |batches| partition.emit(batches))
+        })
     }
 
     /// After the support has come: passes `visit` every run of the cell's queries, with the rows
     /// that they must search.
     pub fn for_each_run(
         &self,
-        lane: &Lane,
+        partition: &Partition,
         home: CellId,
         cell: &IndexedRows,
         mut visit: impl FnMut(Sources, &Rows, Slice) -> Result<()>,
     ) -> Result<()> {
-        let support = SupportRows::open(lane, self, support(home))?;
-        let sources = Sources { lane, search: self, cell, support: support.as_ref() };
+        let support = SupportRows::open(partition, self, support(home))?;
+        let sources = Sources { partition, search: self, cell, support: support.as_ref() };
         let own = self.is_self_join.then(|| Ok(cell.rows().clone()));
-        let unseen = self.take_queries(lane, home).map(|queries| Ok(queries?.rows));
-        for queries in own.into_iter().chain(lane.drain(arranged_queries(home))).chain(unseen) {
+        let unseen = self.take_queries(partition, home).map(|queries| Ok(queries?.rows));
+        for queries in own.into_iter().chain(partition.drain(arranged_queries(home))).chain(unseen)
+        {
             let queries = queries?;
-            let [open, closed] = match lane.drain(open_leaves(home)).next().transpose()? {
+            let [open, closed] = match partition.drain(open_leaves(home)).next().transpose()? {
                 Some(leaves) => leaves.runs(queries.len()),
                 // The cell has no border, so the initial search passed it over.
                 None => {
-                    lane.count(Counter::EarlyRows, queries.len());
+                    partition.count(EARLY_ROWS, queries.len());
                     [Slice::new(), whole(0..queries.len())]
                 }
             };
+            let [open, closed] = [open, closed].map(|runs| self.asked_among(&queries, runs));
             visit(sources, &queries, open)?;
             visit(Sources { support: None, ..sources }, &queries, closed)?;
         }

@@ -10,38 +10,38 @@ use datafusion::error::Result;
 use pknn_kernels::{Neighbors, lists_ending_at};
 
 use super::Limits;
-use crate::input::Labels;
-use crate::lanes::block;
+use crate::rows::Payload;
+use crate::runtime::block;
 
 /// Neighbours, each with its distance from a query.
 pub(crate) struct Pairs {
     pub distances: ScalarBuffer<f64>,
-    pub labels: Labels,
+    pub payload: Payload,
 }
 
 impl Pairs {
-    pub fn new(distances: Vec<f64>, rows: Vec<u32>, labels: &Labels) -> Result<Self> {
-        Ok(Self { distances: distances.into(), labels: labels.take(&UInt32Array::from(rows))? })
+    pub fn new(distances: Vec<f64>, rows: Vec<u32>, payload: &Payload) -> Result<Self> {
+        Ok(Self { distances: distances.into(), payload: payload.take(&UInt32Array::from(rows))? })
     }
 
     /// Each pick is a position in `sources`, and a row there.
     pub fn picked(
         distances: Vec<f64>,
         picks: &[(usize, usize)],
-        sources: &[&Labels],
+        sources: &[&Payload],
     ) -> Result<Self> {
         let column = |at: usize| {
             interleave(
-                &sources.iter().map(|labels| labels.0[at].as_ref()).collect::<Vec<&dyn Array>>(),
+                &sources.iter().map(|payload| payload.0[at].as_ref()).collect::<Vec<&dyn Array>>(),
                 picks,
             )
         };
-        let labels = (0..sources[0].0.len()).map(column).collect::<Result<_, _>>()?;
-        Ok(Self { distances: distances.into(), labels: Labels(labels) })
+        let payload = (0..sources[0].0.len()).map(column).collect::<Result<_, _>>()?;
+        Ok(Self { distances: distances.into(), payload: Payload(payload) })
     }
 }
 
-block!(Pairs { distances, labels });
+block!(Pairs { distances, payload });
 
 pub(crate) struct Found {
     /// Where each query's list ends.
@@ -50,11 +50,11 @@ pub(crate) struct Found {
 }
 
 impl Found {
-    /// `labels` are those of the rows searched.
-    pub fn new(neighbors: Neighbors, labels: &Labels) -> Result<Self> {
+    /// `payload` are those of the rows searched.
+    pub fn new(neighbors: Neighbors, payload: &Payload) -> Result<Self> {
         Ok(Self {
             ends: neighbors.ends,
-            pairs: Pairs::new(neighbors.distances, neighbors.rows, labels)?,
+            pairs: Pairs::new(neighbors.distances, neighbors.rows, payload)?,
         })
     }
 
@@ -71,11 +71,12 @@ impl Found {
     }
 
     /// Keeps the best of each query's list and its list in `more`.
-    pub fn merge(self, more: &Neighbors, more_labels: &Labels, limits: Limits) -> Result<Self> {
+    pub fn merge(self, more: &Neighbors, more_payload: &Payload, limits: Limits) -> Result<Self> {
         if more.rows.is_empty() {
             return Ok(self);
         }
-        let (by_id, k) = (self.pairs.labels.id_order(more_labels)?, limits.k.unwrap_or(usize::MAX));
+        let (by_id, k) =
+            (self.pairs.payload.id_order(more_payload)?, limits.k.unwrap_or(usize::MAX));
         let (mut ends, mut picks, mut distances) = (Vec::new(), Vec::new(), Vec::new());
         for (mut old, mut new) in self.lists().zip(more.lists()) {
             for rank in 0..old.len() + new.len() {
@@ -105,7 +106,7 @@ impl Found {
         }
         Ok(Self {
             ends,
-            pairs: Pairs::picked(distances, &picks, &[&self.pairs.labels, more_labels])?,
+            pairs: Pairs::picked(distances, &picks, &[&self.pairs.payload, more_payload])?,
         })
     }
 }

@@ -3,32 +3,31 @@
 use arrow::array::BooleanArray;
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::SlicesIterator;
-
 use pknn_kernels::index::kd_tree::LEAF;
 
 use super::slices::Slice;
-use crate::cells::CellId;
-use crate::input::{Places, Rows};
-use crate::lanes::{Mailbox, Topic, block};
+use crate::rows::{Coordinates, Rows};
+use crate::runtime::{Mailbox, block, mailbox};
+use crate::search::cells::CellId;
 
 /// The bounds that cross `cell`; each sending cell is a part.
 pub(super) fn bounds(cell: CellId) -> Mailbox<Bounds> {
-    Mailbox::new(Topic::Bounds).cell(cell.0)
+    mailbox!("bounds").cell(cell.0)
 }
 
 /// Chunks of another table's queries.
 pub(super) fn arranged_queries(cell: CellId) -> Mailbox<Rows> {
-    Mailbox::new(Topic::ArrangedQueries).cell(cell.0)
+    mailbox!("arranged queries").cell(cell.0)
 }
 
 /// One block for each chunk of queries.
 pub(super) fn open_leaves(cell: CellId) -> Mailbox<OpenLeaves> {
-    Mailbox::new(Topic::OpenLeaves).cell(cell.0)
+    mailbox!("open leaves").cell(cell.0)
 }
 
 /// Balls outside of which no row can be a neighbour of their centres.
 pub(super) struct Bounds {
-    pub centers: Places,
+    pub centers: Coordinates,
     pub radii: ScalarBuffer<f64>,
 }
 

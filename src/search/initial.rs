@@ -4,43 +4,39 @@
 
 use datafusion::error::Result;
 use pknn_kernels::partition::SupportArea;
-use pknn_udfs::Support;
 use serde::{Deserialize, Serialize};
 
 use super::Search;
 use super::border::Border;
 use super::handover::arranged_queries;
-use crate::cells::{CellId, routed_queries};
-use crate::lanes::{Lane, Step};
+use crate::runtime::{Partition, Step};
+use crate::search::cells::{CellId, routed_queries};
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct InitialSearch {
-    pub(super) search: Search,
-    pub(super) support: Support,
-}
+pub(super) struct InitialSearch(pub Search);
 
 impl Step for InitialSearch {
     const NAME: &str = "InitialSearchExec";
     type Report = Vec<(CellId, SupportArea)>;
 
-    fn run(&self, lane: &Lane) -> Result<Self::Report> {
-        let (search, mut areas) = (&self.search, Vec::new());
-        for home in search.directory.cells_of(lane.id) {
+    fn run(&self, partition: &Partition) -> Result<Self::Report> {
+        let (search, mut areas) = (&self.0, Vec::new());
+        for home in search.directory.cells_of(partition.id) {
             let surroundings = search.directory.surroundings(home);
-            if surroundings.is_empty() || !(search.is_self_join || lane.holds(routed_queries(home)))
+            if surroundings.is_empty()
+                || !(search.is_self_join || partition.holds(routed_queries(home)))
             {
                 continue;
             }
-            let (cell, mut area) = (search.read_cell(lane, home)?, None);
-            let border =
-                Border { lane, search, support: self.support, home, cell: &cell, surroundings };
+            let (cell, mut area) = (search.read_cell(partition, home)?, None);
+            let border = Border { partition, search, home, cell: &cell, surroundings };
             if search.is_self_join {
                 border.announce(&cell, &mut area)?;
             }
-            for queries in search.take_queries(lane, home) {
-                let queries = search.open(lane, queries?)?;
+            for queries in search.take_queries(partition, home) {
+                let queries = search.open(partition, queries?)?;
                 border.announce(&queries, &mut area)?;
-                lane.keep(arranged_queries(home), queries.rows())?;
+                partition.keep(arranged_queries(home), queries.rows())?;
             }
             areas.extend(area.map(|area| (home, area)));
         }

@@ -1,22 +1,18 @@
 //! The planned inputs of an exact function, from their scans to their cells.
 
-use std::sync::Arc;
-
 use datafusion::catalog::Session;
 use datafusion::error::Result;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use pknn_kernels::Metric;
 use pknn_udfs::{Side, Space, metric_name};
 
+use super::Filters;
+use super::filters::mark_passing;
 use super::slices::least_workspace;
-use crate::cells::{Demand, Route, Sample, Split};
-use crate::input::{Loaded, MatchGroups, Reading, Role, Scan, Source, Standardize, load};
-use crate::lanes::{Counter, Head, Step};
-
-pub(crate) const COUNTERS: &[Counter] = {
-    use Counter::*;
-    &[Rows, UnusableRows, Cells, EarlyRows, BoundsSent, SupportRows, DistancesComputed]
-};
+use crate::common::Plan;
+use crate::rows::{Loaded, MatchGroups, PerRow, Reading, Role, Scan, Source, Standardize, load};
+use crate::runtime::{Coordinator, Step};
+use crate::search::cells::Demand;
 
 /// The columns that each input must carry beside its id.
 #[derive(Default)]
@@ -27,9 +23,12 @@ pub(crate) struct Kept {
 
 #[derive(Debug)]
 pub(crate) struct Inputs {
-    space: Space,
+    pub space: Space,
     base: Source,
     queries: Option<Source>,
+    pub(super) keeps_unmatched: bool,
+    /// See [`Search::asked_column`](super::Search::asked_column).
+    pub(super) asked_column: Option<usize>,
     /// How many rows of the base a query needs for a result, if having fewer deserves a warning.
     pub least_base_rows: Option<u64>,
 }
@@ -38,11 +37,22 @@ impl Inputs {
     pub async fn plan(
         session: &dyn Session,
         space: &Space,
-        kept: Kept,
+        mut kept: Kept,
+        filters: Filters,
         keeps_unmatched: bool,
     ) -> Result<Self> {
-        let source = async |side: &Side, role, kept: &[usize]| {
-            let (input, layout) = side.select(kept)?;
+        let source = async |mut side: Side, role, mut kept: Vec<usize>, filter: Option<Expr>| {
+            // Rows without an id are numbered first.
+            let is_filtered = filter.is_some() && side.layout.id.is_none();
+            match filter {
+                Some(filter) if is_filtered => kept.push(mark_passing(&mut side, filter)?),
+                Some(filter) => {
+                    side.input.plan =
+                        LogicalPlanBuilder::from(side.input.plan).filter(filter)?.build()?
+                }
+                None => {}
+            }
+            let (input, layout) = side.select(&kept)?;
             let is_embedded_once = space.standardizes || space.metric == Metric::Haversine;
             let reading = Reading {
                 role,
@@ -52,33 +62,55 @@ impl Inputs {
                 is_narrow: !is_embedded_once && side.layout.features.fit_float32(side.fields()),
                 keeps_unmatched: keeps_unmatched
                     && (role == Role::Queries || space.queries.is_none()),
+                is_filtered,
                 seed: space.seed,
-                ..Reading::plain(side, layout)
+                ..Reading::plain(&side, layout)
             };
             Source::plan(session, &input, reading).await
         };
-        let base = source(&space.base, Role::Base, &kept.base).await?;
-        let queries = match &space.queries {
-            Some(side) => Some(source(side, Role::Queries, &kept.queries).await?),
-            None => None,
-        };
+        let (mut base, mut queries, mut asked_column) = (space.base.clone(), None, None);
+        if let Some(side) = space.queries.clone() {
+            queries = Some(source(side, Role::Queries, kept.queries, filters.queries).await?);
+        } else if let Some(filter) = filters.queries {
+            kept.base.push(mark_passing(&mut base, filter)?);
+            asked_column = Some(kept.base.len());
+        }
         Ok(Self {
             space: space.clone(),
-            base,
+            base: source(base, Role::Base, kept.base, filters.base).await?,
             least_base_rows: queries.as_ref().map(|_| 1),
             queries,
+            keeps_unmatched,
+            asked_column,
         })
     }
 
-    pub fn plans(&self) -> Vec<Arc<dyn ExecutionPlan>> {
+    /// For a function that adds columns to each row. `columns` are those of its result that the query uses.
+    pub async fn plan_per_row(
+        session: &dyn Session,
+        space: &Space,
+        columns: &[usize],
+        filters: &[Expr],
+    ) -> Result<(Self, PerRow)> {
+        let (output, own) = PerRow::plan(space.asking(), columns);
+        let origin = |name: &str| Some(space.asking().fields().find(name)?.0);
+        let (mut filters, mut kept) = (Filters::new(space, filters, origin)?, Kept::default());
+        if space.queries.is_some() {
+            kept.queries = own;
+        } else {
+            // A row's result depends on those of its neighbours.
+            (kept.base, filters.queries) = (own, None);
+        }
+        Ok((Self::plan(session, space, kept, filters, true).await?, output))
+    }
+
+    /// The queries' is the first.
+    pub fn plans(&self) -> Vec<Plan> {
         self.queries.iter().chain([&self.base]).map(|source| source.plan.clone()).collect()
     }
 
-    /// For `EXPLAIN`, after the function's `own`.
-    pub fn settings<const N: usize>(
-        &self,
-        own: [(&'static str, Option<String>); N],
-    ) -> Vec<(&'static str, String)> {
+    /// For `EXPLAIN`.
+    pub fn settings(&self) -> Vec<(&'static str, String)> {
         let (space, queries) = (&self.space, self.space.asking());
         let features = |side: &Side| format!("[{}]", side.feature_names().join(", "));
         let id = |side: &Side| {
@@ -95,7 +127,7 @@ impl Inputs {
             ("metric", Some(metric_name(space.metric).into())),
             ("pivots", Some(space.pivots.map_or("auto".into(), |pivots| pivots.to_string()))),
         ];
-        own.into_iter().chain(shared).filter_map(|(name, value)| Some((name, value?))).collect()
+        shared.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
 
     pub fn loading_steps(&self) -> Vec<&'static str> {
@@ -107,21 +139,17 @@ impl Inputs {
             .collect()
     }
 
-    /// Those that make the cells.
-    pub fn steps(&self) -> Vec<&'static str> {
-        [self.loading_steps(), vec![Sample::NAME, Route::NAME, Split::NAME]].concat()
-    }
-
     /// The base, and any other table of queries.
-    pub async fn load(&self, head: &Head) -> Result<(Loaded, Option<Loaded>)> {
-        let (base, queries) = load(head, &self.base, self.queries.as_ref()).await?;
+    pub async fn load(&self, coordinator: &Coordinator) -> Result<(Loaded, Option<Loaded>)> {
+        let (base, queries) = load(coordinator, &self.base, self.queries.as_ref()).await?;
         if let Some(least) = self.least_base_rows {
-            MatchGroups::report(head, (&base, &self.base.reading), queries.as_ref(), least).await?;
+            MatchGroups::report(coordinator, (&base, &self.base.reading), queries.as_ref(), least)
+                .await?;
         }
         Ok((base, queries))
     }
 
-    /// `neighbor_bytes` are those of the labels that a search takes from a neighbour, if it does not
+    /// `neighbor_bytes` are those of the payload that a search takes from a neighbour, if it does not
     /// take the rows' own.
     pub fn demand(
         &self,
@@ -132,8 +160,8 @@ impl Inputs {
     ) -> Demand {
         let (setting, k) = (k.map_or("a search".into(), |k| format!("k = {k}")), k.unwrap_or(1));
         let (space, dims) = (&self.space, base.dims.unwrap_or(1));
-        let label_bytes = [base, queries.unwrap_or(base)]
-            .map(|side| (side.totals.label_bytes / side.totals.rows.max(1)) as usize);
+        let payload_bytes = [base, queries.unwrap_or(base)]
+            .map(|side| (side.totals.payload_bytes / side.totals.rows.max(1)) as usize);
         let is_sparse = space.base.layout.features.is_sparse();
         let values = if is_sparse {
             base.totals.values.div_ceil(base.totals.rows.max(1)) as usize
@@ -151,12 +179,12 @@ impl Inputs {
             seed: space.seed,
             least_workspace: least_workspace(
                 k,
-                neighbor_bytes.unwrap_or(label_bytes.iter().sum()),
+                neighbor_bytes.unwrap_or(payload_bytes.iter().sum()),
                 values,
             ),
             purpose: format!(
                 "{setting}, with {dims} features and {} bytes of id and kept columns,",
-                label_bytes[0]
+                payload_bytes[0]
             ),
         }
     }

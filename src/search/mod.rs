@@ -11,10 +11,14 @@
 
 mod border;
 mod cell_access;
+mod cells;
+mod filters;
 mod found;
 mod handover;
 mod initial;
 mod inputs;
+pub(crate) mod locations;
+mod neighborhoods;
 mod request;
 mod rounds;
 mod slices;
@@ -22,14 +26,15 @@ mod sources;
 mod support;
 
 pub(crate) use cell_access::{Search, indexed};
+pub(crate) use cells::{
+    Asked, CellId, DISTANCES_COMPUTED, Directory, IndexedRows, RouteQueries, chunks_to_route,
+    queries_at_once,
+};
+pub(crate) use filters::Filters;
 pub(crate) use found::{Found, Pairs};
-pub(crate) use initial::InitialSearch;
-pub(crate) use inputs::{COUNTERS, Inputs, Kept};
+pub(crate) use inputs::{Inputs, Kept};
+pub(crate) use neighborhoods::{ExactSearch, LastStep, NeighborhoodFunction, Neighbors, SEARCHING};
 pub(crate) use request::{Limits, Request};
 pub(crate) use slices::{Costs, Slice, Slicer, queries_of, whole};
 pub(crate) use sources::{Sources, SupportRows};
-pub(crate) use support::{SendSupport, support};
-
-use crate::lanes::{StepDecoder, decoder};
-
-pub(crate) const STEPS: &[StepDecoder] = &[decoder::<InitialSearch>(), decoder::<SendSupport>()];
+pub(crate) use support::support;

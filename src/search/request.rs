@@ -6,10 +6,10 @@ use datafusion::error::Result;
 use pknn_kernels::{Neighbors, Wanted};
 use serde::{Deserialize, Serialize};
 
-use super::{queries_of, whole};
-use crate::cells::{Asked, IndexedRows, queries_at_once};
-use crate::input::Places;
-use crate::lanes::{Counter, Lane};
+use super::{DISTANCES_COMPUTED, queries_of, whole};
+use crate::rows::Coordinates;
+use crate::runtime::Partition;
+use crate::search::cells::{Asked, IndexedRows, queries_at_once};
 
 /// Which rows are a query's neighbours.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -55,11 +55,11 @@ impl Limits {
 /// Some queries, and how to search for them.
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
-    pub places: &'a Places,
+    pub coordinates: &'a Coordinates,
     pub slice: &'a [Range<usize>],
     /// For each query of the slice. Without them, `max_distance` serves.
     pub radii: Option<&'a [f64]>,
-    /// Whether `places` are those of the rows searched.
+    /// Whether `coordinates` are those of the rows searched.
     pub is_own: bool,
     pub limits: Limits,
     pub most_pairs: usize,
@@ -67,35 +67,44 @@ pub(crate) struct Request<'a> {
 
 impl Request<'_> {
     /// Gives nothing if the lists outgrow `most_pairs`.
-    pub fn search(self, lane: &Lane, source: &IndexedRows) -> Result<Option<Neighbors>> {
-        let Self { places, is_own, limits, .. } = self;
-        let step = queries_at_once(places.dims());
+    pub fn search(self, partition: &Partition, source: &IndexedRows) -> Result<Option<Neighbors>> {
+        let Self { coordinates, is_own, limits, .. } = self;
+        let step = queries_at_once(coordinates.dims());
         let same_radii = limits.max_distance.is_finite().then(|| vec![limits.max_distance; step]);
         let list_length = limits.k.unwrap_or(0).min(source.rows().len());
         let mut found =
             Neighbors::with_capacity(self.slice.iter().map(Range::len).sum(), list_length);
         for run in self.slice {
             for rows in run.clone().step_by(step).map(|first| first..run.end.min(first + step)) {
-                lane.check_cancelled()?;
+                partition.check_cancelled()?;
                 let radii =
                     self.radii.map(|radii| &radii[found.ends.len()..]).or(same_radii.as_deref());
-                let asked =
-                    Asked { places, radii: radii.map(|radii| &radii[..rows.len()]), rows, is_own };
+                let asked = Asked {
+                    coordinates,
+                    radii: radii.map(|radii| &radii[..rows.len()]),
+                    rows,
+                    is_own,
+                };
                 if source.search(asked, limits.wanted(self.most_pairs), &mut found).is_err() {
                     return Ok(None);
                 }
             }
         }
-        lane.count(Counter::DistancesComputed, found.distances_computed as usize);
+        partition.count(DISTANCES_COMPUTED, found.distances_computed as usize);
         if limits.passes_zero {
-            self.past_zero(lane, source, found).map(Some)
+            self.past_zero(partition, source, found).map(Some)
         } else {
             Ok(Some(found))
         }
     }
 
     /// Searches again, for twice as many, where a full list ends at distance 0.
-    fn past_zero(self, lane: &Lane, source: &IndexedRows, found: Neighbors) -> Result<Neighbors> {
+    fn past_zero(
+        self,
+        partition: &Partition,
+        source: &IndexedRows,
+        found: Neighbors,
+    ) -> Result<Neighbors> {
         let stops_short = |list: &Range<usize>| {
             self.limits.k.is_some_and(|k| k <= list.len()) && found.distances[list.end - 1] == 0.0
         };
@@ -108,8 +117,8 @@ impl Request<'_> {
                 let (limits, slice) =
                     (Limits { k: Some(2 * list.len()), ..self.limits }, whole(query..query + 1));
                 let radii = self.radii.map(|radii| &radii[at..=at]);
-                let longer =
-                    Request { slice: &slice, radii, limits, ..self }.search_all(lane, source)?;
+                let longer = Request { slice: &slice, radii, limits, ..self }
+                    .search_all(partition, source)?;
                 all.rows.extend(longer.rows);
                 all.distances.extend(longer.distances);
             } else {
@@ -122,7 +131,7 @@ impl Request<'_> {
     }
 
     /// Nothing but `limits` and the size of `source` bounds the lists.
-    pub fn search_all(self, lane: &Lane, source: &IndexedRows) -> Result<Neighbors> {
-        Ok(Self { most_pairs: usize::MAX, ..self }.search(lane, source)?.unwrap_or_default())
+    pub fn search_all(self, partition: &Partition, source: &IndexedRows) -> Result<Neighbors> {
+        Ok(Self { most_pairs: usize::MAX, ..self }.search(partition, source)?.unwrap_or_default())
     }
 }

@@ -7,14 +7,15 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use datafusion::error::Result;
 use pknn_kernels::index::kd_tree::LEAF;
 
 use super::Limits;
-use crate::lanes::{Lane, Workspace};
+use crate::runtime::{Partition, Workspace};
 
 /// Larger waves fall out of cache before they are consumed.
 const WAVE_BYTES_PER_THREAD: usize = 2 << 20;
-/// For a neighbour's place, rank and distance.
+/// For a neighbour's position, rank and distance.
 const BYTES_PER_PAIR: usize = 24;
 /// The fewest wide rows that a workspace must hold: those being widened, and a block of the scan.
 const LEAST_ROWS: usize = 128;
@@ -31,9 +32,9 @@ pub(crate) fn queries_of(slice: &[Range<usize>]) -> impl Iterator<Item = usize> 
 }
 
 /// The smallest slice of k neighbours each is one leaf, which must fit beside a cell.
-pub(crate) fn least_workspace(k: usize, label_bytes: usize, dims: usize) -> Workspace {
+pub(crate) fn least_workspace(k: usize, payload_bytes: usize, dims: usize) -> Workspace {
     let for_rows = Workspace(LEAST_ROWS * dims * size_of::<f64>());
-    Workspace::for_cell(LEAF * k * (label_bytes + BYTES_PER_PAIR))
+    Workspace::for_cell(LEAF * k * (payload_bytes + BYTES_PER_PAIR))
         .max(for_rows)
         .max(Workspace::LEAST)
 }
@@ -41,9 +42,12 @@ pub(crate) fn least_workspace(k: usize, label_bytes: usize, dims: usize) -> Work
 /// What a search holds, in bytes.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Costs {
-    pub labels_per_pair: usize,
+    pub payload_per_pair: usize,
     pub per_query: usize,
 }
+
+/// Takes a query and the most pairs to hold.
+pub(crate) type StreamList<'a> = &'a dyn Fn(usize, usize) -> Result<()>;
 
 pub(crate) struct Slicer {
     pending: VecDeque<Range<usize>>,
@@ -51,21 +55,22 @@ pub(crate) struct Slicer {
     most_queries: usize,
     slices_per_wave: usize,
     /// For each slice.
-    pub most_pairs: usize,
+    most_pairs: usize,
 }
 
 impl Slicer {
     pub fn new(
-        lane: &Lane,
+        partition: &Partition,
         workspace: Workspace,
         limits: Limits,
         costs: Costs,
         runs: Slice,
     ) -> Self {
-        let (k, pair_bytes) = (limits.k.unwrap_or(1), costs.labels_per_pair + BYTES_PER_PAIR);
+        let (k, pair_bytes) = (limits.k.unwrap_or(1), costs.payload_per_pair + BYTES_PER_PAIR);
         let query_bytes = k * pair_bytes + costs.per_query;
-        let wave_bytes = workspace.wave_bytes().min(WAVE_BYTES_PER_THREAD * lane.threads());
-        let queries = (lane.batch_size() / k).min(wave_bytes / lane.threads() / query_bytes);
+        let wave_bytes = workspace.wave_bytes().min(WAVE_BYTES_PER_THREAD * partition.threads());
+        let queries =
+            (partition.batch_size() / k).min(wave_bytes / partition.threads() / query_bytes);
         let most_queries = (queries / LEAF).max(1) * LEAF;
         let slices_per_wave = (wave_bytes / (most_queries * query_bytes)).max(1);
         let bounded = Self {
@@ -78,12 +83,50 @@ impl Slicer {
         if limits.is_bounded() {
             return bounded;
         }
-        let slices_per_wave = slices_per_wave.min(2 * lane.threads());
+        let slices_per_wave = slices_per_wave.min(2 * partition.threads());
         let most_pairs = (wave_bytes / slices_per_wave / pair_bytes).max(LEAF * k);
         Self { queries_per_slice: LEAF, slices_per_wave, most_pairs, ..bounded }
     }
 
-    pub fn next_wave(&mut self) -> Option<Vec<Slice>> {
+    /// No slice has more `queries`.
+    pub fn at_most(mut self, queries: usize) -> Self {
+        if self.most_pairs == usize::MAX {
+            self.slices_per_wave *= (self.most_queries / queries).max(1);
+        }
+        self.most_queries = self.most_queries.min(queries);
+        self.queries_per_slice = self.queries_per_slice.min(queries);
+        self
+    }
+
+    /// Passes `consume` the results of `search`, a wave at a time. That gives each slice's number of
+    /// pairs and its result, or none if they outgrow the limit that it is given.
+    ///
+    /// One query's list that is too long by itself goes to `stream`, with that limit. Without it, the
+    /// list is held whole.
+    pub fn run<T>(
+        mut self,
+        search: impl Fn(&[Slice], usize) -> Result<Vec<Option<(usize, T)>>>,
+        stream: Option<StreamList>,
+        mut consume: impl FnMut(Vec<T>) -> Result<()>,
+    ) -> Result<()> {
+        let mut consume = |results: Vec<Option<(usize, T)>>| {
+            consume(results.into_iter().flatten().map(|(_, result)| result).collect())
+        };
+        while let Some(wave) = self.next_wave() {
+            let results = search(&wave, self.most_pairs)?;
+            let too_long = self.review(wave, results.iter().map(|result| Some(result.as_ref()?.0)));
+            consume(results)?;
+            for query in too_long {
+                match stream {
+                    Some(stream) => stream(query, self.most_pairs)?,
+                    None => consume(search(&[whole(query..query + 1)], usize::MAX)?)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn next_wave(&mut self) -> Option<Vec<Slice>> {
         let slices = self.slices_per_wave;
         let wave: Vec<_> = std::iter::from_fn(|| self.next_slice()).take(slices).collect();
         (!wave.is_empty()).then_some(wave)
@@ -106,7 +149,7 @@ impl Slicer {
 
     /// Takes the number of pairs that each slice of a wave found, or none if it was given up.
     /// Returns the queries whose lists are too long even for a slice of their own.
-    pub fn review(
+    fn review(
         &mut self,
         wave: Vec<Slice>,
         pairs: impl Iterator<Item = Option<usize>>,

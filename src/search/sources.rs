@@ -8,56 +8,59 @@ use std::ops::Range;
 use datafusion::error::Result;
 
 use super::found::Found;
-use super::slices::{Costs, Slice, Slicer, whole};
+use super::slices::{Costs, Slice, Slicer, StreamList};
 use super::{Limits, Request, Search};
+use crate::rows::{Coordinates, Payload, Rows};
+use crate::runtime::{Mailbox, Partition, mailbox};
+use crate::search::cells::{Arranged, IndexedRows};
 
-use crate::cells::{Arranged, IndexedRows};
-use crate::input::{Labels, Places, Rows};
-use crate::lanes::{Lane, Mailbox, Topic};
-
-const STORED: Mailbox<Arranged> = Mailbox::new(Topic::IndexedSupport);
+const STORED: Mailbox<Arranged> = mailbox!("indexed support");
 
 pub(crate) struct SupportRows {
     first: IndexedRows,
     stored_chunks: usize,
-    widest_labels: usize,
+    widest_payload: usize,
 }
 
 impl SupportRows {
     /// Indexes a cell's support, if it has any, in place of the last cell's.
-    pub fn open(lane: &Lane, search: &Search, mailbox: Mailbox<Rows>) -> Result<Option<Self>> {
-        lane.discard(STORED);
-        let chunks = lane.drain_chunks(mailbox, search.workspace.chunk_bytes() / 2);
-        let mut chunks = chunks.map(|rows| search.arrange(lane, rows?));
+    pub fn open(
+        partition: &Partition,
+        search: &Search,
+        mailbox: Mailbox<Rows>,
+    ) -> Result<Option<Self>> {
+        partition.discard(STORED);
+        let chunks = partition.drain_chunks(mailbox, search.workspace.chunk_bytes() / 2);
+        let mut chunks = chunks.map(|rows| search.arrange(partition, rows?));
         let Some(first) = chunks.next().transpose()? else { return Ok(None) };
-        let (mut stored_chunks, mut widest_labels) = (0, first.rows.labels.widest());
+        let (mut stored_chunks, mut widest_payload) = (0, first.rows.payload.widest());
         for chunk in chunks {
             let chunk = chunk?;
-            lane.keep(STORED, &chunk)?;
+            partition.keep(STORED, &chunk)?;
             stored_chunks += 1;
-            widest_labels = widest_labels.max(chunk.rows.labels.widest());
+            widest_payload = widest_payload.max(chunk.rows.payload.widest());
         }
-        Ok(Some(Self { first: search.open(lane, first)?, stored_chunks, widest_labels }))
+        Ok(Some(Self { first: search.open(partition, first)?, stored_chunks, widest_payload }))
     }
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Sources<'a> {
-    pub lane: &'a Lane<'a>,
+    pub partition: &'a Partition<'a>,
     pub search: &'a Search,
     pub cell: &'a IndexedRows,
     pub support: Option<&'a SupportRows>,
 }
 
 impl Sources<'_> {
-    pub fn neighbor_labels(&self, source: &IndexedRows) -> Labels {
-        source.rows().labels.leading(self.search.neighbor_labels)
+    pub fn neighbor_payload(&self, source: &IndexedRows) -> Payload {
+        source.rows().payload.leading(self.search.neighbor_columns)
     }
 
-    pub fn widest_labels(&self) -> usize {
-        self.neighbor_labels(self.cell)
+    pub fn widest_payload(&self) -> usize {
+        self.neighbor_payload(self.cell)
             .widest()
-            .max(self.support.map_or(0, |support| support.widest_labels))
+            .max(self.support.map_or(0, |support| support.widest_payload))
     }
 
     pub fn count(&self) -> usize {
@@ -65,8 +68,8 @@ impl Sources<'_> {
     }
 
     fn stored(&self) -> impl Iterator<Item = Result<IndexedRows>> {
-        let chunks = self.support.into_iter().flat_map(|_| self.lane.read(STORED));
-        chunks.map(|chunk| self.search.open(self.lane, chunk?))
+        let chunks = self.support.into_iter().flat_map(|_| self.partition.read(STORED));
+        chunks.map(|chunk| self.search.open(self.partition, chunk?))
     }
 
     pub fn for_each_support(
@@ -78,55 +81,44 @@ impl Sources<'_> {
     }
 
     /// Passes each slice's lists to `finish`, on any thread, and its results to `consume`, a wave
-    /// at a time. One query's list is held whole, however long.
+    /// at a time. With `stream`, as in [`Slicer::run`], every pair repeats its query's payload.
     pub fn search_runs<T: Send>(
         &self,
         queries: &Rows,
         runs: Slice,
         finish: impl Fn(&[Range<usize>], Found) -> Result<T> + Sync,
-        mut consume: impl FnMut(Vec<T>) -> Result<()>,
+        stream: Option<StreamList>,
+        consume: impl FnMut(Vec<T>) -> Result<()>,
     ) -> Result<()> {
-        let limits = self.search.limits;
-        let costs =
-            Costs { labels_per_pair: self.widest_labels(), per_query: queries.labels.widest() };
-        let mut slicer = Slicer::new(self.lane, self.search.workspace, limits, costs, runs);
+        let (&Search { limits, workspace, .. }, own) = (self.search, queries.payload.widest());
+        let (repeated, per_query) = if stream.is_some() { (own, 0) } else { (0, own) };
+        let costs = Costs { payload_per_pair: self.widest_payload() + repeated, per_query };
         let search = |wave: &[Slice], most_pairs| {
-            self.search_wave(&queries.places, wave, limits, most_pairs, |slice, found| {
+            self.search_wave(&queries.coordinates, wave, limits, most_pairs, |slice, found| {
                 Ok((found.len(), finish(slice, found)?))
             })
         };
-        let finished = |results: Vec<Option<(usize, T)>>| {
-            results.into_iter().flatten().map(|(_, result)| result).collect()
-        };
-        while let Some(wave) = slicer.next_wave() {
-            let results = search(&wave, slicer.most_pairs)?;
-            let too_long =
-                slicer.review(wave, results.iter().map(|result| Some(result.as_ref()?.0)));
-            consume(finished(results))?;
-            for query in too_long {
-                consume(finished(search(&[whole(query..query + 1)], usize::MAX)?))?;
-            }
-        }
-        Ok(())
+        Slicer::new(self.partition, workspace, limits, costs, runs).run(search, stream, consume)
     }
 
     /// Searches every source, and passes each slice's lists to `finish`, unless they outgrow `most_pairs`.
     pub fn search_wave<T: Send>(
         &self,
-        places: &Places,
+        coordinates: &Coordinates,
         wave: &[Slice],
         limits: Limits,
         most_pairs: usize,
         finish: impl Fn(&[Range<usize>], Found) -> Result<T> + Sync,
     ) -> Result<Vec<Option<T>>> {
-        let lane = self.lane;
-        lane.advance(wave.iter().flatten().map(Range::len).sum());
-        let request = |slice| Request { limits, most_pairs, ..self.search.request(places, slice) };
+        let partition = self.partition;
+        partition.advance(wave.iter().flatten().map(Range::len).sum());
+        let request =
+            |slice| Request { limits, most_pairs, ..self.search.request(coordinates, slice) };
         let begin = |slice| -> Result<_> {
             let own = Request { is_own: self.search.is_self_join, ..request(slice) }
-                .search(lane, self.cell)?;
+                .search(partition, self.cell)?;
             let found =
-                own.map(|own| Found::new(own, &self.neighbor_labels(self.cell))).transpose()?;
+                own.map(|own| Found::new(own, &self.neighbor_payload(self.cell))).transpose()?;
             match self.support {
                 Some(support) => self.improve(request(slice), found, &support.first),
                 None => Ok(found),
@@ -136,16 +128,16 @@ impl Sources<'_> {
         let slices = || wave.iter().map(Vec::as_slice);
         if self.support.is_none_or(|support| support.stored_chunks == 0) {
             // In one task, the lists stay in cache.
-            return lane.compute_each(slices().collect(), |slice| end(slice, begin(slice)?));
+            return partition.compute_each(slices().collect(), |slice| end(slice, begin(slice)?));
         }
-        let mut found = lane.compute_each(slices().collect(), begin)?;
+        let mut found = partition.compute_each(slices().collect(), begin)?;
         for chunk in self.stored() {
             let chunk = chunk?;
-            found = lane.compute_each(slices().zip(found).collect(), |(slice, found)| {
+            found = partition.compute_each(slices().zip(found).collect(), |(slice, found)| {
                 self.improve(request(slice), found, &chunk)
             })?;
         }
-        lane.compute_each(slices().zip(found).collect(), |(slice, found)| end(slice, found))
+        partition.compute_each(slices().zip(found).collect(), |(slice, found)| end(slice, found))
     }
 
     fn improve(
@@ -156,11 +148,12 @@ impl Sources<'_> {
     ) -> Result<Option<Found>> {
         let Some(found) = found else { return Ok(None) };
         let (limits, radii) = (request.limits, found.radii(request.limits));
-        let Some(more) = Request { radii: Some(&radii), ..request }.search(self.lane, source)?
+        let Some(more) =
+            Request { radii: Some(&radii), ..request }.search(self.partition, source)?
         else {
             return Ok(None);
         };
-        let merged = found.merge(&more, &source.rows().labels, limits)?;
+        let merged = found.merge(&more, &source.rows().payload, limits)?;
         Ok(limits.wanted(request.most_pairs).check(merged.len()).ok().map(|()| merged))
     }
 }

@@ -7,7 +7,7 @@ use object_store::memory::InMemory;
 
 use crate::command::{pknn, stdout_of, success};
 use crate::fixtures::{error_of, run, session};
-use crate::workers::{Log, WorkerProcess, head};
+use crate::workers::{Log, WorkerProcess, coordinator};
 
 const ITERATIONS: usize = 60;
 
@@ -51,7 +51,7 @@ fn a_killed_fit_resumes() {
 fn a_lost_worker_costs_at_most_one_iteration() {
     let (sql, mut workers) =
         (long_fit("kmeans", "30,"), [(); 2].map(|()| WorkerProcess::start(&["--threads", "1"])));
-    let mut query = head(&workers, &sql).arg("--verbose").spawn().unwrap();
+    let mut query = coordinator(&workers, &sql).arg("--verbose").spawn().unwrap();
     let log = Log::of(&mut query);
     log.wait_for("iteration 4");
     workers[1].process.kill().unwrap();

@@ -13,9 +13,9 @@ use crate::families::Family;
 use crate::fixtures::{batch_of, register_table, run, session, write_parquet};
 use crate::oracle::Table;
 use crate::resources::until_released;
-use crate::workers::{WorkerProcess, head, urls};
+use crate::workers::{WorkerProcess, coordinator, urls};
 
-pub fn head_of(urls: &[String]) -> SessionContext {
+pub fn coordinator_of(urls: &[String]) -> SessionContext {
     let ctx = session(2, 500);
     pknn::use_workers(&ctx, urls, Security::default()).unwrap();
     ctx
@@ -35,7 +35,7 @@ async fn one_two_and_three_workers_give_brute_force_for_every_kind_of_input() {
     let expected = table.neighbors(3);
 
     for count in 1..=3 {
-        let ctx = head_of(&urls(&workers[..count]));
+        let ctx = coordinator_of(&urls(&workers[..count]));
         run(&ctx, "SET datafusion.optimizer.repartition_file_min_size = 1").await;
         register_table(&ctx, "in_memory", &table, 3);
         ctx.register_parquet("on_disk", named.to_str().unwrap(), Default::default()).await.unwrap();
@@ -76,13 +76,13 @@ async fn one_two_and_three_workers_give_brute_force_for_every_kind_of_input() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_sql_files_pass_on_workers() {
     let workers = [(); 2].map(|()| WorkerProcess::start(&["--threads", "1"]));
-    crate::sql_files::run_files(|| head_of(&urls(&workers))).await;
+    crate::sql_files::run_files(|| coordinator_of(&urls(&workers))).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_kind_of_join_on_workers_that_spill() {
     let workers = [(); 2].map(|()| WorkerProcess::start(&["--memory-limit", "2M"]));
-    let (ctx, local) = (head_of(&urls(&workers)), session(2, 8192));
+    let (ctx, local) = (coordinator_of(&urls(&workers)), session(2, 8192));
     let points = |rows, seed| {
         format!(
             "(SELECT id, x0 / 6 AS a, x1 / 12 AS b, id % 700 / 7 * (id % 2) AS g FROM random_points({rows}, 2, seed => {seed}))"
@@ -110,7 +110,7 @@ async fn every_kind_of_join_on_workers_that_spill() {
 async fn workers_spill_and_serve_several_queries_at_once() {
     let workers = [(); 2].map(|()| WorkerProcess::start(&["--memory-limit", "6M"]));
     let (ctx, sql) = (
-        head_of(&urls(&workers)),
+        coordinator_of(&urls(&workers)),
         "SELECT * FROM pknn(random_points(250000, 2), 1) WHERE id % 7 = 0",
     );
     let (first, second) = tokio::join!(run(&ctx, sql), run(&ctx, sql));
@@ -123,7 +123,7 @@ async fn workers_spill_and_serve_several_queries_at_once() {
 async fn a_host_can_be_a_worker_and_rows_sent_in_many_portions_keep_their_numbers() {
     let host = session(1, 8192);
     let worker = Worker::bind(([127, 0, 0, 1], 0).into(), Security::default()).await.unwrap();
-    let ctx = head_of(&[worker.url().unwrap()]);
+    let ctx = coordinator_of(&[worker.url().unwrap()]);
     let sql =
         "SELECT * FROM pknn((SELECT value * value AS x FROM range(600000)), 1) WHERE id % 1000 = 1";
     let queries = async {
@@ -156,7 +156,7 @@ fn execution_settings_reach_the_workers() {
          COPY (SELECT * FROM {rows}) TO '{}/' STORED AS PARQUET",
         folder.path().display()
     );
-    let printed = success(head(&workers, &script).output().unwrap());
+    let printed = success(coordinator(&workers, &script).output().unwrap());
     // Five hours before 2026-02-01T00:00:01Z.
     assert!(
         printed.contains("then_on_workers") && printed.ends_with("\n1769886001\n"),
@@ -173,9 +173,9 @@ fn workers_write_a_folder_themselves() {
         ([(); 3].map(|()| WorkerProcess::start(&["--threads", "1"])), tempfile::tempdir().unwrap());
     let query = "SELECT id, neighbor_id, distance * 2 AS twice FROM pknn(random_points(30000, 2), 2) WHERE rank = 2";
     let copy = format!("COPY ({query}) TO '{}/out/' STORED AS PARQUET", folder.path().display());
-    let plan = success(head(&workers, &format!("EXPLAIN {copy}")).output().unwrap());
+    let plan = success(coordinator(&workers, &format!("EXPLAIN {copy}")).output().unwrap());
     assert!(plan.contains("DataSinkExec, StageExec]"), "{plan}");
-    let output = head(&workers, &copy).output().unwrap();
+    let output = coordinator(&workers, &copy).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("COPY: 30000 rows"));
     success(output);
 

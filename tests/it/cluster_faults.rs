@@ -5,7 +5,7 @@ use std::thread;
 
 use crate::command::{failure, stdout_of, success};
 use crate::copy::file_names;
-use crate::workers::{WorkerProcess, head, signal};
+use crate::workers::{WorkerProcess, coordinator, signal};
 
 const JOIN: &str = "pknn(random_points(60000, 2), 3, pivots => 12)";
 const PHASES: [&str; 6] = [
@@ -31,7 +31,7 @@ fn survives_in_each_phase(signal_name: &str) {
     let expected = &stdout_of(&["--format", "csv", "-c", &checksum(JOIN)]);
     let disturb = |phase| {
         let workers = two_workers();
-        let query = head(&workers, &checksum(JOIN)).spawn().unwrap();
+        let query = coordinator(&workers, &checksum(JOIN)).spawn().unwrap();
         workers[1].log.wait_for(phase);
         signal(&workers[1].process, signal_name);
         let output = query.wait_with_output().unwrap();
@@ -63,11 +63,13 @@ fn once_rows_are_out_a_lost_worker_fails_the_query_by_name() {
         for signal_name in ["KILL", "STOP"] {
             scope.spawn(move || {
                 let workers = two_workers();
-                let mut query =
-                    head(&workers, "SELECT rank, id FROM pknn(random_points(30000, 2), 100)")
-                        .arg("-q")
-                        .spawn()
-                        .unwrap();
+                let mut query = coordinator(
+                    &workers,
+                    "SELECT rank, id FROM pknn(random_points(30000, 2), 100)",
+                )
+                .arg("-q")
+                .spawn()
+                .unwrap();
                 query.stdout.as_mut().unwrap().read_exact(&mut [0; 100]).unwrap();
                 signal(&workers[0].process, signal_name);
                 let message = failure(query.wait_with_output().unwrap());
@@ -82,7 +84,7 @@ fn a_copy_that_loses_a_worker_writes_each_row_once() {
     let (workers, folder) = (two_workers(), tempfile::tempdir().unwrap());
     let copy =
         format!("COPY (SELECT * FROM {JOIN}) TO '{}/' STORED AS PARQUET", folder.path().display());
-    let query = head(&workers, &copy).spawn().unwrap();
+    let query = coordinator(&workers, &copy).spawn().unwrap();
     workers[1].log.wait_for("SupplementalSearchExec");
     signal(&workers[1].process, "STOP");
     let output = query.wait_with_output().unwrap();
@@ -100,7 +102,10 @@ fn a_copy_that_fails_on_one_worker_leaves_no_file() {
         "COPY (SELECT 1 / (id - 7) FROM {JOIN}) TO '{}/' STORED AS PARQUET",
         folder.path().display()
     );
-    assert!(failure(head(&workers, &copy).arg("-q").output().unwrap()).contains("Divide by zero"));
+    assert!(
+        failure(coordinator(&workers, &copy).arg("-q").output().unwrap())
+            .contains("Divide by zero")
+    );
     assert!(file_names(folder.path()).iter().all(|name| name.starts_with('.')));
 }
 
@@ -111,7 +116,7 @@ fn with_every_worker_gone_the_error_names_them() {
         worker.process.kill().unwrap();
         worker.process.wait().unwrap();
     }
-    let message = failure(head(&workers, &checksum(JOIN)).arg("-q").output().unwrap());
+    let message = failure(coordinator(&workers, &checksum(JOIN)).arg("-q").output().unwrap());
     assert!(workers.iter().all(|worker| message.contains(&worker.url)), "{message}");
 }
 
@@ -123,12 +128,12 @@ fn a_killed_client_leaves_nothing_on_the_workers() {
         (JOIN, "RouteExec"),
         (JOIN, "SupplementalSearchExec"),
     ] {
-        let mut query = head(&workers, &format!("SELECT * FROM {join}")).spawn().unwrap();
+        let mut query = coordinator(&workers, &format!("SELECT * FROM {join}")).spawn().unwrap();
         workers.iter().for_each(|worker| drop(worker.log.wait_for(phase)));
         query.kill().unwrap();
         query.wait().unwrap();
         workers.iter().for_each(|worker| drop(worker.log.wait_for("released")));
     }
     // With so little memory, this fails if any is still held.
-    assert!(success(head(&workers, &checksum(JOIN)).output().unwrap()).contains("180000"));
+    assert!(success(coordinator(&workers, &checksum(JOIN)).output().unwrap()).contains("180000"));
 }

@@ -12,7 +12,7 @@ use tonic::transport::{Endpoint, Server};
 
 use crate::command::{failure, pknn, success};
 use crate::fixtures::{error_of, session};
-use crate::workers::{WorkerProcess, head};
+use crate::workers::{WorkerProcess, coordinator};
 
 const QUERY: &str = "SELECT count(*) AS n FROM pknn(random_points(5000, 2), 2)";
 const TOKEN: &str = "a-token-for-this-test";
@@ -40,7 +40,7 @@ fn workers_with_a_token_and_tls_serve_only_those_who_have_both() {
         ])
     });
     let call = |sql: &str, token: Option<&str>, authority: &str| {
-        let mut command = head(&workers, sql);
+        let mut command = coordinator(&workers, sql);
         command
             .args(["-q", "--tls-ca", authority])
             .envs(token.map(|token| ("PKNN_TOKEN", token)))
@@ -59,14 +59,14 @@ fn workers_with_a_token_and_tls_serve_only_those_who_have_both() {
     );
     for token in [None, Some("another-token")] {
         let expected = format!(
-            "error: worker {} refuses this head: the token is missing or wrong.\n",
+            "error: worker {} refuses this coordinator: the token is missing or wrong.\n",
             workers[0].url
         );
         assert_eq!(failure(call(QUERY, token, &certificate)), expected);
     }
     let message = failure(call(QUERY, Some(TOKEN), &file("other.pem", &other.cert.pem())));
     assert!(message.contains("certificate"), "{message}");
-    assert!(failure(head(&workers, QUERY).output().unwrap()).contains("--tls-ca"));
+    assert!(failure(coordinator(&workers, QUERY).output().unwrap()).contains("--tls-ca"));
 }
 
 /// As a user whose `HOME`, and perhaps `XDG_RUNTIME_DIR`, is there.
@@ -94,7 +94,7 @@ fn by_default_workers_serve_only_the_user_who_started_them() {
         });
         assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
         let call = |home, runtime| {
-            as_user(head(&workers, QUERY), home, runtime).arg("-q").output().unwrap()
+            as_user(coordinator(&workers, QUERY), home, runtime).arg("-q").output().unwrap()
         };
         assert_eq!(success(call(home, runtime)), "n\n10000\n");
         for other in [stranger.path(), &missing] {
@@ -117,8 +117,8 @@ fn a_certificate_of_openssl_s_defaults_gets_the_command_that_makes_a_good_one() 
         let mut worker =
             WorkerProcess::command(&["--tls-cert", "worker.pem", "--tls-key", "worker.key"]);
         let workers = [WorkerProcess::spawn(worker.current_dir(&folder))];
-        let mut head = head(&workers, QUERY);
-        head.args(["-q", "--tls-ca", "worker.pem"]).current_dir(&folder).output().unwrap()
+        let mut coordinator = coordinator(&workers, QUERY);
+        coordinator.args(["-q", "--tls-ca", "worker.pem"]).current_dir(&folder).output().unwrap()
     };
     let plain = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout worker.key -out worker.pem";
     for (more, flaw) in [("", "CA:TRUE"), ("-addext basicConstraints=CA:FALSE", "this host")] {
@@ -161,18 +161,19 @@ async fn different_versions_refuse_each_other_by_name() {
     pknn::use_workers(&ctx, &[&url], pknn::Security::default()).unwrap();
     let error = error_of(&ctx, QUERY).await;
     assert!(
-        error.contains(&format!("worker {url} runs 'pknn 0.0.1', but this head runs {ours}")),
+        error
+            .contains(&format!("worker {url} runs 'pknn 0.0.1', but this coordinator runs {ours}")),
         "{error}"
     );
 
     let worker = WorkerProcess::start(&["--insecure"]);
     let channel = Endpoint::from_shared(worker.url.clone()).unwrap().connect_lazy();
-    let old_head =
+    let old_coordinator =
         tower::util::MapRequest::new(channel, |mut request: http::Request<tonic::body::Body>| {
             request.headers_mut().insert("x-pknn-version", "pknn 0.0.1".parse().unwrap());
             request
         });
-    let answer = create_worker_client(BoxCloneSyncChannel::new(old_head))
+    let answer = create_worker_client(BoxCloneSyncChannel::new(old_coordinator))
         .get_worker_info(GetWorkerInfoRequest {})
         .await;
     let error = answer.err().unwrap().to_string();

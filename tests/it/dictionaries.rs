@@ -7,7 +7,7 @@ use arrow::util::pretty::pretty_format_batches;
 use datafusion::datasource::MemTable;
 use datafusion::prelude::SessionContext;
 
-use crate::cluster::head_of;
+use crate::cluster::coordinator_of;
 use crate::fixtures::{run, session, write_parquet};
 use crate::workers::{WorkerProcess, urls};
 
@@ -40,7 +40,7 @@ async fn ids_groups_and_carried_columns_give_what_plain_text_does() {
         write_parquet(&folder.path().join(format!("{number}.parquet")), &batch(number, true), 100);
     }
     let files = format!("'{}/'", folder.path().display());
-    for ctx in [session(2, 8192), head_of(&urls(&workers))] {
+    for ctx in [session(2, 8192), coordinator_of(&urls(&workers))] {
         for (name, is_encoded) in [("plain", false), ("encoded", true)] {
             let batches = Vec::from_iter((0..3).map(|number| batch(number, is_encoded)));
             let table = MemTable::try_new(batches[0].schema(), vec![batches]).unwrap();

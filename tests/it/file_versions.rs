@@ -11,7 +11,7 @@ use object_store::memory::InMemory;
 use object_store::{ObjectStore, ObjectStoreExt};
 use url::Url;
 
-use crate::cluster::head_of;
+use crate::cluster::coordinator_of;
 use crate::fixtures::{error_of, run, session};
 use crate::workers::{WorkerProcess, urls};
 
@@ -60,7 +60,7 @@ async fn a_file_that_workers_read() {
     let path = folder.path().join("a.parquet");
     fs::write(&path, bytes_of_version(1, "parquet").await).unwrap();
     let replace = async |bytes| fs::write(&path, bytes).unwrap();
-    check(&head_of(&urls(&workers)), path.to_str().unwrap(), "parquet", replace).await;
+    check(&coordinator_of(&urls(&workers)), path.to_str().unwrap(), "parquet", replace).await;
 }
 
 #[tokio::test]

@@ -76,7 +76,7 @@ pub fn write_parquet(path: &Path, batch: &RecordBatch, rows_per_group: usize) {
 
 pub struct Outcome {
     pub batches: Vec<RecordBatch>,
-    plan: Arc<dyn ExecutionPlan>,
+    pub plan: Arc<dyn ExecutionPlan>,
 }
 
 pub async fn try_run(ctx: &SessionContext, sql: &str) -> Result<Outcome> {

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use pknn_udfs::FUNCTIONS;
+use pknn::signatures;
 
 use crate::command::stdout_of;
 use crate::fixtures::session;
@@ -31,7 +31,7 @@ fn sample_arguments(function: &str) -> Option<String> {
 
 async fn interface() -> Vec<String> {
     let (ctx, mut lines) = (session(1, 8192), Vec::new());
-    for function in FUNCTIONS {
+    for function in signatures() {
         let name = function.name;
         for (position, argument) in function.all_arguments().enumerate() {
             let place = if position < function.positional {

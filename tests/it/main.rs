@@ -14,7 +14,9 @@ mod dbscan;
 mod density_oracle;
 mod dictionaries;
 mod dirichlet;
+mod embedding;
 mod exactness;
+mod explain;
 #[path = "../../kernels/tests/it/families.rs"]
 mod families;
 mod federation;
@@ -22,22 +24,25 @@ mod file_values;
 mod file_versions;
 mod fixtures;
 mod folders;
-#[path = "../../src/fuzzing.rs"]
+#[path = "../../src/common/fuzzing.rs"]
 mod fuzzing;
 mod geometries;
 mod inputs;
 mod interface;
 mod joins;
+mod layers;
 mod lof;
 mod lsh;
 mod manual;
 mod notes;
 mod numbering;
 mod oracle;
+mod parameters;
 mod per_row;
 #[path = "../../kernels/tests/it/plain.rs"]
 mod plain;
 mod plots;
+mod pushdown;
 mod recipes;
 mod reference;
 mod reference_clustering;

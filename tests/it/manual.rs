@@ -2,13 +2,14 @@
 
 use std::fs;
 
-use pknn_udfs::{FUNCTIONS, TEXT_FILE_ARGUMENTS};
+use pknn::signatures;
+use pknn_udfs::TEXT_FILE_ARGUMENTS;
 
 use crate::command::pknn;
 
 #[test]
 fn the_reference_is_current() {
-    let functions: Vec<_> = FUNCTIONS.iter().map(|function| function.help()).collect();
+    let functions: Vec<_> = signatures().map(|function| function.help()).collect();
     let page = format!(
         "# Argument reference\n\nGenerated from the tables that check the arguments; `pknn_functions()` lists the same.\n\
          A function's leading arguments may go by position, and the rest go by name.\n\n{}\n\

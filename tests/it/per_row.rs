@@ -6,7 +6,7 @@ use arrow::compute::concat_batches;
 use datafusion::datasource::MemTable;
 use datafusion::physical_plan::displayable;
 
-use crate::cluster::head_of;
+use crate::cluster::coordinator_of;
 use crate::density_oracle::Results;
 use crate::fixtures::{batch_of, run, session, write_parquet};
 use crate::oracle::Table;
@@ -30,7 +30,7 @@ pub async fn same_within<const N: usize>(limit: usize, queries: [String; N]) -> 
             (run(&session(3, 8192), &sql).await.numbers(), run(&small, &sql).await);
         assert!(!expected.is_empty() && spilled.numbers() == expected, "spilled: {sql}");
         assert!(
-            run(&head_of(&urls(&workers)), &sql).await.numbers() == expected,
+            run(&coordinator_of(&urls(&workers)), &sql).await.numbers() == expected,
             "on workers: {sql}"
         );
         bytes_spilled += spilled.counter("bytes_spilled");

@@ -8,7 +8,7 @@ use futures::StreamExt;
 
 use crate::fixtures::{error_of, run, session};
 
-/// Lanes notice a cancellation on their own threads, so this waits for them.
+/// Partitions notice a cancellation on their own threads, so this waits for them.
 pub async fn until_released(ctx: &SessionContext) {
     let runtime = ctx.runtime_env();
     let released = async {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use crate::command::{failure, pknn, stdout_of, success};
-use crate::workers::{WorkerProcess, head};
+use crate::workers::{WorkerProcess, coordinator};
 
 const IDENTITIES: &str = r#"{"identities": [
     {"name": "anonymous", "actions": ["Read"]},
@@ -106,12 +106,12 @@ fn s3_holds_inputs_results_and_checkpoints() {
         [(); 2].map(|()| WorkerProcess::spawn(&mut server.configure(WorkerProcess::command(&[]))));
     let copy =
         "COPY (SELECT * FROM pknn('s3://lake/in/', 3)) TO 's3://lake/out/' STORED AS PARQUET";
-    success(server.configure(head(&workers, copy)).output().unwrap());
+    success(server.configure(coordinator(&workers, copy)).output().unwrap());
     assert_eq!(run(&format!("{sums} 's3://lake/out/'")), expected);
 
     assert!(failure(server.command(copy).output().unwrap()).contains("already holds data"));
     let again = format!("{copy} OPTIONS (mode 'overwrite')");
-    success(server.configure(head(&workers, &again)).output().unwrap());
+    success(server.configure(coordinator(&workers, &again)).output().unwrap());
     assert_eq!(run(&format!("{sums} 's3://lake/out/'")), expected);
     run(&again);
     assert_eq!(run(&format!("{sums} 's3://lake/out/'")), expected);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use pknn_kernels::random::Draws;
 
-use crate::cluster::head_of;
+use crate::cluster::coordinator_of;
 use crate::fixtures::{error_of, run, session, write_parquet};
 use crate::per_row::same_within;
 use crate::workers::{WorkerProcess, urls};
@@ -111,7 +111,7 @@ async fn documents_without_ids_keep_their_numbers_in_an_outer_call() {
     let sql = format!(
         "SELECT count(*), sum(abs(id - position)) FROM pknn(vectorize({rows}), 1, keep => 'position', keep_unmatched => true)"
     );
-    for ctx in [session(3, 100), head_of(&urls(&workers))] {
+    for ctx in [session(3, 100), coordinator_of(&urls(&workers))] {
         assert_eq!(run(&ctx, &sql).await.numbers(), [[Some(4000.0), Some(0.0)]]);
     }
 }

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 
 use crate::command::{failure, pknn, stdout_of, success};
-use crate::workers::{WorkerProcess, head};
+use crate::workers::{WorkerProcess, coordinator};
 
 /// Serves `bytes` to a GET of exactly `target`, as a store serves a presigned URL.
 fn serve(target: String, bytes: Vec<u8>) -> String {
@@ -55,7 +55,7 @@ fn a_url_is_used_whole_and_its_signature_is_not_shown() {
         let root = serve(target.clone(), std::fs::read(path).unwrap());
         let sql = sum(&format!("'{root}{}'", target.replace("%23", "#")));
         assert_eq!(stdout_of(&["--format", "csv", "-c", &sql]), expected);
-        assert_eq!(success(head(&workers, &sql).output().unwrap()), expected);
+        assert_eq!(success(coordinator(&workers, &sql).output().unwrap()), expected);
         let error = failure(pknn(&["-c", &sql.replace("secret", "secret2")]).output().unwrap());
         assert!(error.contains("403") && !error.contains("secret"), "{error}");
     }

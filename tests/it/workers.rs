@@ -74,7 +74,7 @@ pub fn urls(workers: &[WorkerProcess]) -> Vec<String> {
     workers.iter().map(|worker| worker.url.clone()).collect()
 }
 
-/// The command as a head that prints CSV.
-pub fn head(workers: &[WorkerProcess], sql: &str) -> Command {
+/// The command as a coordinator that prints CSV.
+pub fn coordinator(workers: &[WorkerProcess], sql: &str) -> Command {
     pknn(&["--workers", &urls(workers).join(","), "--format", "csv", "-c", sql])
 }

@@ -1,12 +1,14 @@
 //! The values of one call, checked against its signature.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 
 use arrow::array::AsArray;
 use arrow::datatypes::DataType;
 use datafusion::common::{
     DataFusionError, Result, ScalarValue, internal_datafusion_err, plan_datafusion_err,
 };
+use log::Level;
 
 use crate::signature::Omitted;
 use crate::{Argument, Input, Kind, Signature};
@@ -61,7 +63,7 @@ impl Argument {
                 _ => None,
             },
             Kind::Column if constant.is_null() && self.name.ends_with("id") => Some(Value::Null),
-            Kind::Text | Kind::Column => text(constant).map(Value::Text),
+            Kind::Text | Kind::Path | Kind::Column => text(constant).map(Value::Text),
             Kind::Columns => {
                 let names = text(constant).map(|name| vec![name]).or_else(|| items(constant, text));
                 names.filter(|names| !names.is_empty()).map(Value::Texts)
@@ -89,6 +91,31 @@ impl Argument {
         }
     }
 
+    /// Whether it is a table that is read whole before the input is.
+    pub fn is_model(&self) -> bool {
+        ["model", "init"].contains(&self.name)
+    }
+
+    /// A value with which to find the result's columns before the real one is known. None if those
+    /// may depend on it.
+    pub fn stand_in(&self) -> Option<Value> {
+        self.omitted.value().or_else(|| match self.kind {
+            Kind::Integer(least, most) => Some(Value::Integer(1.clamp(least, most))),
+            Kind::Number(least, most) | Kind::Above(least, most) => {
+                Some(Value::Number(1_f64.clamp(least, most)))
+            }
+            Kind::Frequency => Some(Value::Number(1.0)),
+            Kind::Bins(_) => Some(Value::Integer(1)),
+            Kind::Boolean => Some(Value::Boolean(false)),
+            Kind::Choice(&[first, ..]) | Kind::Words(first) => Some(Value::Text(first.into())),
+            // One that may be left out is written, not read.
+            Kind::Path if matches!(self.omitted, Omitted::Inferred) => {
+                Some(Value::Text(".".into()))
+            }
+            _ => None,
+        })
+    }
+
     /// `written` is the value as the query spells it.
     pub fn refusal(&self, function: &str, written: &str) -> DataFusionError {
         plan_datafusion_err!(
@@ -96,6 +123,19 @@ impl Argument {
             self.name,
             self.kind.allowed()
         )
+    }
+}
+
+impl Omitted {
+    fn value(self) -> Option<Value> {
+        Some(match self {
+            Self::Error | Self::Inferred => return None,
+            Self::Integer(integer) => Value::Integer(integer),
+            Self::Number(number) => Value::Number(number),
+            Self::Boolean(flag) => Value::Boolean(flag),
+            Self::Range(first, last) => Value::Range([first, last]),
+            Self::Choice(choice) => Value::Text(choice.into()),
+        })
     }
 }
 
@@ -133,28 +173,34 @@ pub struct Arguments {
     values: HashMap<&'static str, Value>,
     given: Vec<&'static str>,
     table: &'static [Argument],
+    /// Whether the call is checked only for its columns, and will be again before it runs.
+    pub is_trial: bool,
 }
 
 impl Arguments {
     pub fn new(signature: &Signature, given: Vec<(&'static str, Value)>) -> Self {
-        let defaults = signature.arguments.iter().filter_map(|argument| {
-            let value = match argument.omitted {
-                Omitted::Error | Omitted::Inferred => return None,
-                Omitted::Integer(integer) => Value::Integer(integer),
-                Omitted::Number(number) => Value::Number(number),
-                Omitted::Boolean(flag) => Value::Boolean(flag),
-                Omitted::Range(first, last) => Value::Range([first, last]),
-                Omitted::Choice(choice) => Value::Text(choice.into()),
-            };
-            Some((argument.name, value))
-        });
+        let defaults =
+            signature.arguments.iter().filter_map(|it| Some((it.name, it.omitted.value()?)));
         let names = given.iter().map(|(name, _)| *name).collect();
         Self {
             function: signature.name,
             values: defaults.chain(given).collect(),
             given: names,
             table: signature.arguments,
+            is_trial: false,
         }
+    }
+
+    /// Tells the user of a choice or a doubt.
+    pub(crate) fn log(&self, level: Level, message: impl Display) {
+        if !self.is_trial {
+            log::log!(target: "pknn", level, "{}: {message}", self.function);
+        }
+    }
+
+    /// Whether the function returns a model, and not the rows.
+    pub(crate) fn returns_model(&self) -> bool {
+        self.function.ends_with("_fit")
     }
 
     /// None for a default.

@@ -6,9 +6,9 @@ use datafusion::error::Result;
 use crate::per_row::{self, PREFIX};
 use crate::signature::{Omitted, argument};
 use crate::space::shared::*;
-use crate::{Arguments, Input, Job, Kind, Signature, Space, rows};
+use crate::{Arguments, Input, Kind, Signature, Space, rows};
 
-pub(crate) static LOF: Signature = Signature {
+pub static LOF: Signature = Signature {
     name: "lof",
     summary: "Adds each row's local outlier factor.",
     positional: 2,
@@ -45,10 +45,9 @@ pub(crate) static LOF: Signature = Signature {
         MAX_K_DISTANCE,
         SEED,
     ],
-    plan: plan_lof,
 };
 
-pub(crate) static DBSCAN: Signature = Signature {
+pub static DBSCAN: Signature = Signature {
     name: "dbscan",
     summary: "Adds each row's density cluster, or NULL for noise.",
     positional: 2,
@@ -72,11 +71,10 @@ pub(crate) static DBSCAN: Signature = Signature {
         PIVOT_STRATEGY,
         SEED,
     ],
-    plan: plan_dbscan,
 };
 
 #[derive(Clone, Debug)]
-pub struct LofJob {
+pub struct LofCall {
     /// With a reference, that is the base.
     pub space: Space,
     pub k: usize,
@@ -84,27 +82,31 @@ pub struct LofJob {
     pub schema: SchemaRef,
 }
 
+impl LofCall {
+    pub fn new(arguments: &Arguments) -> Result<Self> {
+        let reference = arguments.optional::<Input>("reference").map(|_| rows::REFERENCE);
+        let space = Space::new(arguments, rows::INPUT, reference)?;
+        let added = ["k_distance", "lrd", "lof"].map(|name| (name, DataType::Float64));
+        let schema = per_row::schema(arguments, space.asking().fields(), &added)?;
+        let (k, includes_ties) = (arguments.get("k")?, arguments.get("include_ties")?);
+        Ok(Self { space, k, includes_ties, schema })
+    }
+}
+
 #[derive(Clone, Debug)]
-pub struct DbscanJob {
+pub struct DbscanCall {
     pub space: Space,
     pub eps: f64,
     pub min_samples: usize,
     pub schema: SchemaRef,
 }
 
-fn plan_lof(arguments: &Arguments) -> Result<Job> {
-    let reference = arguments.optional::<Input>("reference").map(|_| rows::REFERENCE);
-    let space = Space::new(arguments, rows::INPUT, reference)?;
-    let added = ["k_distance", "lrd", "lof"].map(|name| (name, DataType::Float64));
-    let schema = per_row::schema(arguments, space.asking().fields(), &added)?;
-    let (k, includes_ties) = (arguments.get("k")?, arguments.get("include_ties")?);
-    Ok(Job::Lof(Box::new(LofJob { space, k, includes_ties, schema })))
-}
-
-fn plan_dbscan(arguments: &Arguments) -> Result<Job> {
-    let space = Space::new(arguments, rows::INPUT, None)?;
-    let added = [("cluster_id", DataType::Int64), ("is_core", DataType::Boolean)];
-    let schema = per_row::schema(arguments, space.base.fields(), &added)?;
-    let (eps, min_samples) = (arguments.get("eps")?, arguments.get("min_samples")?);
-    Ok(Job::Dbscan(Box::new(DbscanJob { space, eps, min_samples, schema })))
+impl DbscanCall {
+    pub fn new(arguments: &Arguments) -> Result<Self> {
+        let space = Space::new(arguments, rows::INPUT, None)?;
+        let added = [("cluster_id", DataType::Int64), ("is_core", DataType::Boolean)];
+        let schema = per_row::schema(arguments, space.base.fields(), &added)?;
+        let (eps, min_samples) = (arguments.get("eps")?, arguments.get("min_samples")?);
+        Ok(Self { space, eps, min_samples, schema })
+    }
 }

@@ -29,7 +29,7 @@ pub fn with_wide_keys(field: Field) -> Field {
 
 /// Widens the columns by which a result is sorted, grouped and joined: the ids, the groups and
 /// the kept ones. Any other keeps its type, as do keys that the query itself has asked for.
-pub fn widen_labels(mut input: Input, arguments: &Arguments) -> Result<Input> {
+pub fn widen_payload(mut input: Input, arguments: &Arguments) -> Result<Input> {
     let is_narrow = |field: &FieldRef| with_wide_keys(Field::clone(field)) != **field;
     let scans_narrow_keys = |node: &LogicalPlan| {
         Ok(matches!(node, LogicalPlan::TableScan(_))

@@ -18,20 +18,22 @@ use crate::metrics::METRICS;
 use crate::sparse::is_sparse;
 use crate::{Kind, SparseColumn, Vocabulary, as_lists, check_dims, why_inexact};
 
+/// Each has a second name, with `pknn_` before it, since a host may have taken the first.
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
-    vec![Arc::new(Distance(Signature::variadic_any(Volatility::Immutable)).into())]
+    let distance = |name| Distance(name, Signature::variadic_any(Volatility::Immutable)).into();
+    ["distance", "pknn_distance"].map(|name| Arc::new(distance(name))).into()
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Distance(Signature);
+struct Distance(&'static str, Signature);
 
 impl ScalarUDFImpl for Distance {
     fn name(&self) -> &str {
-        "distance"
+        self.0
     }
 
     fn signature(&self) -> &Signature {
-        &self.0
+        &self.1
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {

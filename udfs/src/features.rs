@@ -196,9 +196,6 @@ impl Columns<'_> {
                 field.data_type()
             );
         }
-        if name.is_none() {
-            log::info!(target: "pknn", "{function}: using text => '{}'", field.name().replace('\'', "''"));
-        }
         Ok(Features::Text(at))
     }
 

@@ -12,19 +12,19 @@ use crate::metrics::metric_name;
 use crate::rows::INPUT;
 use crate::signature::{Omitted, argument};
 use crate::space::shared::{MAX_K, METRIC, STANDARDIZE};
-use crate::{Arguments, Input, Job, Kind, Side, Signature, Value};
+use crate::{Arguments, Input, Kind, Side, Signature, Value};
 
 pub const MAX_ROUNDS: usize = 256;
 pub const MAX_EXPONENT: f64 = MAX_DIMS as f64;
 /// Follow the shared columns.
 pub const ADDED_COLUMNS: [&str; 2] = ["rank", "distance"];
 
-pub(crate) static FEDERATED_KNN: Signature = Signature {
+pub static FEDERATED_KNN: Signature = Signature {
     name: "federated_knn",
     summary: "Returns the nearest rows of several owners' tables.",
     positional: 3,
     arguments: &[
-        argument("federation", Kind::Text, Omitted::Error, "The path of a federation.toml."),
+        argument("federation", Kind::Path, Omitted::Error, "The path of a federation.toml."),
         argument("point", Kind::Point, Omitted::Error, "The place whose neighbours are wanted."),
         argument(
             "k",
@@ -51,7 +51,6 @@ pub(crate) static FEDERATED_KNN: Signature = Signature {
             "The power that turns a radius into a volume. Left out: the number of features up to 8, and then half of it, but at least 8.",
         ),
     ],
-    plan,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,33 +60,36 @@ pub enum Method {
 }
 
 #[derive(Clone, Debug)]
-pub struct FederatedJob {
+pub struct FederatedCall {
     pub path: String,
     pub point: Vec<f64>,
     pub k: usize,
     pub method: Method,
 }
 
-fn plan(arguments: &Arguments) -> Result<Job> {
-    let point: Vec<f64> = arguments.get("point")?;
-    let tuning = ["rounds", "exponent"].into_iter().find(|it| arguments.given(it).is_some());
-    let method = match (arguments.optional::<String>("method").as_deref(), tuning) {
-        (Some("exact"), None) => Method::Exact,
-        (Some("exact"), Some(name)) => {
-            return plan_err!("federated_knn: method => 'exact' takes no {name}.");
-        }
-        (None, None) => {
-            return plan_err!(
-                "federated_knn: choose a method. method => 'exact' returns the true k nearest rows, but reveals how many rows lie within each radius that it tries, also beyond the answer.\nmethod => 'approximate' reveals only the owners' total density, but may miss some of the nearest rows, and its answer varies."
-            );
-        }
-        _ => {
-            let exponent = arguments.optional("exponent").unwrap_or(default_exponent(point.len()));
-            Method::Approximate { rounds: arguments.get("rounds")?, exponent }
-        }
-    };
-    let (path, k) = (arguments.get("federation")?, arguments.get("k")?);
-    Ok(Job::Federated(FederatedJob { path, point, k, method }))
+impl FederatedCall {
+    pub fn new(arguments: &Arguments) -> Result<Self> {
+        let point: Vec<f64> = arguments.get("point")?;
+        let tuning = ["rounds", "exponent"].into_iter().find(|it| arguments.given(it).is_some());
+        let method = match (arguments.optional::<String>("method").as_deref(), tuning) {
+            (Some("exact"), None) => Method::Exact,
+            (Some("exact"), Some(name)) => {
+                return plan_err!("federated_knn: method => 'exact' takes no {name}.");
+            }
+            (None, None) => {
+                return plan_err!(
+                    "federated_knn: choose a method. method => 'exact' returns the true k nearest rows, but reveals how many rows lie within each radius that it tries, also beyond the answer.\nmethod => 'approximate' reveals only the owners' total density, but may miss some of the nearest rows, and its answer varies."
+                );
+            }
+            _ => {
+                let exponent =
+                    arguments.optional("exponent").unwrap_or(default_exponent(point.len()));
+                Method::Approximate { rounds: arguments.get("rounds")?, exponent }
+            }
+        };
+        let (path, k) = (arguments.get("federation")?, arguments.get("k")?);
+        Ok(Self { path, point, k, method })
+    }
 }
 
 /// No function, but the arguments that the checks of an owner's table consult.

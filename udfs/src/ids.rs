@@ -2,6 +2,7 @@
 
 use arrow::array::{make_comparator, new_empty_array};
 use datafusion::common::{Result, plan_err};
+use log::Level;
 
 use crate::columns::{Columns, is_added, is_folder};
 use crate::names::{is_added_key, is_key};
@@ -54,7 +55,8 @@ impl Columns<'_> {
         });
         keys.retain(|at| !taken.contains(at));
         if keys.is_empty() || arguments.given(argument).or(arguments.given("id")).is_some() {
-            log::info!(target: "pknn", "{function}: {table} has no id, so its rows are numbered from 0");
+            arguments
+                .log(Level::Info, format!("{table} has no id, so its rows are numbered from 0"));
             return Ok(());
         }
         let offers = keys

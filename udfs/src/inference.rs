@@ -10,14 +10,14 @@ use crate::names::{
 };
 use crate::{Clues, Features};
 
-/// The columns that have no other job.
+/// The columns that have no other call.
 struct Candidates<'a> {
     columns: &'a Columns<'a>,
     free: Vec<usize>,
 }
 
 impl Columns<'_> {
-    /// `taken` are the columns that have another job.
+    /// `taken` are the columns that have another call.
     pub fn inferred_features(&self, taken: &[usize], clues: &Clues) -> Result<Features> {
         let mut free = self.positions(|field| {
             !is_added(field)

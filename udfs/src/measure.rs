@@ -1,6 +1,7 @@
 //! Settles how a call measures its inputs: its metric, and what their coordinates are.
 
 use datafusion::common::{Result, plan_err};
+use log::Level;
 use pknn_kernels::Metric;
 
 use crate::columns::value_type;
@@ -97,7 +98,7 @@ fn infer(arguments: &Arguments, sides: &[Side], units: &[Units]) -> Result<Optio
     let function = arguments.function;
     if !arguments.allows("metric", "haversine") {
         if units.contains(&Units::Degrees) {
-            log::warn!(target: "pknn", "{function}: the features look like longitude and latitude, but distances are flat and in degrees. Project them first, unless that is meant.");
+            arguments.log(Level::Warn, "the features look like longitude and latitude, but distances are flat and in degrees. Project them first, unless that is meant.");
         }
         return Ok(None);
     }

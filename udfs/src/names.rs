@@ -113,6 +113,20 @@ pub(crate) fn is_output(name: &str) -> bool {
         .any(|it| it.eq_ignore_ascii_case(name))
 }
 
+/// Whether a column that is not text is a result by its name alone, as it must be in CSV.
+pub fn is_result(name: &str) -> bool {
+    // With a prefix, a `body_part` may well be given.
+    ["part", "rank"].contains(&name)
+        || ["cluster_id", "topic_id", "is_core"].iter().any(|it| name.ends_with(it))
+}
+
+/// Whether a column with the mark of an added one is a result, and no pandas index.
+pub fn is_result_if_marked(name: &str) -> bool {
+    let mut names =
+        OUTPUTS.iter().flat_map(|&(output, companion)| [output, companion]).chain(["part"]);
+    name.starts_with("neighbor_") || names.any(|it| name.ends_with(it))
+}
+
 /// Whether the table's other columns show that a function added this one, with any prefix.
 pub(crate) fn is_output_beside(name: &str, has_column: impl Fn(&str) -> bool) -> bool {
     let accompanied = OUTPUTS.iter().any(|(output, companion)| {
@@ -122,6 +136,15 @@ pub(crate) fn is_output_beside(name: &str, has_column: impl Fn(&str) -> bool) ->
         })
     });
     accompanied || (name.starts_with("neighbor_") && has_column("neighbor_id"))
+}
+
+/// By the exact name or, failing that, in any case.
+pub fn position_of<'a>(
+    name: &str,
+    mut names: impl Iterator<Item = &'a String> + Clone,
+) -> Option<usize> {
+    let exact = names.clone().position(|other| other == name);
+    exact.or_else(|| names.position(|other| other.to_lowercase() == name.to_lowercase()))
 }
 
 #[cfg(test)]

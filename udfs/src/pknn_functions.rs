@@ -6,28 +6,26 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::common::Result;
 
 use crate::help::{default_value, description};
-use crate::{Argument, Arguments, FUNCTIONS, Job, Signature};
+use crate::{Argument, Signature};
 
-pub(crate) static SIGNATURE: Signature = Signature {
+pub static SIGNATURE: Signature = Signature {
     name: "pknn_functions",
     summary: "Lists the arguments of every function.",
     positional: 0,
     arguments: &[],
-    plan,
 };
 
-fn plan(_: &Arguments) -> Result<Job> {
-    Ok(Job::Constant(RecordBatch::try_from_iter([
+pub fn table(functions: &[&Signature]) -> Result<RecordBatch> {
+    let column = |value: fn(&Signature, &Argument) -> Option<String>| {
+        let values = functions
+            .iter()
+            .flat_map(|function| function.all_arguments().map(move |it| value(function, it)));
+        Arc::new(StringArray::from(values.collect::<Vec<_>>())) as ArrayRef
+    };
+    Ok(RecordBatch::try_from_iter([
         ("function_name", column(|function, _| Some(function.name.into()))),
         ("argument", column(|_, argument| Some(argument.name.into()))),
         ("default_value", column(|_, argument| default_value(argument))),
         ("description", column(|_, argument| Some(description(argument)))),
-    ])?))
-}
-
-fn column(value: fn(&Signature, &Argument) -> Option<String>) -> ArrayRef {
-    let values = FUNCTIONS
-        .iter()
-        .flat_map(|function| function.all_arguments().map(move |it| value(function, it)));
-    Arc::new(StringArray::from(values.collect::<Vec<_>>()))
+    ])?)
 }

@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::features::MAX_DIMS;
 use crate::signature::Omitted;
-use crate::{Argument, Arguments, Job, Kind, Signature};
+use crate::{Argument, Arguments, Kind, Signature};
 
 const MAX_ROWS: i64 = 1_000_000_000_000;
 const MAX_CLUSTERS: i64 = 1_000_000;
 
-pub(crate) static SIGNATURE: Signature = Signature {
+pub static SIGNATURE: Signature = Signature {
     name: "random_points",
     summary: "Makes rows in Gaussian clusters of Zipf sizes.",
     positional: 2,
@@ -50,11 +50,10 @@ pub(crate) static SIGNATURE: Signature = Signature {
             description: "The same seed gives the same rows on any machine.",
         },
     ],
-    plan,
 };
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct RandomPointsJob {
+pub struct RandomPointsCall {
     pub rows: u64,
     pub dims: usize,
     pub clusters: usize,
@@ -62,7 +61,17 @@ pub struct RandomPointsJob {
     pub seed: u64,
 }
 
-impl RandomPointsJob {
+impl RandomPointsCall {
+    pub fn new(arguments: &Arguments) -> Result<Self> {
+        Ok(Self {
+            rows: arguments.get("rows")?,
+            dims: arguments.get("dims")?,
+            clusters: arguments.get("clusters")?,
+            noise: arguments.get("noise")?,
+            seed: arguments.get("seed")?,
+        })
+    }
+
     pub fn schema(&self) -> SchemaRef {
         let axes =
             (0..self.dims).map(|axis| Field::new(format!("x{axis}"), DataType::Float64, false));
@@ -70,14 +79,4 @@ impl RandomPointsJob {
             once(Field::new("id", DataType::Int64, false)).chain(axes).collect::<Vec<_>>(),
         ))
     }
-}
-
-fn plan(arguments: &Arguments) -> Result<Job> {
-    Ok(Job::RandomPoints(RandomPointsJob {
-        rows: arguments.get("rows")?,
-        dims: arguments.get("dims")?,
-        clusters: arguments.get("clusters")?,
-        noise: arguments.get("noise")?,
-        seed: arguments.get("seed")?,
-    }))
 }

@@ -3,6 +3,7 @@
 use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{Column, Result, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, cast};
+use log::Level;
 use pknn_kernels::Metric;
 use serde::{Deserialize, Serialize};
 
@@ -69,7 +70,14 @@ impl Side {
     /// The only input of a call that reads documents.
     pub(crate) fn of_text(arguments: &Arguments) -> Result<Self> {
         let name: Option<String> = arguments.optional("text");
-        Self::with_features(arguments, INPUT, |columns, id, _| columns.text(name.as_deref(), id))
+        let side = Self::with_features(arguments, INPUT, |columns, id, _| {
+            columns.text(name.as_deref(), id)
+        })?;
+        if name.is_none() {
+            let chosen = side.feature_names().concat().replace('\'', "''");
+            arguments.log(Level::Info, format!("using text => '{chosen}'"));
+        }
+        Ok(side)
     }
 
     /// The only input of a call that measures no distance.
@@ -129,8 +137,8 @@ impl Side {
                 let unit = if metric == Metric::Haversine { ", in metres" } else { "" };
                 format!(", metric => '{}'{unit}", metric_name(metric))
             });
-            let (function, features) = (arguments.function, sql_list(self.feature_names()));
-            log::info!(target: "pknn", "{function}: using {} => {features}{metric}", naming.features);
+            let features = sql_list(self.feature_names());
+            arguments.log(Level::Info, format!("using {} => {features}{metric}", naming.features));
         }
     }
 

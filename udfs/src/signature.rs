@@ -1,9 +1,11 @@
 //! The table of a function's arguments, from which calls are checked and help is listed.
 
 use datafusion::common::{Result, plan_err};
+use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr};
 
-use crate::{Arguments, Job, TEXT_FILE_ARGUMENTS};
+use crate::TEXT_FILE_ARGUMENTS;
 
+/// A table function's name and arguments.
 #[derive(Debug)]
 pub struct Signature {
     pub name: &'static str,
@@ -11,9 +13,9 @@ pub struct Signature {
     /// How many leading arguments may be given by position.
     pub positional: usize,
     pub(crate) arguments: &'static [Argument],
-    pub plan: fn(&Arguments) -> Result<Job>,
 }
 
+/// One argument of a table function.
 #[derive(Debug)]
 pub struct Argument {
     pub name: &'static str,
@@ -42,6 +44,8 @@ pub enum Kind {
     Choice(&'static [&'static str]),
     Boolean,
     Text,
+    /// A file or folder that is no input.
+    Path,
     Column,
     Columns,
     /// Two integers in order.
@@ -110,6 +114,16 @@ impl Signature {
         }
     }
 
+    /// As [`bind`](Self::bind), for a call in SQL. Each argument comes with its value.
+    pub fn bind_syntax<'a>(
+        &self,
+        call: &'a [FunctionArg],
+    ) -> Result<Vec<(&'static Argument, &'a FunctionArgExpr)>> {
+        let (names, values): (Vec<_>, Vec<_>) = call.iter().map(name_and_value).unzip();
+        Ok(self.bind(&names)?.into_iter().zip(values).collect())
+    }
+
+    /// The argument of this name, in any case.
     fn argument(&self, name: &str) -> Result<&'static Argument> {
         match self.all_arguments().find(|argument| argument.name.eq_ignore_ascii_case(name)) {
             Some(argument) => Ok(argument),
@@ -125,6 +139,17 @@ impl Signature {
             [] => format!("{call}."),
             _ => format!("{call}, and by name: {}.", named.join(", ")),
         }
+    }
+}
+
+fn name_and_value(argument: &FunctionArg) -> (Option<String>, &FunctionArgExpr) {
+    match argument {
+        FunctionArg::Unnamed(value) => (None, value),
+        FunctionArg::Named { name, arg, .. }
+        | FunctionArg::ExprNamed { name: Expr::Identifier(name), arg, .. } => {
+            (Some(name.value.clone()), arg)
+        }
+        FunctionArg::ExprNamed { name, arg, .. } => (Some(name.to_string()), arg),
     }
 }
 
@@ -144,6 +169,7 @@ impl Kind {
             Self::Choice(choices) => format!("one of '{}'", choices.join("', '")),
             Self::Boolean => "true or false".into(),
             Self::Text => "a text in single quotes".into(),
+            Self::Path => "a path in single quotes".into(),
             Self::Column => "a column name in single quotes".into(),
             Self::Columns => "a column name in single quotes, or a list such as ['x', 'y']".into(),
             Self::Range(least, most) => {

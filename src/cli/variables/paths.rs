@@ -8,13 +8,10 @@ use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, TableFactor, Value,
     VisitorMut,
 };
-use pknn_udfs::{FUNCTIONS, Kind, Signature};
 
 use super::syntax::{Flow, flow, visit};
 use super::values::{Variables, lookup};
-
-/// The arguments that are paths without being inputs.
-const OTHER_PATHS: [&str; 2] = ["checkpoint", "federation"];
+use crate::{Kind, Signature, signatures};
 
 /// The script's texts that still hold a `$NAME`, each with that name.
 #[derive(Default)]
@@ -61,11 +58,10 @@ impl Paths<'_> {
 
     fn check_call(&self, function: &ObjectName, arguments: &[FunctionArg]) -> Result<()> {
         let Some(signature) = signature_of(function) else { return Ok(()) };
-        let (names, values): (Vec<_>, Vec<_>) = arguments.iter().map(name_and_value).unzip();
         // The planner has the words for a call that does not fit.
-        let bound = signature.bind(&names).unwrap_or_default().into_iter().zip(values);
+        let bound = signature.bind_syntax(arguments).unwrap_or_default().into_iter();
         bound
-            .filter(|(it, _)| matches!(it.kind, Kind::Input) || OTHER_PATHS.contains(&it.name))
+            .filter(|(it, _)| matches!(it.kind, Kind::Input | Kind::Path))
             .try_for_each(|(_, value)| self.check_argument(value))
     }
 
@@ -87,7 +83,10 @@ impl Paths<'_> {
             }
             Expr::Function(call) if call.name.to_string().to_lowercase().starts_with("concat") => {
                 let FunctionArguments::List(list) = &call.args else { return Ok(()) };
-                list.args.iter().try_for_each(|it| self.check_argument(name_and_value(it).1))
+                list.args.iter().try_for_each(|piece| match piece {
+                    FunctionArg::Unnamed(piece) => self.check_argument(piece),
+                    _ => Ok(()),
+                })
             }
             _ => Ok(()),
         }
@@ -124,13 +123,5 @@ impl VisitorMut for Paths<'_> {
 
 fn signature_of(function: &ObjectName) -> Option<&'static Signature> {
     let name = &function.0.last()?.as_ident()?.value;
-    FUNCTIONS.iter().copied().find(|it| it.name.eq_ignore_ascii_case(name))
-}
-
-fn name_and_value(argument: &FunctionArg) -> (Option<String>, &FunctionArgExpr) {
-    match argument {
-        FunctionArg::Unnamed(value) => (None, value),
-        FunctionArg::Named { name, arg, .. } => (Some(name.value.clone()), arg),
-        FunctionArg::ExprNamed { name, arg, .. } => (Some(name.to_string()), arg),
-    }
+    signatures().find(|it| it.name.eq_ignore_ascii_case(name))
 }

@@ -10,7 +10,7 @@ use proptest::prelude::*;
 use tempfile::TempDir;
 
 use super::{file_names, ids_by_folder, layout};
-use crate::cluster::head_of;
+use crate::cluster::coordinator_of;
 use crate::fixtures::{block_on, error_of, run, seeded, session};
 use crate::workers::{WorkerProcess, urls};
 
@@ -250,7 +250,7 @@ async fn no_rows_make_an_empty_table_and_replace_no_day() {
 #[tokio::test(flavor = "multi_thread")]
 async fn workers_follow_the_same_rules() {
     let workers = [(); 2].map(|()| WorkerProcess::start(&["--threads", "2"]));
-    let out = Out { ctx: head_of(&urls(&workers)), ..Out::new() };
+    let out = Out { ctx: coordinator_of(&urls(&workers)), ..Out::new() };
     let query = |day, filter| {
         format!(
             "SELECT id, {day} AS day, nullif(rank, 2) AS r FROM pknn(random_points(3, 1), 2) WHERE {filter}"

@@ -19,7 +19,7 @@ use object_store::{
 use pknn::{Security, Worker};
 use tokio::sync::Notify;
 
-use crate::cluster::head_of;
+use crate::cluster::coordinator_of;
 use crate::fixtures::{error_of, run, session};
 
 #[derive(Debug, Default)]
@@ -202,10 +202,10 @@ async fn a_query_dropped_while_publishing_publishes_everything() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_head_waits_for_the_copies_of_workers_files() {
+async fn the_coordinator_waits_for_the_copies_of_workers_files() {
     let store = Store::default();
     let worker = Worker::bind("127.0.0.1:0".parse().unwrap(), Security::default()).await.unwrap();
-    let ctx = store.added_to(head_of(&[worker.url().unwrap()]));
+    let ctx = store.added_to(coordinator_of(&[worker.url().unwrap()]));
     let copy = "COPY (SELECT * FROM pknn(random_points(500, 2), 2)) TO 'mock://lake/out/'
         STORED AS PARQUET OPTIONS (mode 'overwrite')";
     let twice = async {

@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, plan_err};
+use log::Level;
 use pknn_kernels::balance::{Grid, MAX_BINS, MAX_COUNTS};
 use serde::{Deserialize, Serialize};
 
@@ -45,7 +46,7 @@ pub fn grid_of(function: &str, settings: &Settings) -> Result<Grid> {
     }
 }
 
-/// The axes, their columns, and how many are features. `key` has another job.
+/// The axes, their columns, and how many are features. `key` has another call.
 pub(super) fn choose(
     arguments: &Arguments,
     side: &Side,
@@ -60,7 +61,7 @@ pub(super) fn choose(
         None => {
             let taken = Vec::from_iter(given.iter().chain(&key).chain(&side.layout.id).copied());
             let features = columns.inferred_features(&taken, &side.input.clues)?.columns().to_vec();
-            log::info!(target: "pknn", "{function}: using features => {}", columns.list(&features));
+            arguments.log(Level::Info, format!("using features => {}", columns.list(&features)));
             features
         }
     };

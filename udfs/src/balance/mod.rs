@@ -7,15 +7,16 @@ mod signatures;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-pub use axes::{Axis, Cuts, MAX_AXIS_BINS, default_bins, grid_of};
 use datafusion::common::{Result, plan_err};
 use pknn_kernels::balance::{MAX_JOINT_FEATURES, Method};
 use serde::{Deserialize, Serialize};
-pub(crate) use signatures::{BALANCE, BALANCE_FIT, BALANCE_REPORT};
 
 use crate::columns::{mark_added, value_type};
 use crate::rows::INPUT;
-use crate::{Arguments, Input, Job, Side, Value, per_row};
+use crate::{Arguments, Input, Side, Value, per_row};
+
+pub use axes::{Axis, Cuts, MAX_AXIS_BINS, default_bins, grid_of};
+pub use signatures::{BALANCE, BALANCE_FIT, BALANCE_REPORT};
 
 /// In the order of [`Method`].
 pub const METHODS: [&str; 4] = ["guarded", "greedy", "load", "round_robin"];
@@ -29,7 +30,7 @@ pub enum Form {
 
 /// Its [`Settings`] wait for the model to be read.
 #[derive(Clone, Debug)]
-pub struct BalanceJob {
+pub struct BalanceCall {
     pub form: Form,
     pub side: Side,
     pub model: Option<Input>,
@@ -57,30 +58,35 @@ impl Settings {
     }
 }
 
-fn plan(form: Form, arguments: &Arguments) -> Result<Job> {
-    let side = Side::without_features(arguments)?;
-    let schema = match form {
-        Form::Rows => per_row::schema(arguments, side.fields(), &[("part", DataType::Int64)])?,
-        Form::Model => model_table::schema(),
-        Form::Report => {
-            let at = key_column(&side, arguments, "part", &arguments.get::<String>("part")?)?;
-            let part = value_type(&side.fields()[at]).clone();
-            let fields =
-                [("part", part), ("rows", DataType::Int64), ("divergence", DataType::Float64)];
-            Arc::new(Schema::new(
-                fields.map(|(name, kind)| mark_added(Field::new(name, kind, true))).to_vec(),
-            ))
-        }
-    };
-    let (model, arguments) = (arguments.optional("model"), arguments.clone());
-    Ok(Job::Balance(Box::new(BalanceJob { form, side, model, schema, arguments })))
-}
-
 fn key_column(side: &Side, arguments: &Arguments, argument: &str, name: &str) -> Result<usize> {
     side.columns(arguments.function, INPUT).comparable(name, argument)
 }
 
-impl BalanceJob {
+impl BalanceCall {
+    pub fn new(arguments: &Arguments) -> Result<Self> {
+        let form = match arguments.takes("part") {
+            true => Form::Report,
+            false if arguments.returns_model() => Form::Model,
+            false => Form::Rows,
+        };
+        let side = Side::without_features(arguments)?;
+        let schema = match form {
+            Form::Rows => per_row::schema(arguments, side.fields(), &[("part", DataType::Int64)])?,
+            Form::Model => model_table::schema(),
+            Form::Report => {
+                let at = key_column(&side, arguments, "part", &arguments.get::<String>("part")?)?;
+                let part = value_type(&side.fields()[at]).clone();
+                let fields =
+                    [("part", part), ("rows", DataType::Int64), ("divergence", DataType::Float64)];
+                Arc::new(Schema::new(
+                    fields.map(|(name, kind)| mark_added(Field::new(name, kind, true))).to_vec(),
+                ))
+            }
+        };
+        let (model, arguments) = (arguments.optional("model"), arguments.clone());
+        Ok(Self { form, side, model, schema, arguments })
+    }
+
     /// Whether neither the call nor a model says how to cut numbers.
     pub fn infers_bins(&self) -> bool {
         self.model.is_none() && self.arguments.given("bins").is_none()

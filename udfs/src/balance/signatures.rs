@@ -2,12 +2,12 @@
 
 use pknn_kernels::balance::MAX_PARTS;
 
-use super::{Form, MAX_AXIS_BINS, METHODS, plan};
+use super::{MAX_AXIS_BINS, METHODS};
 use crate::per_row::PREFIX;
 use crate::signature::{Omitted, argument};
 use crate::{Argument, Kind, Signature};
 
-pub(crate) static BALANCE: Signature = Signature {
+pub static BALANCE: Signature = Signature {
     name: "balance",
     summary: "Adds a part, so that all parts share one distribution.",
     positional: 2,
@@ -15,18 +15,16 @@ pub(crate) static BALANCE: Signature = Signature {
         INPUT, PARTS, FEATURES, GIVEN, BINS, BLOCK_ROWS, BLOCK_BY, METHOD, CAPACITY, ID, MODEL,
         PREFIX,
     ],
-    plan: |arguments| plan(Form::Rows, arguments),
 };
-pub(crate) static BALANCE_FIT: Signature = Signature {
+pub static BALANCE_FIT: Signature = Signature {
     name: "balance_fit",
     summary: "Returns each part's counts, as a model to continue from.",
     positional: 2,
     arguments: &[
         INPUT, PARTS, FEATURES, GIVEN, BINS, BLOCK_ROWS, BLOCK_BY, METHOD, CAPACITY, ID, MODEL,
     ],
-    plan: |arguments| plan(Form::Model, arguments),
 };
-pub(crate) static BALANCE_REPORT: Signature = Signature {
+pub static BALANCE_REPORT: Signature = Signature {
     name: "balance_report",
     summary: "Returns each part's rows, and its share of the divergence.",
     positional: 2,
@@ -49,7 +47,6 @@ pub(crate) static BALANCE_REPORT: Signature = Signature {
             "A balance_fit table whose columns and bins to use. Left out: the other arguments'.",
         ),
     ],
-    plan: |arguments| plan(Form::Report, arguments),
 };
 
 const INPUT: Argument = argument("input", Kind::Input, Omitted::Error, "The rows to place.");
@@ -63,7 +60,7 @@ const FEATURES: Argument = argument(
     "features",
     Kind::Columns,
     Omitted::Inferred,
-    "The numeric, text or boolean columns whose distribution the parts share. Left out: every numeric column that has no other job.",
+    "The numeric, text or boolean columns whose distribution the parts share. Left out: every numeric column that has no other call.",
 );
 const GIVEN: Argument = argument(
     "given",

@@ -50,7 +50,7 @@ impl Description {
 }
 
 #[derive(Clone, Debug)]
-pub struct ApplyJob {
+pub struct ApplyCall {
     pub algorithm: Algorithm,
     pub model: Input,
     pub k: Option<usize>,
@@ -58,8 +58,9 @@ pub struct ApplyJob {
     arguments: Arguments,
 }
 
-impl ApplyJob {
-    pub(super) fn new(algorithm: Algorithm, arguments: &Arguments, model: Input) -> Result<Self> {
+impl ApplyCall {
+    pub fn new(arguments: &Arguments) -> Result<Self> {
+        let (algorithm, model): (_, Input) = (Algorithm::of(arguments), arguments.get("model")?);
         refuse_fitting_arguments(arguments)?;
         let input: Input = arguments.get("input")?;
         // The model's rows, which name its groups, are not read yet; its other columns are the same.

@@ -7,14 +7,16 @@ mod signatures;
 
 use arrow::datatypes::{DataType, Fields, SchemaRef};
 use datafusion::common::{Result, plan_err};
+use log::Level;
 use pknn_kernels::Metric;
 use pknn_kernels::clustering::{Covariance, MAX_MIXTURE_WIDTH, Method, Settings};
 
-pub use self::apply::{ApplyJob, Description, check_crs};
-pub(crate) use self::apply::{check_repeated, refuse_fitting_arguments};
-pub(crate) use self::signatures::*;
 use crate::measure::settle;
-use crate::{Arguments, Axes, Features, Height, Input, Job, Side, per_row, rows};
+use crate::{Arguments, Axes, Features, Height, Input, Side, per_row, rows};
+
+pub use self::apply::{ApplyCall, Description, check_crs};
+pub(crate) use self::apply::{check_repeated, refuse_fitting_arguments};
+pub use self::signatures::*;
 
 /// In the order of [`Covariance::ALL`].
 pub const COVARIANCES: [&str; 3] = ["spherical", "diagonal", "full"];
@@ -31,6 +33,11 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
+    fn of(arguments: &Arguments) -> Self {
+        let mut others = [Self::Fuzzy, Self::Dirichlet].into_iter();
+        others.find(|it| arguments.function.starts_with(it.name())).unwrap_or(Self::KMeans)
+    }
+
     pub fn name(self) -> &'static str {
         [&KMEANS, &FUZZY_KMEANS, &DIRICHLET][self as usize].name
     }
@@ -50,7 +57,7 @@ impl Algorithm {
 }
 
 #[derive(Clone, Debug)]
-pub struct FitJob {
+pub struct FitCall {
     pub algorithm: Algorithm,
     pub side: Side,
     pub metric: Metric,
@@ -64,7 +71,38 @@ pub struct FitJob {
     arguments: Arguments,
 }
 
-impl FitJob {
+impl FitCall {
+    pub fn new(arguments: &Arguments) -> Result<Self> {
+        let (algorithm, labels_rows) = (Algorithm::of(arguments), !arguments.returns_model());
+        check_start(arguments, algorithm != Algorithm::Dirichlet)?;
+        let mut side = Side::single(arguments)?;
+        // Documents differ in length more than in subject.
+        let is_text = algorithm != Algorithm::Dirichlet && !side.vocabulary().is_empty();
+        let usual = if is_text { Metric::Cosine } else { Metric::Euclidean };
+        let metric = settle(arguments, std::slice::from_mut(&mut side), usual)?;
+        side.announce(arguments, rows::INPUT, Some(metric));
+        let call = Self {
+            algorithm,
+            metric,
+            standardizes: arguments.get("standardize")?,
+            k: arguments.optional("k"),
+            init: arguments.optional("init"),
+            checkpoint: arguments.optional("checkpoint"),
+            labels_rows,
+            schema: if labels_rows {
+                algorithm.labelled_schema(arguments, side.fields())?
+            } else {
+                model_table::schema(algorithm, arguments, &side)?
+            },
+            side,
+            arguments: arguments.clone(),
+        };
+        if let Some(dims) = call.side.dims() {
+            call.settings(dims, 1)?;
+        }
+        Ok(call)
+    }
+
     /// The same call as it stands in a checkpoint of format version 1, whose fit is euclidean and
     /// without a z where the call does not say.
     pub fn for_checkpoint_of_version_1(mut self) -> Self {
@@ -152,40 +190,7 @@ pub(crate) fn check_start(arguments: &Arguments, needs_k: bool) -> Result<()> {
         );
     }
     if has_init && arguments.get::<u32>("restarts")? > 1 {
-        log::warn!(target: "pknn", "{function}: init settles the start, so there are no restarts.");
+        arguments.log(Level::Warn, "init settles the start, so there are no restarts.");
     }
     Ok(())
-}
-
-fn plan(algorithm: Algorithm, arguments: &Arguments, labels_rows: bool) -> Result<Job> {
-    if let Some(model) = arguments.optional("model") {
-        return Ok(Job::Apply(Box::new(ApplyJob::new(algorithm, arguments, model)?)));
-    }
-    check_start(arguments, algorithm != Algorithm::Dirichlet)?;
-    let mut side = Side::single(arguments)?;
-    // Documents differ in length more than in subject.
-    let is_text = algorithm != Algorithm::Dirichlet && !side.vocabulary().is_empty();
-    let usual = if is_text { Metric::Cosine } else { Metric::Euclidean };
-    let metric = settle(arguments, std::slice::from_mut(&mut side), usual)?;
-    side.announce(arguments, rows::INPUT, Some(metric));
-    let job = FitJob {
-        algorithm,
-        metric,
-        standardizes: arguments.get("standardize")?,
-        k: arguments.optional("k"),
-        init: arguments.optional("init"),
-        checkpoint: arguments.optional("checkpoint"),
-        labels_rows,
-        schema: if labels_rows {
-            algorithm.labelled_schema(arguments, side.fields())?
-        } else {
-            model_table::schema(algorithm, arguments, &side)?
-        },
-        side,
-        arguments: arguments.clone(),
-    };
-    if let Some(dims) = job.side.dims() {
-        job.settings(dims, 1)?;
-    }
-    Ok(Job::Fit(Box::new(job)))
 }

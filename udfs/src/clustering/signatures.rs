@@ -1,6 +1,6 @@
 //! The arguments of the clustering functions.
 
-use super::{Algorithm, COVARIANCES, plan};
+use super::COVARIANCES;
 use crate::per_row::PREFIX;
 use crate::signature::{Omitted, argument};
 use crate::space::shared::{self, FEATURES, USE_Z};
@@ -10,20 +10,18 @@ pub(super) const MAX_CLUSTERS: i64 = 65_536;
 
 /// A function and its `_fit`, from the arguments that are their own.
 macro_rules! signatures {
-    ($labels:ident, $fit:ident, $algorithm:expr, $name:literal, $adds:literal, $returns:literal, $positional:literal, [$($own:expr),*]) => {
-        pub(crate) static $labels: Signature = Signature {
+    ($labels:ident, $fit:ident, $name:literal, $adds:literal, $returns:literal, $positional:literal, [$($own:expr),*]) => {
+        pub static $labels: Signature = Signature {
             name: $name,
             summary: concat!("Adds each row's ", $adds, "."),
             positional: $positional,
             arguments: signatures!([$($own),*], [MODEL, PREFIX]),
-            plan: |arguments| plan($algorithm, arguments, true),
         };
-        pub(crate) static $fit: Signature = Signature {
+        pub static $fit: Signature = Signature {
             name: concat!($name, "_fit"),
             summary: concat!("Returns ", $returns, ", as a model."),
             positional: $positional,
             arguments: signatures!([$($own),*], []),
-            plan: |arguments| plan($algorithm, arguments, false),
         };
     };
     ([$($own:expr),*], [$($last:expr),*]) => {
@@ -37,7 +35,6 @@ macro_rules! signatures {
 signatures!(
     KMEANS,
     KMEANS_FIT,
-    Algorithm::KMeans,
     "kmeans",
     "k-means cluster, and its distance to the centre",
     "the k-means centres",
@@ -47,7 +44,6 @@ signatures!(
 signatures!(
     FUZZY_KMEANS,
     FUZZY_KMEANS_FIT,
-    Algorithm::Fuzzy,
     "fuzzy_kmeans",
     "memberships of k clusters",
     "the fuzzy centres",
@@ -57,7 +53,6 @@ signatures!(
 signatures!(
     DIRICHLET,
     DIRICHLET_FIT,
-    Algorithm::Dirichlet,
     "dirichlet",
     "cluster, in a mixture that chooses how many there are",
     "the mixture",
@@ -136,7 +131,7 @@ const INIT: Argument = argument(
 );
 pub(crate) const CHECKPOINT: Argument = argument(
     "checkpoint",
-    Kind::Text,
+    Kind::Path,
     Omitted::Inferred,
     "A folder where the fit is saved after every pass, and from which the same call resumes. Left out: none.",
 );

@@ -32,7 +32,7 @@ impl Routing {
 pub struct Hashing {
     pub goal: Goal,
     pub routing: Routing,
-    /// Whether the call asks for a routing, and so for a shard in every lane.
+    /// Whether the call asks for a routing, and so for a shard in every partition.
     pub names_routing: bool,
 }
 

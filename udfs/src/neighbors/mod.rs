@@ -7,16 +7,15 @@ mod signatures;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, plan_err};
 
+use crate::rows::{BASE, INPUT, QUERIES};
+use crate::{Arguments, Space};
+
 pub use hashing::{Hashing, Routing, method_name};
 pub use output::Origin;
-pub(crate) use signatures::{HASHED_JOIN, HASHED_SELF_JOIN, JOIN, SELF_JOIN};
-
-use crate::columns::Naming;
-use crate::rows::{BASE, INPUT, QUERIES};
-use crate::{Arguments, Job, Space};
+pub use signatures::{HASHED_JOIN, HASHED_SELF_JOIN, JOIN, SELF_JOIN};
 
 #[derive(Clone, Debug)]
-pub struct NeighborsJob {
+pub struct NeighborsCall {
     pub space: Space,
     /// With none, every row within `max_distance`.
     pub k: Option<usize>,
@@ -31,14 +30,29 @@ pub struct NeighborsJob {
     pub origins: Vec<Origin>,
 }
 
-fn plan_self_join(arguments: &Arguments) -> Result<Job> {
-    require_limit(arguments)?;
-    plan(arguments, INPUT, None)
-}
-
-fn plan_join(arguments: &Arguments) -> Result<Job> {
-    require_limit(arguments)?;
-    plan(arguments, QUERIES, Some(BASE))
+impl NeighborsCall {
+    pub fn new(arguments: &Arguments) -> Result<Self> {
+        require_limit(arguments)?;
+        let (first, second) =
+            if arguments.takes("base") { (QUERIES, Some(BASE)) } else { (INPUT, None) };
+        let space = Space::new(arguments, first, second)?;
+        for (side, naming) in
+            [(space.asking(), first)].into_iter().chain(second.map(|it| (&space.base, it)))
+        {
+            side.columns(arguments.function, naming).check_numbering(arguments, side)?;
+        }
+        let (schema, origins) = output::columns(arguments, space.asking(), &space.base)?;
+        Ok(Self {
+            hashing: Hashing::of(arguments, &space)?,
+            space,
+            k: arguments.optional("k"),
+            max_distance: arguments.optional("max_distance"),
+            includes_ties: arguments.get("include_ties")?,
+            keeps_unmatched: arguments.get("keep_unmatched")?,
+            schema,
+            origins,
+        })
+    }
 }
 
 fn require_limit(arguments: &Arguments) -> Result<()> {
@@ -51,24 +65,4 @@ fn require_limit(arguments: &Arguments) -> Result<()> {
         );
     }
     Ok(())
-}
-
-fn plan(arguments: &Arguments, first: Naming, second: Option<Naming>) -> Result<Job> {
-    let space = Space::new(arguments, first, second)?;
-    for (side, naming) in
-        [(space.asking(), first)].into_iter().chain(second.map(|it| (&space.base, it)))
-    {
-        side.columns(arguments.function, naming).check_numbering(arguments, side)?;
-    }
-    let (schema, origins) = output::columns(arguments, space.asking(), &space.base)?;
-    Ok(Job::Neighbors(Box::new(NeighborsJob {
-        hashing: Hashing::of(arguments, &space)?,
-        space,
-        k: arguments.optional("k"),
-        max_distance: arguments.optional("max_distance"),
-        includes_ties: arguments.get("include_ties")?,
-        keeps_unmatched: arguments.get("keep_unmatched")?,
-        schema,
-        origins,
-    })))
 }

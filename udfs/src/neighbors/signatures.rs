@@ -1,6 +1,6 @@
 //! The arguments of the neighbour joins.
 
-use super::{hashing, plan_join, plan_self_join};
+use super::hashing;
 use crate::signature::{Omitted, argument};
 use crate::space::shared::*;
 use crate::{Argument, Kind, Signature};
@@ -22,30 +22,28 @@ macro_rules! arguments {
     }};
 }
 
-pub(crate) static SELF_JOIN: Signature = Signature {
+pub static SELF_JOIN: Signature = Signature {
     name: "pknn",
     summary: "Returns each row's nearest other rows, exactly.",
     positional: 2,
     arguments: arguments!(exact[INPUT], []),
-    plan: plan_self_join,
 };
 
-pub(crate) static JOIN: Signature = Signature {
+pub static JOIN: Signature = Signature {
     name: "pknn_join",
     summary: "Returns each query row's nearest base rows, exactly.",
     positional: 3,
     arguments: arguments!(exact [QUERIES, BASE], [BASE_FEATURES, BASE_ID]),
-    plan: plan_join,
 };
 
-pub(crate) static HASHED_SELF_JOIN: Signature = Signature {
+pub static HASHED_SELF_JOIN: Signature = Signature {
     name: "lsh_knn",
     summary: "Returns most of each row's nearest other rows, by hashing.",
     arguments: arguments!(hashed[INPUT], []),
     ..SELF_JOIN
 };
 
-pub(crate) static HASHED_JOIN: Signature = Signature {
+pub static HASHED_JOIN: Signature = Signature {
     name: "lsh_join",
     summary: "Returns most of each query row's nearest base rows, by hashing.",
     arguments: arguments!(hashed [QUERIES, BASE], [BASE_FEATURES, BASE_ID]),

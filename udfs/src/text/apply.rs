@@ -10,7 +10,7 @@ use crate::columns::Columns;
 use crate::{Arguments, Input, Side, Value, rows};
 
 #[derive(Clone, Debug)]
-pub struct ApplyTextJob {
+pub struct ApplyTextCall {
     pub function: TextFunction,
     pub model: Input,
     pub k: Option<usize>,
@@ -18,8 +18,9 @@ pub struct ApplyTextJob {
     arguments: Arguments,
 }
 
-impl ApplyTextJob {
-    pub(super) fn new(function: TextFunction, arguments: &Arguments, model: Input) -> Result<Self> {
+impl ApplyTextCall {
+    pub fn new(arguments: &Arguments) -> Result<Self> {
+        let (function, model) = (TextFunction::of(arguments), arguments.get("model")?);
         refuse_fitting_arguments(arguments)?;
         if let Some(name) = ["min_df", "max_df"].iter().find(|name| arguments.given(name).is_some())
         {

@@ -11,14 +11,15 @@ use pknn_kernels::clustering::{Method, Settings};
 use pknn_kernels::text::{Splitting, StopWords};
 use serde::{Deserialize, Serialize};
 
-pub use self::apply::ApplyTextJob;
-pub(crate) use self::signatures::{LDA, LDA_FIT, VECTORIZE, VECTORIZE_FIT};
-pub use self::signatures::{MAX_NGRAM, MAX_PRIOR, MAX_TOPICS, MIN_PRIOR};
 use crate::arguments::FromValue;
 use crate::clustering::{check_start, iteration_settings};
 use crate::columns::unmark_added;
 use crate::sparse::sparse_type;
-use crate::{Arguments, Input, Job, Side, Value, Vocabulary, per_row, sql_list};
+use crate::{Arguments, Input, Side, Value, Vocabulary, per_row, sql_list};
+
+pub use self::apply::ApplyTextCall;
+pub use self::signatures::{LDA, LDA_FIT, VECTORIZE, VECTORIZE_FIT};
+pub use self::signatures::{MAX_NGRAM, MAX_PRIOR, MAX_TOPICS, MIN_PRIOR};
 
 /// In the order of [`Weighting`].
 pub const WEIGHTINGS: [&str; 2] = ["tfidf", "counts"];
@@ -40,6 +41,10 @@ pub enum TextFunction {
 }
 
 impl TextFunction {
+    fn of(arguments: &Arguments) -> Self {
+        if arguments.function.starts_with(LDA.name) { Self::Lda } else { Self::Vectorize }
+    }
+
     pub fn name(self) -> &'static str {
         [&VECTORIZE, &LDA][self as usize].name
     }
@@ -117,7 +122,7 @@ fn splitting(arguments: &Arguments) -> Result<Splitting> {
 
 /// A call that fits a vocabulary, and for `lda`, topics.
 #[derive(Clone, Debug)]
-pub struct TextJob {
+pub struct TextCall {
     pub function: TextFunction,
     pub side: Side,
     pub splitting: Splitting,
@@ -135,7 +140,48 @@ pub struct TextJob {
     arguments: Arguments,
 }
 
-impl TextJob {
+impl TextCall {
+    pub fn new(arguments: &Arguments) -> Result<Self> {
+        let (function, labels_rows) = (TextFunction::of(arguments), !arguments.returns_model());
+        if function == TextFunction::Lda {
+            check_start(arguments, true)?;
+        }
+        let (min_df, max_df): (Frequency, Option<Frequency>) =
+            (arguments.get("min_df")?, arguments.optional("max_df"));
+        if let Some(max_df) = max_df
+            && std::mem::discriminant(&min_df) == std::mem::discriminant(&max_df)
+            && min_df.of(1) > max_df.of(1)
+        {
+            return plan_err!(
+                "{}: min_df => {} is above max_df => {}, so no term could stay.",
+                arguments.function,
+                min_df.sql(),
+                max_df.sql()
+            );
+        }
+        let side = Side::of_text(arguments)?;
+        Ok(Self {
+            function,
+            splitting: splitting(arguments)?,
+            min_df,
+            max_df,
+            weighting: arguments
+                .choice("weighting", &WEIGHTINGS, &Weighting::ALL)
+                .unwrap_or(Weighting::Counts),
+            k: arguments.optional("k"),
+            init: arguments.optional("init"),
+            checkpoint: arguments.optional("checkpoint"),
+            labels_rows,
+            schema: if labels_rows {
+                function.labelled_schema(arguments, &side.input)?
+            } else {
+                model_table::schema(function)
+            },
+            side,
+            arguments: arguments.clone(),
+        })
+    }
+
     /// Out of so many `documents`.
     pub fn max_df(&self, documents: u64) -> Frequency {
         /// Among fewer, a word that half of them have may well be their topic.
@@ -161,47 +207,4 @@ impl TextJob {
             ["alpha", "eta"].map(|name| self.arguments.optional(name).unwrap_or(1.0 / k as f64));
         iteration_settings(&self.arguments, Method::Lda { alpha, eta }, Metric::Cosine, k)
     }
-}
-
-fn plan(function: TextFunction, arguments: &Arguments, labels_rows: bool) -> Result<Job> {
-    if let Some(model) = arguments.optional("model") {
-        return Ok(Job::ApplyText(Box::new(ApplyTextJob::new(function, arguments, model)?)));
-    }
-    if function == TextFunction::Lda {
-        check_start(arguments, true)?;
-    }
-    let (min_df, max_df): (Frequency, Option<Frequency>) =
-        (arguments.get("min_df")?, arguments.optional("max_df"));
-    if let Some(max_df) = max_df
-        && std::mem::discriminant(&min_df) == std::mem::discriminant(&max_df)
-        && min_df.of(1) > max_df.of(1)
-    {
-        return plan_err!(
-            "{}: min_df => {} is above max_df => {}, so no term could stay.",
-            arguments.function,
-            min_df.sql(),
-            max_df.sql()
-        );
-    }
-    let side = Side::of_text(arguments)?;
-    Ok(Job::Text(Box::new(TextJob {
-        function,
-        splitting: splitting(arguments)?,
-        min_df,
-        max_df,
-        weighting: arguments
-            .choice("weighting", &WEIGHTINGS, &Weighting::ALL)
-            .unwrap_or(Weighting::Counts),
-        k: arguments.optional("k"),
-        init: arguments.optional("init"),
-        checkpoint: arguments.optional("checkpoint"),
-        labels_rows,
-        schema: if labels_rows {
-            function.labelled_schema(arguments, &side.input)?
-        } else {
-            model_table::schema(function)
-        },
-        side,
-        arguments: arguments.clone(),
-    })))
 }

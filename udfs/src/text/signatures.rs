@@ -1,6 +1,6 @@
 //! The arguments of `vectorize` and `lda`.
 
-use super::{TextFunction, WEIGHTINGS, plan};
+use super::WEIGHTINGS;
 use crate::clustering::{CHECKPOINT, ID, MAX_ITER, MODEL, RESTARTS, SEED};
 use crate::per_row::PREFIX;
 use crate::signature::{Omitted, argument};
@@ -11,18 +11,16 @@ pub const MAX_TOPICS: i64 = 4096;
 pub const MIN_PRIOR: f64 = 1e-9;
 pub const MAX_PRIOR: f64 = 1e6;
 
-pub(crate) static VECTORIZE: Signature = Signature {
+pub static VECTORIZE: Signature = Signature {
     name: "vectorize",
     summary: "Adds each document's sparse vector of terms.",
     positional: 1,
     arguments: &[INPUT, TEXT, NGRAMS, WEIGHTING, MIN_DF, MAX_DF, STOP_WORDS, ROW_ID, MODEL, PREFIX],
-    plan: |arguments| plan(TextFunction::Vectorize, arguments, true),
 };
-pub(crate) static VECTORIZE_FIT: Signature = Signature {
+pub static VECTORIZE_FIT: Signature = Signature {
     name: "vectorize_fit",
     summary: "Returns the vocabulary, as a model.",
     arguments: &[INPUT, TEXT, NGRAMS, WEIGHTING, MIN_DF, MAX_DF, STOP_WORDS, ROW_ID],
-    plan: |arguments| plan(TextFunction::Vectorize, arguments, false),
     ..VECTORIZE
 };
 
@@ -36,18 +34,16 @@ macro_rules! lda_arguments {
     };
 }
 
-pub(crate) static LDA: Signature = Signature {
+pub static LDA: Signature = Signature {
     name: "lda",
     summary: "Adds each document's topic and topic weights.",
     positional: 2,
     arguments: lda_arguments!(MODEL, PREFIX),
-    plan: |arguments| plan(TextFunction::Lda, arguments, true),
 };
-pub(crate) static LDA_FIT: Signature = Signature {
+pub static LDA_FIT: Signature = Signature {
     name: "lda_fit",
     summary: "Returns the topics, as a model.",
     arguments: lda_arguments!(),
-    plan: |arguments| plan(TextFunction::Lda, arguments, false),
     ..LDA
 };
 

@@ -1,0 +1,126 @@
+//! DBSCAN (Ester, Kriegel, Sander and Xu, 1996), without storing a neighbourhood.
+//!
+//! ```text
+//! cores    count within eps; join each cell's cores into *parts*; cores follow the support rows
+//! links    find which parts touch those of other cells; give border rows their nearest core's part
+//! merge    the coordinator joins the linked parts into clusters
+//! numbers  rank the clusters' names, in three rounds
+//! emit     stream the rows
+//! ```
+
+mod cores;
+mod links;
+mod names;
+mod numbers;
+
+use std::sync::Arc;
+
+use arrow::array::Int64Array;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use pknn_kernels::density::NO_ELEMENT;
+use pknn_udfs::Arguments;
+use pknn_udfs::density::DbscanCall;
+use serde::{Deserialize, Serialize};
+
+use self::cores::FindCores;
+use self::links::{Assignment, FindLinks, assignment};
+use self::numbers::{RankNames, SendNames, SendNumbers, cluster_numbers, number_clusters};
+use crate::functions::function::{CheckedCall, Planned, Selection};
+use crate::rows::{LOADING, Loaded, PerRow, Unmatched};
+use crate::runtime::{Coordinator, Keyed, Outline, Partition, StepKind, StepLists, steps};
+use crate::search::locations::{Representative, cell_and_position, emit_members};
+use crate::search::{
+    CellId, ExactSearch, Inputs, LastStep, Limits, NeighborhoodFunction, Neighbors, SEARCHING,
+    Search,
+};
+
+pub(crate) const STEPS: StepLists = &[LOADING, SEARCHING, ROUNDS, steps![LastStep<Dbscan>]];
+const ROUNDS: &[StepKind] = steps![FindCores, FindLinks, SendNames, RankNames, SendNumbers];
+
+pub(crate) fn check(_: &SessionState, arguments: &Arguments) -> Result<Arc<dyn CheckedCall>> {
+    Ok(Arc::new(DbscanCall::new(arguments)?))
+}
+
+#[async_trait]
+impl CheckedCall for DbscanCall {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn takes_filters(&self) -> bool {
+        true
+    }
+
+    async fn plan(&self, session: &dyn Session, selection: Selection) -> Result<Planned> {
+        let (inputs, output) =
+            Inputs::plan_per_row(session, &self.space, &selection.columns, &selection.filters)
+                .await?;
+        let function = Dbscan { eps: self.eps, min_samples: self.min_samples as u32, output };
+        Planned::rounds(ExactSearch { function, inputs })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Dbscan {
+    eps: f64,
+    min_samples: u32,
+    output: PerRow,
+}
+
+#[async_trait]
+impl NeighborhoodFunction for Dbscan {
+    const LAST_STEP: &str = "EmitClustersExec";
+
+    fn outline(&self, rows: Option<usize>) -> Outline {
+        let settings =
+            vec![("eps", self.eps.to_string()), ("min_samples", self.min_samples.to_string())];
+        let steps = ROUNDS.iter().map(|step| step.name).collect();
+        Outline { name: "DbscanExec", settings, steps, rows, ..Outline::default() }
+    }
+
+    fn neighbors(&self) -> Neighbors {
+        Neighbors::Locations(Representative::CountAndId, None)
+    }
+
+    fn limits(&self, _: usize) -> Option<Limits> {
+        Some(Limits::within(None, self.eps))
+    }
+
+    async fn rounds(
+        &self,
+        coordinator: &Coordinator,
+        search: Search,
+        _: Option<&Loaded>,
+    ) -> Result<Search> {
+        coordinator
+            .run(FindCores { search: search.clone(), min_samples: self.min_samples })
+            .await?;
+        let reports = coordinator.run(FindLinks::new(&search)).await?;
+        number_clusters(coordinator, search.directory.clone(), reports).await?;
+        Ok(search)
+    }
+
+    fn emit_cell(&self, partition: &Partition, search: &Search, home: CellId) -> Result<()> {
+        let mut numbers = Vec::new();
+        for numbered in partition.drain_chunks(cluster_numbers(home), usize::MAX) {
+            let Keyed { keys, values } = numbered?;
+            numbers.resize(keys.len(), 0);
+            keys.iter()
+                .zip(values)
+                .for_each(|(&key, number)| numbers[cell_and_position(key).1] = number);
+        }
+        let Assignment { parts, is_core } = partition.take_all(assignment(home))?;
+        let clusters =
+            parts.iter().map(|&part| (part != NO_ELEMENT).then(|| numbers[part as usize]));
+        let results = [Arc::new(Int64Array::from_iter(clusters)) as _, Arc::new(is_core) as _];
+        emit_members(partition, search, home, &self.output, &results)
+    }
+
+    fn emit_unmatched(&self, partition: &Partition, unmatched: &Unmatched) -> Result<()> {
+        self.output.emit_unmatched(partition, unmatched)
+    }
+}

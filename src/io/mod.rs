@@ -1,0 +1,22 @@
+//! Listing, reading and writing files.
+
+#[cfg(feature = "cloud")]
+mod connector;
+mod endings;
+mod geometry;
+mod non_finite;
+#[cfg(feature = "cli")]
+mod plot;
+mod random_points;
+pub(crate) mod read;
+#[cfg(feature = "cloud")]
+mod stores;
+pub(crate) mod write;
+
+pub(crate) use geometry::point_coordinates;
+pub use non_finite::NonFiniteAsText;
+#[cfg(feature = "cli")]
+pub use plot::plot;
+pub(crate) use random_points::{RandomPoints, RandomPointsExec};
+#[cfg(feature = "cloud")]
+pub use stores::CloudStores;

@@ -1,0 +1,32 @@
+//! A hash of each row's id and features.
+
+use std::fmt::Write;
+
+use arrow::array::{Array, AsArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Int64Type};
+use arrow::util::display::ArrayFormatter;
+use datafusion::error::Result;
+use pknn_kernels::random::{hash, hash_bytes};
+
+use super::Rows;
+
+/// The same on every machine and in every release, since checkpoints hold their sums.
+pub(crate) fn row_keys(rows: &Rows) -> Result<Vec<u64>> {
+    let ids = rows.payload.ids();
+    let integers = ids.data_type().is_integer().then(|| cast(ids, &DataType::Int64)).transpose()?;
+    let integers = integers.as_ref().map(|integers| integers.as_primitive::<Int64Type>());
+    let (formatter, mut text) = (ArrayFormatter::try_new(ids, &Default::default())?, String::new());
+    let keys = rows.coordinates.hashes().into_iter().enumerate().map(|(row, place)| {
+        let id = match integers {
+            Some(integers) if integers.is_valid(row) => integers.value(row).cast_unsigned(),
+            _ => {
+                text.clear();
+                write!(text, "{}", formatter.value(row))?;
+                hash_bytes(text.as_bytes())
+            }
+        };
+        Ok(hash(place, id))
+    });
+    keys.collect()
+}

@@ -1,0 +1,168 @@
+//! The first step of every algorithm: partitions read an input and keep its usable rows.
+
+use std::collections::BTreeMap;
+
+use arrow::array::{AsArray, RecordBatch};
+use datafusion::common::{Result, exec_datafusion_err};
+use pknn_udfs::{Features, RowLayout};
+use serde::{Deserialize, Serialize};
+
+use super::convert::Converter;
+use super::intake::{Intake, Totals};
+use super::payload::read_payload;
+use super::shape::Shape;
+use super::standardize::unscaled;
+use super::{Loaded, Numbering, Payload, Reading, Rows, Source};
+use crate::common::bytes_of;
+use crate::runtime::{Coordinator, Mailbox, Partition, Step, mailbox};
+
+/// Wide batches are cut to about this size before they are converted.
+pub(crate) const BLOCK_BYTES: usize = 256 << 10;
+/// Every row of an input of text. Their only total is their weight.
+pub(crate) const DOCUMENTS: Mailbox<Payload> = mailbox!("documents");
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Scan {
+    reading: Reading,
+    first_partition: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ScanReport {
+    totals: Totals,
+    shape: Shape,
+    /// Usable or not.
+    rows_by_partition: BTreeMap<usize, u64>,
+}
+
+impl Scan {
+    pub(super) async fn load(coordinator: &Coordinator, source: &Source) -> Result<Loaded> {
+        let (reading, is_numbered) = (&source.reading, source.reading.layout.id.is_none());
+        let (mut totals, mut counts) = (Totals::default(), BTreeMap::new());
+        let mut shape = Shape::default();
+        let step = |first_partition| Self { reading: reading.clone(), first_partition };
+        let review = |reports: Vec<ScanReport>| {
+            for report in reports {
+                totals.add(report.totals);
+                shape.merge(report.shape, reading)?;
+                for (input_partition, count) in report.rows_by_partition {
+                    *counts.entry(input_partition).or_default() += count;
+                }
+            }
+            Ok(())
+        };
+        coordinator.read(&source.plan, is_numbered, step, review).await?;
+        let numbering = is_numbered.then(|| Numbering::new(&counts));
+        let (rows_read, dims) =
+            (counts.values().sum::<u64>() - totals.filtered_rows, shape.dims(reading));
+        Ok(Loaded { totals, rows_read, dims, shape, numbering, scaling: None })
+    }
+}
+
+impl Step for Scan {
+    const NAME: &str = "ScanExec";
+    type Report = ScanReport;
+
+    fn run(&self, partition: &Partition) -> Result<ScanReport> {
+        let (reading, mut intake) = (&self.reading, Intake::new(partition, &self.reading));
+        let mut others = Totals::default();
+        let read = read_rows(partition, reading, self.first_partition, |mut rows, mut finite| {
+            if reading.is_filtered {
+                others.filtered_rows += apply_filter(&mut rows, &mut finite)? as u64;
+            }
+            if let Features::Text(_) = reading.layout.features {
+                others.weight += rows.payload.bytes() as u64;
+                return partition.keep(DOCUMENTS, &rows.payload);
+            }
+            if let Some(finite) = finite {
+                rows = intake.drop_unusable(rows, finite)?;
+            }
+            match rows.len() {
+                0 => Ok(()),
+                _ if reading.standardizes => partition.keep(unscaled(reading.role), &rows),
+                _ => intake.accept(rows),
+            }
+        })?;
+        let mut totals = intake.finish()?;
+        totals.add(others);
+        Ok(ScanReport { totals, ..read })
+    }
+}
+
+/// Drops the last column of the payload, and the rows in which it is false. Returns how many.
+fn apply_filter(rows: &mut Rows, finite: &mut Option<Vec<u32>>) -> Result<usize> {
+    let (all, Some(passes)) = (rows.len(), rows.payload.0.pop()) else { return Ok(0) };
+    let passing = Vec::from_iter(passes.as_boolean().values().set_indices_u32());
+    if let Some(finite) = finite {
+        *finite =
+            finite.iter().filter_map(|row| Some(passing.binary_search(row).ok()? as u32)).collect();
+    }
+    *rows = rows.subset(passing)?;
+    Ok(all - rows.len())
+}
+
+/// Visits the partition's share of the step's input, with the rows that are finite, unless all are.
+pub(crate) fn read_rows(
+    partition: &Partition,
+    reading: &Reading,
+    first_partition: usize,
+    mut visit: impl FnMut(Rows, Option<Vec<u32>>) -> Result<()>,
+) -> Result<ScanReport> {
+    let (mut converter, layout) = (Converter::new(reading), &reading.layout);
+    let mut rows_by_partition = BTreeMap::new();
+    for batch in batches(partition, layout)? {
+        let (input_partition, batch) = batch?;
+        let input_partition = first_partition + input_partition;
+        for batch in cut(batch) {
+            let read = rows_by_partition.entry(input_partition).or_default();
+            let (rows, finite) =
+                converter.rows(&batch, Numbering::provisional(input_partition, *read))?;
+            *read += batch.num_rows() as u64;
+            visit(rows, finite)?;
+            partition.advance(batch.num_rows());
+        }
+    }
+    Ok(ScanReport { totals: Totals::default(), shape: converter.shape, rows_by_partition })
+}
+
+/// The partition's share of the step's input, without features. Its rows' numbers give only their order.
+pub(crate) fn read_payload_only(
+    partition: &Partition,
+    layout: &RowLayout,
+) -> Result<impl Iterator<Item = Result<Payload>>> {
+    let mut read = 0;
+    Ok(batches(partition, layout)?.flat_map(move |batch| match batch {
+        Ok((input_partition, batch)) => {
+            let payload = cut(batch).map(|batch| {
+                let first = Numbering::provisional(input_partition, read);
+                read += batch.num_rows() as u64;
+                read_payload(&batch, layout, first)
+            });
+            payload.collect()
+        }
+        Err(error) => vec![Err(error)],
+    }))
+}
+
+/// Each with the number of the input's partition.
+fn batches(
+    partition: &Partition,
+    layout: &RowLayout,
+) -> Result<impl Iterator<Item = Result<(usize, RecordBatch)>>> {
+    Ok(partition.input()?.map(|batch| {
+        batch.map_err(|error| match &layout.path {
+            Some(path) => exec_datafusion_err!(
+                "{}: cannot read '{path}': {}",
+                layout.function,
+                error.find_root().message()
+            ),
+            None => error,
+        })
+    }))
+}
+
+fn cut(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
+    let (rows, bytes) = (batch.num_rows(), batch.columns().iter().map(bytes_of).sum::<usize>());
+    let step = rows.div_ceil(bytes.div_ceil(BLOCK_BYTES).max(1)).max(1);
+    (0..rows).step_by(step).map(move |first| batch.slice(first, step.min(rows - first)))
+}

@@ -1,0 +1,183 @@
+//! One query's resident state in one process, and the registry through which steps find it.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
+
+use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{
+    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+};
+use parking_lot::Mutex;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use serde::{Deserialize, Serialize};
+
+use super::budget::{self, Workspace};
+use super::driver::LeaseSignal;
+use super::mailboxes::Store;
+
+/// Names one attempt at one query, in every process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct RunId(pub u128);
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:08x}", self.0 as u32)
+    }
+}
+
+/// By run and number. Weak, so that an executor ends with its lease.
+type Executors = HashMap<(RunId, usize), Weak<Executor>>;
+
+static EXECUTORS: LazyLock<Mutex<Executors>> = LazyLock::new(Mutex::default);
+/// Queries that ask for the same number of threads share them.
+static THREAD_POOLS: LazyLock<Mutex<HashMap<usize, Weak<ThreadPool>>>> =
+    LazyLock::new(Mutex::default);
+
+pub(super) struct Executor {
+    run: RunId,
+    /// For reading inputs.
+    pub context: Arc<TaskContext>,
+    pub threads: Arc<ThreadPool>,
+    pub free_at_start: usize,
+    pub lease: LeaseSignal,
+    workspace: MemoryReservation,
+    partitions: OnceLock<Vec<Resident>>,
+}
+
+/// What one partition keeps between steps.
+pub(super) struct Resident {
+    pub store: Mutex<Store>,
+    pub held: Mutex<Option<Box<dyn Any + Send>>>,
+    /// The last step streams rows, so its report waits here.
+    pub last_report: Mutex<Option<Vec<u8>>>,
+}
+
+impl Executor {
+    pub fn open(
+        run: RunId,
+        number: usize,
+        batch_size: usize,
+        lease: LeaseSignal,
+        context: &TaskContext,
+    ) -> Result<Arc<Self>> {
+        let pool = context.memory_pool();
+
+        let executor = Arc::new(Self {
+            run,
+            lease,
+            threads: thread_pool(context.session_config().target_partitions())?,
+            context: Arc::new(for_reading(context, batch_size)),
+            free_at_start: available(pool),
+            workspace: MemoryConsumer::new("pknn workspace").register(pool),
+            partitions: OnceLock::new(),
+        });
+        let mut executors = EXECUTORS.lock();
+        executors.retain(|_, executor| executor.strong_count() > 0);
+        executors.insert((run, number), Arc::downgrade(&executor));
+        Ok(executor)
+    }
+
+    pub fn find(run: RunId, number: usize) -> Result<Arc<Self>> {
+        let executor = EXECUTORS.lock().get(&(run, number)).and_then(Weak::upgrade);
+        executor.ok_or_else(|| {
+            exec_datafusion_err!(
+                "pknn: this query's rows are gone; it was cancelled, or its worker restarted."
+            )
+        })
+    }
+
+    /// The coordinator chooses the number of partitions after it has heard from every executor.
+    pub fn partitions(&self, count: usize) -> &[Resident] {
+        self.partitions.get_or_init(|| {
+            let capacity = budget::store_bytes(self.free_at_start, count);
+            let store = || Mutex::new(Store::new(&self.context.runtime_env(), capacity));
+            (0..count)
+                .map(|_| Resident {
+                    store: store(),
+                    held: Mutex::default(),
+                    last_report: Mutex::default(),
+                })
+                .collect()
+        })
+    }
+
+    /// Reserves up to `wanted` for each partition, and returns what each got.
+    pub fn claim(&self, wanted: Workspace, partitions: usize) -> Result<Workspace> {
+        let pool = self.context.memory_pool();
+        let held = self.workspace.size();
+        let share = Workspace::share_of(available(pool).saturating_add(held), partitions);
+        let mut granted = wanted.min(share.max(Workspace(held / partitions)));
+        if self.workspace.try_resize(granted.0 * partitions).is_err() {
+            for executor in executors_in(pool) {
+                executor.stores().try_for_each(|store| store.lock().spill_down_to(0))?;
+            }
+            // Another query may have claimed the same bytes meanwhile.
+            while self.workspace.try_resize(granted.0 * partitions).is_err() && granted.0 > 0 {
+                granted.0 /= 2;
+            }
+        }
+        Ok(granted)
+    }
+
+    /// Each partition's.
+    pub fn workspace(&self) -> Workspace {
+        Workspace(self.workspace.size() / self.stores().count().max(1))
+    }
+
+    fn stores(&self) -> impl Iterator<Item = &Mutex<Store>> {
+        self.partitions.get().into_iter().flatten().map(|partition| &partition.store)
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        self.partitions.take();
+        self.workspace.free();
+        log::debug!(target: "pknn", "query {}: released", self.run);
+    }
+}
+
+pub(super) fn for_reading(context: &TaskContext, batch_size: usize) -> TaskContext {
+    let mut config = context.session_config().clone().with_batch_size(batch_size);
+    // Each of an input's partitions must read its own files: its rows are numbered by partition, and a
+    // worker runs only some.
+    config.options_mut().execution.enable_file_stream_work_stealing = false;
+    super::driver::with_config(context, config)
+}
+
+fn executors_in(pool: &Arc<dyn MemoryPool>) -> Vec<Arc<Executor>> {
+    let mut executors: Vec<_> = EXECUTORS.lock().values().filter_map(Weak::upgrade).collect();
+    executors.retain(|executor| Arc::ptr_eq(executor.context.memory_pool(), pool));
+    executors
+}
+
+/// Free memory, counting what any query's partitions could spill.
+fn available(pool: &Arc<dyn MemoryPool>) -> usize {
+    /// Beyond any machine, yet safe to multiply.
+    const UNLIMITED: usize = usize::MAX >> 8;
+    let MemoryLimit::Finite(limit) = pool.memory_limit() else { return UNLIMITED };
+    let spillable = |executor: &Arc<Executor>| {
+        executor.stores().map(|store| store.lock().resident_bytes()).sum::<usize>()
+    };
+    let spillable: usize = executors_in(pool).iter().map(spillable).sum();
+    limit.saturating_sub(pool.reserved().saturating_sub(spillable)).min(UNLIMITED)
+}
+
+pub(super) fn thread_pool(threads: usize) -> Result<Arc<ThreadPool>> {
+    let mut pools = THREAD_POOLS.lock();
+    if let Some(pool) = pools.get(&threads).and_then(Weak::upgrade) {
+        return Ok(pool);
+    }
+    let builder = ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .thread_name(|number| format!("pknn-cpu-{number}"));
+    let pool =
+        Arc::new(builder.build().map_err(|error| {
+            exec_datafusion_err!("pknn: cannot start {threads} threads: {error}")
+        })?);
+    pools.insert(threads, Arc::downgrade(&pool));
+    Ok(pool)
+}

@@ -1,0 +1,18 @@
+//! What a partition keeps between rounds: queues of blocks, in memory or spilled.
+
+mod address;
+mod block;
+mod concatenator;
+mod fields;
+mod outbox;
+mod queue;
+mod spill;
+mod store;
+
+pub(crate) use address::{Buckets, Mailbox, PartitionId, mailbox};
+pub(crate) use block::{Block, Columns, concat_blocks};
+pub(super) use block::{decode, encode};
+pub(super) use concatenator::Concatenator;
+pub(crate) use fields::{Keyed, block};
+pub(super) use outbox::{Outbox, blocks_in};
+pub(super) use store::Store;

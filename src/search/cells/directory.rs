@@ -1,0 +1,112 @@
+//! What every partition knows about every cell.
+
+use std::ops::Range;
+
+use pknn_kernels::partition::{CellShape, Surroundings};
+use pknn_kernels::{BoundingBox, Kernel, Metric, Points};
+use serde::{Deserialize, Serialize};
+
+use super::pivot_map::PivotMap;
+use crate::rows::Rows;
+use crate::runtime::{Mailbox, PartitionId, mailbox};
+
+/// A cell's place in the [`Directory`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct CellId(pub u32);
+
+/// The size and extent of some rows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Contents {
+    pub rows: u64,
+    pub weight: u64,
+    pub bounds: BoundingBox,
+}
+
+impl Contents {
+    pub fn of(rows: &Rows, metric: Metric) -> Self {
+        let mut bounds = BoundingBox::around(Points::new(&[], rows.coordinates.dims()));
+        rows.coordinates.for_each_piece(metric, |points| bounds.enclose(points));
+        Self { rows: rows.len() as u64, weight: rows.weight(), bounds }
+    }
+
+    pub fn add_to(self, total: &mut Option<Self>) {
+        match total {
+            None => *total = Some(self),
+            Some(total) => {
+                total.rows += self.rows;
+                total.weight += self.weight;
+                total.bounds.include(&self.bounds);
+            }
+        }
+    }
+}
+
+/// Never empty.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Cell {
+    pub pivot: u32,
+    /// 0, unless the pivot's rows were too many for one cell.
+    pub part: u32,
+    pub partition: PartitionId,
+    pub contents: Contents,
+}
+
+impl Cell {
+    /// Where its rows wait to be indexed.
+    pub fn routed(&self) -> Mailbox<Rows> {
+        routed(self.pivot).part(self.part)
+    }
+}
+
+pub(super) fn routed(pivot: u32) -> Mailbox<Rows> {
+    mailbox!("routed").cell(pivot)
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Directory {
+    pub metric: Metric,
+    pub kernel: Kernel,
+    pub(super) pivot_map: PivotMap,
+    /// By pivot.
+    pub(super) cells: Vec<Cell>,
+}
+
+impl Directory {
+    pub fn cell(&self, id: CellId) -> &Cell {
+        &self.cells[id.0 as usize]
+    }
+
+    pub fn cell_count(&self) -> usize {
+        self.cells.len()
+    }
+
+    pub fn cells_of(&self, partition: PartitionId) -> impl Iterator<Item = CellId> {
+        (0..)
+            .zip(&self.cells)
+            .filter(move |(_, cell)| cell.partition == partition)
+            .map(|(id, _)| CellId(id))
+    }
+
+    pub(super) fn cells_around(&self, pivots: Range<u32>) -> impl Iterator<Item = CellId> + Clone {
+        let first = |pivot| self.cells.partition_point(|cell| cell.pivot < pivot) as u32;
+        (first(pivots.start)..first(pivots.end)).map(CellId)
+    }
+
+    /// The other cells of the same region.
+    pub fn surroundings(&self, home: CellId) -> Surroundings<'_> {
+        let pivot = |id| self.pivot_map.pivots().row(self.cell(id).pivot as usize);
+        let others = self
+            .cells_around(self.pivot_map.companions(self.cell(home).pivot))
+            .filter(|&id| id != home);
+        let shapes = others.map(|id| CellShape {
+            number: id.0,
+            pivot: pivot(id),
+            bounds: &self.cell(id).contents.bounds,
+        });
+        Surroundings::new(self.metric, pivot(home), shapes)
+    }
+
+    pub(super) fn heaviest(&self) -> u64 {
+        self.cells.iter().map(|cell| cell.contents.weight).max().unwrap_or(0)
+    }
+}

@@ -1,0 +1,181 @@
+//! The rounds that every exact function runs, around what it alone computes.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::error::Result;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::border::BOUNDS_SENT;
+use super::cell_access::EARLY_ROWS;
+use super::cells::{CELLS, Route, Sample, Split, make_cells};
+use super::initial::InitialSearch;
+use super::locations::{self, Collapse, Representative};
+use super::support::{SUPPORT_ROWS, SendSupport};
+use super::{CellId, DISTANCES_COMPUTED, Inputs, Limits, RouteQueries, Search};
+use crate::common::estimated_rows;
+use crate::rows::{Loaded, ROWS, UNUSABLE_ROWS, Unmatched};
+use crate::runtime::{Algorithm, AnyStep, Coordinator, Outline, Partition, Step, StepKind, steps};
+
+/// The steps that follow the loading, and come before a function's own.
+pub(crate) const SEARCHING: &[StepKind] =
+    steps![Sample, Route, Split, RouteQueries, Collapse, InitialSearch, SendSupport];
+
+/// A function of each row's neighbourhood. It travels to the partitions with its last step.
+#[async_trait]
+pub(crate) trait NeighborhoodFunction:
+    Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static
+{
+    const LAST_STEP: &str;
+
+    /// Only its own name, settings and rounds. It estimates its rows from the number of `queries`.
+    fn outline(&self, queries: Option<usize>) -> Outline;
+
+    fn neighbors(&self) -> Neighbors;
+
+    /// None if no query can have a neighbour among so many `rows` of the base, which has some.
+    fn limits(&self, rows: usize) -> Option<Limits>;
+
+    /// Its own rounds, once every cell has its support. Returns the search of the last step.
+    async fn rounds(
+        &self,
+        _: &Coordinator,
+        search: Search,
+        _queries: Option<&Loaded>,
+    ) -> Result<Search> {
+        Ok(search)
+    }
+
+    /// Streams the results of one cell's queries.
+    fn emit_cell(&self, partition: &Partition, search: &Search, home: CellId) -> Result<()>;
+
+    /// Streams the results of the queries that reached no cell.
+    fn emit_unmatched(&self, partition: &Partition, unmatched: &Unmatched) -> Result<()>;
+}
+
+/// What a search finds.
+#[derive(Clone, Copy)]
+pub(crate) enum Neighbors {
+    /// The base's rows, with so many columns of their payload.
+    Rows(usize),
+    /// The base's [`locations`], among each other. Each brings about so many bytes, if fewer than a row.
+    Locations(Representative, Option<usize>),
+}
+
+/// The algorithm of any [`NeighborhoodFunction`].
+#[derive(Debug)]
+pub(crate) struct ExactSearch<F> {
+    pub function: F,
+    pub inputs: Inputs,
+}
+
+impl<F: NeighborhoodFunction> ExactSearch<F> {
+    pub fn limits(&self, base: &Loaded, queries: Option<&Loaded>) -> Option<Limits> {
+        let has_rows = base.totals.rows > 0 && queries.is_none_or(|it| it.totals.rows > 0);
+        has_rows.then(|| self.function.limits(base.totals.rows as usize)).flatten()
+    }
+
+    /// Runs the rounds between the loading and the last step, and returns that one.
+    pub async fn search(
+        &self,
+        coordinator: &Coordinator,
+        base: &Loaded,
+        queries: Option<&Loaded>,
+    ) -> Result<Arc<dyn AnyStep>> {
+        let (function, unmatched) = (self.function.clone(), Unmatched::new(base, queries));
+        let Some(limits) = self.limits(base, queries) else {
+            return Ok(Arc::new(LastStep { function, search: None, unmatched }));
+        };
+        let (representative, neighbor_columns, neighbor_bytes) = match function.neighbors() {
+            Neighbors::Rows(columns) => (None, columns, None),
+            Neighbors::Locations(chosen, bytes) => {
+                (Some(chosen), locations::PAYLOAD_COLUMNS, bytes)
+            }
+        };
+        let demand = self.inputs.demand(base, queries, limits.k, neighbor_bytes);
+        let (directory, workspace) = make_cells(coordinator, base, queries, &demand).await?;
+        let asking = queries.filter(|_| representative.is_none());
+        let search = Search {
+            limits,
+            is_self_join: asking.is_none(),
+            asked_column: self.inputs.asked_column,
+            neighbor_columns,
+            support: self.inputs.space.support,
+            remembers_support: representative.is_some(),
+            keeps_unmatched: self.inputs.keeps_unmatched,
+            directory,
+            workspace,
+        };
+        if let Some(representative) = representative {
+            let keeps_members = queries.is_none();
+            coordinator
+                .run(Collapse { search: search.clone(), representative, keeps_members })
+                .await?;
+        }
+        search.exchange(coordinator, asking).await?;
+        let search = Some(function.rounds(coordinator, search, queries).await?);
+        Ok(Arc::new(LastStep { function, search, unmatched }))
+    }
+}
+
+#[async_trait]
+impl<F: NeighborhoodFunction> Algorithm for ExactSearch<F> {
+    fn outline(&self) -> Outline {
+        let inputs = self.inputs.plans();
+        let own = self.function.outline(estimated_rows(&inputs[0]));
+        let mut steps =
+            [self.inputs.loading_steps(), vec![Sample::NAME, Route::NAME, Split::NAME]].concat();
+        steps.extend(match self.function.neighbors() {
+            Neighbors::Rows(_) => self.inputs.space.queries.as_ref().map(|_| RouteQueries::NAME),
+            Neighbors::Locations(..) => Some(Collapse::NAME),
+        });
+        steps.extend([InitialSearch::NAME, SendSupport::NAME].into_iter().chain(own.steps));
+        steps.push(F::LAST_STEP);
+        Outline {
+            settings: [own.settings, self.inputs.settings()].concat(),
+            counters: &[
+                ROWS,
+                UNUSABLE_ROWS,
+                CELLS,
+                EARLY_ROWS,
+                BOUNDS_SENT,
+                SUPPORT_ROWS,
+                DISTANCES_COMPUTED,
+            ],
+            steps,
+            inputs,
+            ..own
+        }
+    }
+
+    async fn prepare(&self, coordinator: &Coordinator) -> Result<Arc<dyn AnyStep>> {
+        let (base, queries) = self.inputs.load(coordinator).await?;
+        self.search(coordinator, &base, queries.as_ref()).await
+    }
+}
+
+/// Streams the result, cell by cell.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct LastStep<F> {
+    function: F,
+    /// With none, no query has a neighbour.
+    search: Option<Search>,
+    unmatched: Unmatched,
+}
+
+impl<F: NeighborhoodFunction> Step for LastStep<F> {
+    const NAME: &str = F::LAST_STEP;
+    type Report = ();
+
+    fn run(&self, partition: &Partition) -> Result<()> {
+        if let Some(search) = &self.search {
+            let cells = search.directory.cells_of(partition.id);
+            for home in cells.filter(|&home| search.has_queries(partition, home)) {
+                self.function.emit_cell(partition, search, home)?;
+            }
+        }
+        self.function.emit_unmatched(partition, &self.unmatched)
+    }
+}
