@@ -19,6 +19,7 @@ mod path_filters;
 mod paths;
 mod pending;
 mod prepared;
+mod recursion;
 mod registration;
 mod relations;
 mod rewrite;

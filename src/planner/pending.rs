@@ -26,6 +26,7 @@ use pknn_udfs::Kind;
 
 use super::call_site::NEEDS_VALUES;
 use super::clues::table_of;
+use super::recursion::with_equal_marks;
 use super::{CallSite, Given};
 
 impl CallSite {
@@ -231,14 +232,17 @@ pub(super) struct BindCalls;
 
 impl AnalyzerRule for BindCalls {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        if !has_pending_calls(&plan)? {
-            return Ok(plan);
-        }
         // The nodes above a call take the marks of its real columns.
-        let bind = |node| {
-            PendingCall::of(&node).map(PendingCall::bind).unwrap_or_else(|| node.recompute_schema())
+        let is_pending = has_pending_calls(&plan)?;
+        let bind = |node: LogicalPlan| {
+            let node = match PendingCall::of(&node) {
+                Some(call) => Transformed::yes(call.bind()?),
+                None if is_pending => Transformed::yes(node.recompute_schema()?),
+                None => Transformed::no(node),
+            };
+            Ok(with_equal_marks(&node.data)?.map_or(node, Transformed::yes))
         };
-        plan.transform_up_with_subqueries(|node| bind(node).map(Transformed::yes)).data()
+        plan.transform_up_with_subqueries(bind).data()
     }
 
     fn name(&self) -> &str {

@@ -125,7 +125,7 @@ async fn filters_save_work_in_exact_calls_only() {
     for (call, filter, counter, share) in [
         ("pknn(t, 9, F)", "id = 77", "distances_computed", 0.1),
         ("pknn(t, 9, F, pivots => 40)", "id = 77", "bounds_sent", 0.2),
-        ("pknn(u, 9, F, keep => 'c')", "c = 14", "distances_computed", 0.5),
+        ("pknn(u, 9, F, keep => ['c', 'f'])", "c = 14 AND f > 0", "distances_computed", 0.5),
         ("pknn(t, 90, F)", "rank <= 1", "distances_computed", 0.6),
         ("pknn_join(t, t, 1, F)", "id < 20", "rows", 0.51),
         ("pknn_join(u, u, 1, F, partition_by => 'g')", "g = 1", "rows", 0.3),
