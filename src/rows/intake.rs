@@ -115,9 +115,7 @@ impl<'a> Intake<'a> {
                 return Ok(rows);
             }
             (Metric::Haversine, Values::F64(values)) => {
-                let coordinates =
-                    values.as_chunks().0.iter().map(|&[lon, lat]| sphere::embed(lon, lat));
-                *values = coordinates.collect::<Vec<_>>().into_flattened().into();
+                *values = sphere::embed_all(values.as_chunks().0).into();
                 return Ok(rows);
             }
             (Metric::Cosine, Values::F64(values)) => {

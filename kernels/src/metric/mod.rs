@@ -6,6 +6,7 @@ mod distance;
 mod limits;
 mod margin;
 pub mod sphere;
+mod trigonometry;
 
 pub(crate) use distance::squared_distance;
 pub use distance::{Metric, normalize};

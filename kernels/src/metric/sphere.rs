@@ -6,6 +6,9 @@
 
 use std::f64::consts::{FRAC_PI_2, PI};
 
+use super::trigonometry::{short_arcsine, short_sine, sine_and_cosine};
+use crate::simd::{InstructionSet, dispatch};
+
 /// The mean radius in metres.
 const RADIUS: f64 = 6_371_008.8;
 pub const AXES: usize = 3;
@@ -32,17 +35,44 @@ pub fn check(longitude: f64, latitude: f64) -> Result<(), (usize, &'static str)>
     }
 }
 
-#[inline]
 pub fn embed(longitude: f64, latitude: f64) -> [f64; WIDTH] {
-    let (y, x) = libm::sincos(longitude * (PI / 180.0));
-    let (z, cosine) = libm::sincos(latitude * (PI / 180.0));
+    row(longitude, latitude, direction(longitude, latitude))
+}
+
+/// As [`embed`], for many longitudes and latitudes.
+pub fn embed_all(places: &[[f64; 2]]) -> Vec<f64> {
+    const AT_ONCE: usize = 64;
+    let mut rows = Vec::with_capacity(places.len());
+    for places in places.chunks(AT_ONCE) {
+        let [mut east, mut north, mut up] = [[0.0; AT_ONCE]; AXES];
+        dispatch!(InstructionSet::best(), _simd => for at in 0..places.len().min(AT_ONCE) {
+            [east[at], north[at], up[at]] = direction(places[at][0], places[at][1]);
+        });
+        let embedded = |at: usize| row(places[at][0], places[at][1], [east[at], north[at], up[at]]);
+        rows.extend((0..places.len()).map(embedded));
+    }
+    rows.into_flattened()
+}
+
+/// The longitude's cosine and sine, and the latitude's sine.
+#[inline(always)]
+fn direction(longitude: f64, latitude: f64) -> [f64; AXES] {
+    let [y, x] = sine_and_cosine(longitude);
+    [x, y, sine_and_cosine(latitude)[0]]
+}
+
+#[inline(always)]
+fn row(longitude: f64, latitude: f64, [x, y, z]: [f64; AXES]) -> [f64; WIDTH] {
+    let cosine = libm::cos(latitude * (PI / 180.0));
     [x * cosine, y * cosine, z, longitude * SHRINK, latitude * SHRINK, cosine * SHRINK]
 }
 
+/// As clustering takes a place. Checkpoints depend on its bits.
 #[inline]
 pub fn unit_vector(longitude: f64, latitude: f64) -> [f64; AXES] {
-    let [x, y, z, ..] = embed(longitude, latitude);
-    [x, y, z]
+    let (y, x) = libm::sincos(longitude * (PI / 180.0));
+    let (z, cosine) = libm::sincos(latitude * (PI / 180.0));
+    [x * cosine, y * cosine, z]
 }
 
 /// The longitude and latitude of a direction, to a tenth of a micrometre, so that a place whose
@@ -75,14 +105,68 @@ pub(crate) fn arc(square: f64) -> f64 {
 /// In metres, by the half-angle formula.
 #[inline(always)]
 pub(crate) fn distance(a: &[f64], b: &[f64]) -> f64 {
-    let mut east = (a[3] - b[3]).abs() * RESTORE;
-    if east > 180.0 {
-        east -= 360.0;
+    let [east, north, cosines] = separation(a, b);
+    let short = short_distance(east, north, cosines);
+    if short.is_nan() { any_distance(east, north, cosines) } else { short }
+}
+
+/// Pairs of rows whose distances are to be computed together.
+#[derive(Default)]
+pub(crate) struct Separations([Vec<f64>; 3]);
+
+impl Separations {
+    #[inline(always)]
+    pub fn resize(&mut self, pairs: usize) {
+        self.0.iter_mut().for_each(|values| values.resize(pairs, 0.0));
     }
-    let east = libm::sin(east * (PI / 360.0));
-    let north = libm::sin((a[4] - b[4]) * RESTORE * (PI / 360.0));
-    let haversine = north * north + (a[5] * RESTORE) * (b[5] * RESTORE) * (east * east);
-    2.0 * RADIUS * libm::asin(haversine.sqrt().min(1.0))
+
+    #[inline(always)]
+    pub fn set(&mut self, pair: usize, a: &[f64], b: &[f64]) {
+        let [easts, norths, cosines] = &mut self.0;
+        [easts[pair], norths[pair], cosines[pair]] = separation(a, b);
+    }
+
+    /// Writes each pair's [`distance`].
+    #[inline(always)]
+    pub fn measure(&self, distances: &mut [f64]) {
+        let [easts, norths, cosines] = self.0.each_ref().map(|values| &values[..distances.len()]);
+        let mut are_short = true;
+        for (at, distance) in distances.iter_mut().enumerate() {
+            *distance = short_distance(easts[at], norths[at], cosines[at]);
+            are_short &= !distance.is_nan();
+        }
+        if !are_short {
+            for (at, distance) in distances.iter_mut().enumerate().filter(|it| it.1.is_nan()) {
+                *distance = any_distance(easts[at], norths[at], cosines[at]);
+            }
+        }
+    }
+}
+
+/// The differences in longitude and latitude, still scaled, and the product of the cosines.
+#[inline(always)]
+fn separation(a: &[f64], b: &[f64]) -> [f64; 3] {
+    [a[3] - b[3], a[4] - b[4], (a[5] * RESTORE) * (b[5] * RESTORE)]
+}
+
+/// In radians.
+#[inline(always)]
+fn half_angles(east: f64, north: f64) -> [f64; 2] {
+    let east = east.abs() * RESTORE;
+    [if east > 180.0 { east - 360.0 } else { east } * (PI / 360.0), north * RESTORE * (PI / 360.0)]
+}
+
+/// [`any_distance`] to the bit, or else NaN.
+#[inline(always)]
+fn short_distance(east: f64, north: f64, cosines: f64) -> f64 {
+    let [east, north] = half_angles(east, north);
+    let [east, north] = [short_sine(east), short_sine(north)];
+    2.0 * RADIUS * short_arcsine((north * north + cosines * (east * east)).sqrt())
+}
+
+fn any_distance(east: f64, north: f64, cosines: f64) -> f64 {
+    let [east, north] = half_angles(east, north).map(libm::sin);
+    2.0 * RADIUS * libm::asin((north * north + cosines * (east * east)).sqrt().min(1.0))
 }
 
 /// The chord of an arc of `distance` metres, or slightly more.

@@ -26,6 +26,13 @@ impl WideBvh {
     pub fn new(tree: KdTree) -> Self {
         Self { tree, hierarchy: OnceLock::new() }
     }
+
+    /// With the tree's boxes.
+    pub fn bytes_per_row(dims: usize) -> usize {
+        let boxes = 2 * size_of::<[f64; 2]>() + size_of::<[f32; 3]>();
+        let rows = if dims < MIN_AXES_SINGLY { 0 } else { size_of::<f32>() };
+        (dims * boxes).div_ceil(LEAF) + dims * rows
+    }
 }
 
 impl NeighborIndex for WideBvh {
@@ -41,8 +48,8 @@ impl NeighborIndex for WideBvh {
         }
         self.tree.with_view(base, |tree| {
             // Built on one thread: in rayon, waiting for others could lead back here.
-            let bvh = self.hierarchy.get_or_init(|| Hierarchy::new(tree.points, tree.boxes));
-            match tree.points.dims() {
+            let bvh = self.hierarchy.get_or_init(|| Hierarchy::new(tree));
+            match tree.metric.axes(tree.points.dims()) {
                 ..MIN_AXES_SINGLY => bvh.search_in_packets(tree, queries, wanted, out),
                 _ => bvh.search_singly(tree, queries, wanted, out),
             }
@@ -54,7 +61,9 @@ impl NeighborIndex for WideBvh {
 fn suits(base: Base, queries: Queries, wanted: Wanted) -> bool {
     let suits_axes = match base.metric.axes(base.rows.dims()) {
         ..MIN_AXES_SINGLY => {
-            base.metric == Metric::Euclidean && wanted.k <= packet::MAX_K && queries.radii.is_none()
+            matches!(base.metric, Metric::Euclidean | Metric::Haversine)
+                && wanted.k <= packet::MAX_K
+                && queries.radii.is_none()
         }
         axes => axes <= MAX_AXES && base.metric.has_euclidean_norm(),
     };

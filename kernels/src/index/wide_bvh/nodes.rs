@@ -1,7 +1,7 @@
 //! The nodes of the hierarchy, built from the boxes of a kd-tree.
 
-use crate::index::kd_tree::{Boxes, LEAF, Node};
-use crate::points::Points;
+use crate::index::kd_tree::{Boxes, KdTreeView, LEAF, Node};
+
 use crate::simd::GROUP;
 
 pub(super) const WIDTH: usize = LEAF;
@@ -44,10 +44,11 @@ pub(super) struct Hierarchy {
 }
 
 impl Hierarchy {
-    pub fn new(points: Points, boxes: &Boxes) -> Self {
+    pub fn new(KdTreeView { points, boxes, metric, .. }: KdTreeView) -> Self {
+        let dims = metric.axes(points.dims());
         let heights = boxes.root().level.div_ceil(LEVELS_PER_NODE).max(1);
-        let tiers: Vec<_> = (0..heights).map(|height| Tier::new(boxes, points, height)).collect();
-        let dims = points.dims();
+        let tiers: Vec<_> =
+            (0..heights).map(|height| Tier::new(boxes, points.len(), dims, height)).collect();
         let leaves = if dims < MIN_AXES_SINGLY { 0 } else { points.len().div_ceil(LEAF) };
         let mut rows = vec![MISSING; leaves * dims];
         for (node, leaves) in rows.chunks_mut(WIDTH * dims).enumerate() {
@@ -66,9 +67,10 @@ impl Hierarchy {
 }
 
 impl Tier {
-    fn new(boxes: &Boxes, points: Points, height: u32) -> Self {
-        let (dims, child_level) = (points.dims(), height * LEVELS_PER_NODE);
-        let children = points.len().div_ceil(LEAF << child_level);
+    /// Of the leading `dims` axes.
+    fn new(boxes: &Boxes, rows: usize, dims: usize, height: u32) -> Self {
+        let child_level = height * LEVELS_PER_NODE;
+        let children = rows.div_ceil(LEAF << child_level);
         let count = children.div_ceil(WIDTH);
         let (mut nodes, mut centers) =
             (Vec::with_capacity(count), Vec::with_capacity(count * dims));
@@ -76,9 +78,9 @@ impl Tier {
         for (node, own_sides) in sides.chunks_exact_mut(dims).enumerate() {
             let level = (child_level + LEVELS_PER_NODE).min(boxes.root().level);
             let binary = Node { level, index: node as u32 };
-            let halves = boxes.sides(binary).iter().map(|[low, high]| (high - low) / 2.0);
-            centers
-                .extend(boxes.sides(binary).iter().zip(halves).map(|([low, _], half)| low + half));
+            centers.extend(
+                boxes.sides(binary)[..dims].iter().map(|[low, high]| low + (high - low) / 2.0),
+            );
             let center = &centers[node * dims..];
             let reaches = boxes.sides(binary).iter().zip(center);
             let unit = reaches.fold(LEAST_UNIT, |unit, ([low, high], center)| {

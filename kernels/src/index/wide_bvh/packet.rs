@@ -8,7 +8,7 @@ use super::frame::{Children, ERROR, ERROR_PER_AXIS, FAR, MAX_TIERS, Scale};
 use super::nodes::{Hierarchy, LEAST_UNIT, WIDTH};
 use crate::index::kd_tree::{KdTreeView, LEAF, Node};
 use crate::index::search::{Neighbor, Neighbors, Queries, TooManyPairs, Wanted};
-use crate::metric::squared_distance;
+use crate::metric::{sphere, squared_distance};
 use crate::points::{EMPTY_SIDE, Points, enclose};
 use crate::simd::{F32s, GROUP, NarrowVector, Simd, Vector, dispatch};
 
@@ -26,6 +26,13 @@ const FIRST_LEAVES: usize = 4;
 const MAX_WAITING: usize = 64;
 /// Rows that are ranked together, to hide the latency of each step.
 const BATCH: usize = 4;
+/// Only places have rows of this width here, and only their leading axes count.
+const SPHERE: usize = sphere::WIDTH;
+/// Chords must differ by [`sphere::SLACK`] for distances to. For h = 2⁻¹⁶, which `RIVAL_FACTOR` has to spare,
+/// (chord + slack)² ≤ (1 + h) chord² + (1 + 1/h) slack².
+const SPHERE_ERROR: f64 = 65_537.0 * sphere::SLACK * sphere::SLACK;
+/// About 6 mm, in which that error is small.
+const LEAST_SPHERE_UNIT: f64 = 1e-9;
 
 impl Hierarchy {
     pub(super) fn search_in_packets(
@@ -36,7 +43,7 @@ impl Hierarchy {
         out: &mut Neighbors,
     ) -> Result<(), TooManyPairs> {
         macro_rules! compiled_for {
-            ($dims:literal) => {
+            ($dims:tt) => {
                 dispatch!(tree.instructions, simd => search::<_, $dims>(simd, self, tree, queries, wanted, out))
             };
         }
@@ -45,6 +52,7 @@ impl Hierarchy {
             3 => compiled_for!(3),
             4 => compiled_for!(4),
             5 => compiled_for!(5),
+            SPHERE => compiled_for!(SPHERE),
             _ => tree.search(queries, wanted, out),
         }
     }
@@ -110,9 +118,12 @@ struct Packet<'a, S: Simd, const DIMS: usize> {
     /// The leaves that tags count through.
     visited: [u32; MAX_VISITS],
     visits: usize,
+    separations: sphere::Separations,
 }
 
 impl<'a, S: Simd, const DIMS: usize> Packet<'a, S, DIMS> {
+    const AXES: usize = if DIMS == SPHERE { sphere::AXES } else { DIMS };
+
     #[inline(always)]
     fn new(simd: S, tree: KdTreeView<'a>, k: usize) -> Self {
         let zero = simd.splat_narrow(0.0);
@@ -131,6 +142,7 @@ impl<'a, S: Simd, const DIMS: usize> Packet<'a, S, DIMS> {
             waiting_rows: 0,
             visited: [0; MAX_VISITS],
             visits: 0,
+            separations: Default::default(),
         }
     }
 
@@ -141,13 +153,13 @@ impl<'a, S: Simd, const DIMS: usize> Packet<'a, S, DIMS> {
             (queries.points.values().as_chunks::<DIMS>().0, queries.points.len() - 1);
         self.sides = [EMPTY_SIDE; DIMS];
         enclose(Points::new(queries.points.values(), DIMS), &mut self.sides);
-        self.unit = LEAST_UNIT;
+        self.unit = if DIMS == SPHERE { LEAST_SPHERE_UNIT } else { LEAST_UNIT };
         for (center, [low, high]) in self.center.iter_mut().zip(self.sides) {
             *center = low + (high - low) / 2.0;
             self.unit = self.unit.max(*center - low).max(high - *center);
         }
         self.inverse = 1.0 / self.unit;
-        for (axis, vector) in self.axes.iter_mut().enumerate() {
+        for (axis, vector) in self.axes[..Self::AXES].iter_mut().enumerate() {
             let mut offsets = [0.0; WIDTH];
             for (lane, offset) in offsets.iter_mut().enumerate() {
                 *offset =
@@ -234,17 +246,18 @@ impl<'a, S: Simd, const DIMS: usize> Packet<'a, S, DIMS> {
     #[inline(always)]
     fn open(&self, bvh: &Hierarchy, height: usize, node: usize) -> (Scale, F32s<S>) {
         let (simd, tier) = (self.simd, &bvh.tiers[height]);
-        let (center, inverse) = (tier.center(node, DIMS), tier.nodes[node].inverse);
-        let (sides, zero) = (&tier.sides[node * DIMS..][..DIMS], simd.splat_narrow(0.0));
+        let (center, inverse) = (tier.center(node, Self::AXES), tier.nodes[node].inverse);
+        let (sides, zero) =
+            (&tier.sides[node * Self::AXES..][..Self::AXES], simd.splat_narrow(0.0));
         let mut squares = zero;
-        for axis in 0..DIMS {
+        for axis in 0..Self::AXES {
             let [low, high] = self.sides[axis].map(|x| narrow(x, center[axis], inverse));
             let above = simd.load_narrow(sides[axis][0].0) - high;
             let gap =
                 above.max(simd.splat_narrow(low) - simd.load_narrow(sides[axis][1].0)).max(zero);
             squares = gap.mul_add(gap, squares);
         }
-        (Scale::of(tier.nodes[node], DIMS), squares)
+        (Scale::of(tier.nodes[node], Self::AXES), squares)
     }
 
     /// A box's square is never above that of a row in it, since it rounds in the same order.
@@ -252,7 +265,7 @@ impl<'a, S: Simd, const DIMS: usize> Packet<'a, S, DIMS> {
     fn reaches(&self, leaf: usize) -> bool {
         let (simd, sides) = (self.simd, &self.tree.boxes.sides(Node::leaf_of(leaf * LEAF))[..DIMS]);
         let mut squares = simd.splat_narrow(0.0);
-        for (axis, &query) in self.axes.iter().enumerate() {
+        for (axis, &query) in self.axes[..Self::AXES].iter().enumerate() {
             let [low, high] = sides[axis].map(|x| narrow(x, self.center[axis], self.inverse));
             let gap = query - query.max(simd.splat_narrow(low)).min(simd.splat_narrow(high));
             squares = gap.mul_add(gap, squares);
@@ -296,7 +309,7 @@ impl<'a, S: Simd, const DIMS: usize> Packet<'a, S, DIMS> {
         let mut waiting_rows = self.waiting_rows;
         for (place, row) in offsets.iter().enumerate() {
             let mut square = (axes[0] - row[0]) * (axes[0] - row[0]);
-            for (&query, &x) in axes[1..].iter().zip(&row[1..]) {
+            for (&query, &x) in axes[1..Self::AXES].iter().zip(&row[1..]) {
                 square = (query - x).mul_add(query - x, square);
             }
             if let Some((_, places)) = own {
@@ -330,7 +343,8 @@ impl<'a, S: Simd, const DIMS: usize> Packet<'a, S, DIMS> {
                 *slot = kept;
             }
         }
-        let error = (3.0 * DIMS as f64 * ERROR_PER_AXIS) as f32;
+        let slack = if DIMS == SPHERE { SPHERE_ERROR * self.inverse * self.inverse } else { 0.0 };
+        let error = (3.0 * Self::AXES as f64 * ERROR_PER_AXIS + slack) as f32;
         self.limit = (self.slots[self.slots.len() - 2] + error) * RIVAL_FACTOR;
     }
 
@@ -343,23 +357,31 @@ impl<'a, S: Simd, const DIMS: usize> Packet<'a, S, DIMS> {
 
     /// Appends k rows for each query, even where they are in doubt.
     #[inline(always)]
-    fn list(&self, queries: &[[f64; DIMS]], out: &mut Neighbors) {
+    fn list(&mut self, queries: &[[f64; DIMS]], out: &mut Neighbors) {
         let (points, k) = (self.tree.points.values().as_chunks::<DIMS>().0, self.slots.len() - 1);
         let (start, last) = (out.rows.len(), points.len() - 1);
         out.rows.resize(start + queries.len() * k, 0);
         out.distances.resize(out.rows.len(), 0.0);
         let (rows, distances) = (&mut out.rows[start..], &mut out.distances[start..]);
+        self.separations.resize(if DIMS == SPHERE { rows.len() } else { 0 });
         let lists = rows.chunks_exact_mut(k).zip(distances.chunks_exact_mut(k));
         for ((lane, query), (rows, squares)) in queries.iter().enumerate().zip(lists) {
-            for ((row, square), slot) in rows.iter_mut().zip(squares).zip(&self.slots) {
+            for (rank, ((row, square), slot)) in
+                rows.iter_mut().zip(squares).zip(&self.slots).enumerate()
+            {
                 let tag = (slot.lanes()[lane % WIDTH].to_bits() & TAG_BITS) as usize;
                 let at = last.min(self.visited[tag / LEAF] as usize * LEAF + tag % LEAF);
-                (*row, *square) = (at as u32, squared_distance(query, &points[at]));
+                *row = at as u32;
+                match DIMS {
+                    SPHERE => self.separations.set(lane * k + rank, query, &points[at]),
+                    _ => *square = squared_distance(query, &points[at]),
+                }
             }
         }
         // Apart, so that these are done a vector at a time.
-        for distance in &mut *distances {
-            *distance = distance.sqrt();
+        match DIMS {
+            SPHERE => self.separations.measure(distances),
+            _ => distances.iter_mut().for_each(|distance| *distance = distance.sqrt()),
         }
         let mut descents = 0;
         for (earlier, later) in distances.iter().zip(&distances[1..]) {
