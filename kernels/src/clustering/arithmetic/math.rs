@@ -9,7 +9,10 @@ const WHOLE: f64 = (1u64 << 52) as f64;
 const EXPONENT: u64 = 0x7ff << 52;
 const BIAS: f64 = 1023.0;
 
-/// For `x` up to 0. Gives 0 below -300, so that no product of two results is subnormal, and slow.
+/// [`exp`] gives 0 below this, so that no product of two results is subnormal, and slow.
+pub(crate) const LEAST_EXPONENT: f64 = -300.0;
+
+/// For `x` up to 0.
 #[inline(always)]
 pub(crate) fn exp<S: Simd>(simd: S, x: F64s<S>) -> F64s<S> {
     /// Has few enough digits that a multiple of it is exact.
@@ -23,7 +26,7 @@ pub(crate) fn exp<S: Simd>(simd: S, x: F64s<S>) -> F64s<S> {
         }
         terms
     };
-    let least = simd.splat(-300.0);
+    let least = simd.splat(LEAST_EXPONENT);
     let biased = x.max(least) * LOG2_E + (WHOLE + BIAS);
     let halvings = biased - (WHOLE + BIAS);
     let rest = x.max(least) - halvings * LN_2_HIGH - halvings * LN_2_LOW;

@@ -7,6 +7,8 @@ use crate::simd::{F64s, GROUP, Simd, Vector};
 
 /// Groups that are worked on together, to hide the latency of an addition.
 pub(crate) const ABREAST: usize = 4;
+/// Of a tile that is [cut](Tile::cut) to fit the cache.
+const MOST_GROUPS: usize = 32;
 
 /// One value for each of [`GROUP`] rows.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,6 +39,37 @@ pub(crate) fn value(column: &[Group], row: usize) -> f64 {
     column[row / GROUP].0[row % GROUP]
 }
 
+/// The rows of a [cut](Tile::cut) tile in which a column is not 0.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Support {
+    /// A bit for each group that has some.
+    pub groups: u32,
+    rows: [u64; MOST_GROUPS / GROUP],
+}
+
+impl Support {
+    #[inline(always)]
+    pub fn insert(&mut self, group: usize, lanes: u32) {
+        self.groups |= 1 << group;
+        self.rows[group / GROUP] |= u64::from(lanes) << (group % GROUP * GROUP);
+    }
+
+    #[inline(always)]
+    pub fn meets(&self, other: &Self) -> bool {
+        self.rows.iter().zip(&other.rows).fold(0, |shared, (a, b)| shared | a & b) != 0
+    }
+
+    /// Those of the `groups` whose bits are set.
+    #[inline(always)]
+    pub fn numbers(mut groups: u32) -> impl Iterator<Item = usize> {
+        std::iter::from_fn(move || {
+            let lowest = (groups != 0).then(|| groups.trailing_zeros() as usize);
+            groups &= groups.wrapping_sub(1);
+            lowest
+        })
+    }
+}
+
 /// A few rows, transposed.
 #[derive(Debug, Default)]
 pub(crate) struct Tile {
@@ -57,7 +90,7 @@ impl Tile {
     pub fn cut(rows: usize, values: usize) -> impl Iterator<Item = Range<usize>> {
         const CACHED_VALUES: usize = 4096;
         const LEAST: usize = ABREAST * GROUP;
-        let step = (CACHED_VALUES / values / LEAST).clamp(2, 8) * LEAST;
+        let step = (CACHED_VALUES / values / LEAST).clamp(2, MOST_GROUPS / ABREAST) * LEAST;
         (0..rows).step_by(step).map(move |row| row..rows.min(row + step))
     }
 

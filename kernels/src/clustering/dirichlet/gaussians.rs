@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::clustering::arithmetic::math::{exp, ln, triangle};
-use crate::clustering::arithmetic::tile::{ABREAST, Group, Tile, add_products, total, value};
+use crate::clustering::arithmetic::math::{LEAST_EXPONENT, exp, ln, triangle};
+use crate::clustering::arithmetic::tile::{
+    ABREAST, Group, Support, Tile, add_products, total, value,
+};
 use crate::clustering::protocol::{Covariance, Labelled, Rule, Setup, SumChunk, Sums, Work};
 use crate::points::{Points, Vectors};
-use crate::simd::{InstructionSet, Simd, Vector, dispatch};
+use crate::simd::{F64s, InstructionSet, Simd, Vector, dispatch};
 
 /// The inverse of a covariance's Cholesky factor, and the log of its determinant. Both matrices are
 /// diagonals or lower triangles.
@@ -61,12 +63,12 @@ impl Gaussian {
 
     #[inline(always)]
     fn log_densities<S: Simd>(&self, simd: S, gaps: &[Group], logs: &mut [Group]) {
-        let (groups, is_diagonal) = (logs.len(), self.whitening.len() == self.mean.len());
+        let groups = logs.len();
         for (at, logs) in logs.as_chunks_mut::<ABREAST>().0.iter_mut().enumerate() {
             let (mut squares, mut whitening) = ([simd.splat(0.0); ABREAST], self.whitening.iter());
             for i in 0..self.mean.len() {
                 let mut scores = [simd.splat(0.0); ABREAST];
-                for (j, &factor) in (if is_diagonal { i } else { 0 }..i + 1).zip(&mut whitening) {
+                for (j, &factor) in (0..i + 1).zip(&mut whitening) {
                     for (score, gap) in
                         scores.iter_mut().zip(&gaps[j * groups + at * ABREAST..][..ABREAST])
                     {
@@ -77,11 +79,36 @@ impl Gaussian {
                     *square = *square + score * score;
                 }
             }
-            for (log, square) in logs.iter_mut().zip(squares) {
-                // Also where the square has overflowed.
-                let finite = square.if_below(simd.splat(1e300), square, simd.splat(1e300));
-                *log = Group::of::<S>(finite * -0.5 + self.peak);
+            self.write_logs(simd, squares, logs);
+        }
+    }
+
+    #[inline(always)]
+    fn diagonal_log_densities<S: Simd>(&self, simd: S, tile: &Tile, logs: &mut [Group]) {
+        for (at, logs) in logs.as_chunks_mut::<ABREAST>().0.iter_mut().enumerate() {
+            let mut squares = [simd.splat(0.0); ABREAST];
+            for (axis, (&mean, &factor)) in self.mean.iter().zip(&self.whitening).enumerate() {
+                let groups = &tile.axes[axis * tile.groups + at * ABREAST..][..ABREAST];
+                for (square, group) in squares.iter_mut().zip(groups) {
+                    let score = (group.load(simd) - mean) * factor;
+                    *square = *square + score * score;
+                }
             }
+            self.write_logs(simd, squares, logs);
+        }
+    }
+
+    #[inline(always)]
+    fn write_logs<S: Simd>(
+        &self,
+        simd: S,
+        squares: [F64s<S>; ABREAST],
+        logs: &mut [Group; ABREAST],
+    ) {
+        for (log, square) in logs.iter_mut().zip(squares) {
+            // Also where the square has overflowed.
+            let finite = square.if_below(simd.splat(1e300), square, simd.splat(1e300));
+            *log = Group::of::<S>(finite * -0.5 + self.peak);
         }
     }
 }
@@ -100,6 +127,8 @@ struct Scratch {
     gaps: Vec<Group>,
     responsibilities: Vec<Group>,
     logs: Vec<Group>,
+    /// For each cluster. Most rows are so far from most clusters that their responsibility is exactly 0.
+    supports: Vec<Support>,
 }
 
 impl Gaussians {
@@ -128,30 +157,44 @@ impl Gaussians {
         Tile::cut(points.len(), self.dims + self.each.len()).map(move |rows| points.slice(rows))
     }
 
-    /// Writes the rows' responsibilities, and their logs.
+    /// Writes the rows' responsibilities and, in each cluster's support, their logs.
     #[inline(always)]
     fn respond<S: Simd>(&self, simd: S, points: Points, scratch: &mut Scratch) {
-        let Scratch { tile, gaps, responsibilities, logs } = scratch;
+        let Scratch { tile, gaps, responsibilities, logs, supports } = scratch;
+        supports.clear();
+        supports.resize(self.each.len(), Support::default());
         tile.fill(points);
         gaps.resize(tile.axes.len(), Group::default());
         logs.resize(self.each.len() * tile.groups, Group::default());
         responsibilities.resize(logs.len(), Group::default());
         for (gaussian, logs) in self.each.iter().zip(logs.chunks_exact_mut(tile.groups)) {
-            gaussian.gaps(simd, tile, gaps);
-            gaussian.log_densities(simd, gaps, logs);
-        }
-        for group in 0..tile.groups {
-            let clusters = (group..logs.len()).step_by(tile.groups);
-            let (mut greatest, mut sum) = (simd.splat(f64::NEG_INFINITY), simd.splat(0.0));
-            for at in clusters.clone() {
-                greatest = greatest.max(logs[at].load(simd));
+            if self.is_full {
+                gaussian.gaps(simd, tile, gaps);
+                gaussian.log_densities(simd, gaps, logs);
+            } else {
+                gaussian.diagonal_log_densities(simd, tile, logs);
             }
-            for at in clusters.clone() {
+        }
+        let (zero, mut near) = (simd.splat(0.0), vec![0; self.each.len()]);
+        responsibilities.fill(Group::default());
+        for group in 0..tile.groups {
+            let (mut greatest, mut sum, mut count) = (simd.splat(f64::NEG_INFINITY), zero, 0);
+            for logs in logs.chunks_exact(tile.groups) {
+                greatest = greatest.max(logs[group].load(simd));
+            }
+            for (cluster, logs) in logs.chunks_exact(tile.groups).enumerate() {
+                let gap = logs[group].load(simd) - greatest;
+                near[count] = cluster;
+                count += usize::from(simd.splat(LEAST_EXPONENT - 1.0).any_below(gap));
+            }
+            for &cluster in &near[..count] {
+                let at = cluster * tile.groups + group;
                 let share = exp(simd, logs[at].load(simd) - greatest);
                 (responsibilities[at], sum) = (Group::of::<S>(share), sum + share);
+                supports[cluster].insert(group, zero.below(share));
             }
             let (scale, log_sum) = (tile.presence(simd, group) / sum, ln(simd, sum));
-            for at in clusters {
+            for at in near[..count].iter().map(|cluster| cluster * tile.groups + group) {
                 responsibilities[at] = Group::of::<S>(responsibilities[at].load(simd) * scale);
                 logs[at] = Group::of::<S>(logs[at].load(simd) - greatest - log_sum);
             }
@@ -190,26 +233,18 @@ impl Expectation {
         let mut sums = vec![0.0; each.len() * width + overlaps + self.proposals.len()];
         let (clusters, rest) = sums.split_at_mut(each.len() * width);
         let (overlaps, joint) = rest.split_at_mut(overlaps);
-        let (mut scratch, mut weighted) = (Scratch::default(), Vec::new());
+        let (mut scratch, mut columns) = (Scratch::default(), [Vec::new(), Vec::new()]);
+        // Leaving out the groups whose terms are all 0 changes no bit of a sum.
         dispatch!(instructions, simd => for points in self.gaussians.tiles(points) {
             self.gaussians.respond(simd, points, &mut scratch);
-            let groups = scratch.tile.groups;
-            weighted.resize(groups, Group::default());
             for (at, sums) in clusters.chunks_exact_mut(width).enumerate() {
-                self.add_cluster(simd, at, &mut scratch, &mut weighted, sums);
-                let (earlier, own) = scratch.responsibilities.split_at(at * groups);
-                add_products(simd, &own[..groups], earlier, &mut overlaps[triangle(at) - at..][..at]);
+                if scratch.supports[at].groups != 0 {
+                    self.add_cluster(simd, at, &mut scratch, &mut columns, sums);
+                    scratch.add_overlaps(simd, at, &mut overlaps[triangle(at) - at..][..at]);
+                }
             }
             for (members, sum) in self.proposals.iter().zip(&mut *joint) {
-                for (group, term) in weighted.iter_mut().enumerate() {
-                    let mut share = simd.splat(0.0);
-                    for member in members {
-                        let more = scratch.responsibilities[member * groups + group].load(simd);
-                        share = more + share;
-                    }
-                    term.0 = *(share * ln(simd, share)).lanes();
-                }
-                *sum += total(simd, &weighted);
+                *sum += scratch.joint_entropy(simd, members);
             }
         });
         sums
@@ -221,16 +256,29 @@ impl Expectation {
         simd: S,
         at: usize,
         scratch: &mut Scratch,
-        weighted: &mut [Group],
+        [own, weighted]: &mut [Vec<Group>; 2],
         sums: &mut [f64],
     ) {
-        let (Scratch { tile, gaps, responsibilities, logs }, dims) = (scratch, self.gaussians.dims);
-        let own = &responsibilities[at * tile.groups..][..tile.groups];
+        let (Scratch { tile, gaps, responsibilities, logs, supports }, dims) =
+            (scratch, self.gaussians.dims);
+        let (members, mean) =
+            (Support::numbers(supports[at].groups), &self.gaussians.each[at].mean);
+        let groups = supports[at].groups.count_ones() as usize;
+        own.resize(groups, Group::default());
+        weighted.resize(groups, Group::default());
+        for (place, group) in members.enumerate() {
+            own[place] = responsibilities[at * tile.groups + group];
+            weighted[place] = logs[at * tile.groups + group];
+            for (axis, &mean) in mean.iter().enumerate() {
+                let gap = tile.axes[axis * tile.groups + group].load(simd) - mean;
+                gaps[axis * groups + place] = Group::of::<S>(gap);
+            }
+        }
+        let (own, gaps) = (&own[..], &gaps[..dims * groups]);
         sums[0] += total(simd, own);
-        add_products(simd, own, &logs[at * tile.groups..], &mut sums[1..2]);
-        self.gaussians.each[at].gaps(simd, tile, gaps);
+        add_products(simd, own, weighted, &mut sums[1..2]);
         let (firsts, seconds) = sums[2..].split_at_mut(dims);
-        for (axis, column) in gaps.chunks_exact(tile.groups).enumerate() {
+        for (axis, column) in gaps.chunks_exact(groups).enumerate() {
             for ((weighted, own), gap) in weighted.iter_mut().zip(own).zip(column) {
                 *weighted = Group::of::<S>(own.load(simd) * gap.load(simd));
             }
@@ -241,6 +289,43 @@ impl Expectation {
                 add_products(simd, weighted, column, &mut seconds[axis..=axis]);
             }
         }
+    }
+}
+
+impl Scratch {
+    /// Adds the products of a cluster's responsibilities with those of each earlier one.
+    #[inline(always)]
+    fn add_overlaps<S: Simd>(&self, simd: S, at: usize, overlaps: &mut [f64]) {
+        let (groups, support) = (self.tile.groups, &self.supports[at]);
+        let (earlier, own) = self.responsibilities.split_at(at * groups);
+        let met = self.supports[..at].iter().filter(|other| other.meets(support)).count();
+        if met > at / 4 {
+            return add_products(simd, &own[..groups], earlier, overlaps);
+        }
+        for (other, overlap) in overlaps.iter_mut().enumerate().take(if met > 0 { at } else { 0 }) {
+            if self.supports[other].meets(support) {
+                let mut sum = simd.splat(0.0);
+                for group in Support::numbers(self.supports[other].groups & support.groups) {
+                    sum = sum + own[group].load(simd) * earlier[other * groups + group].load(simd);
+                }
+                *overlap += Group::of::<S>(sum).total();
+            }
+        }
+    }
+
+    /// The sum of r ln r, if `members` were one cluster.
+    #[inline(always)]
+    fn joint_entropy<S: Simd>(&self, simd: S, members: &[usize]) -> f64 {
+        let groups = members.iter().fold(0, |all, &member| all | self.supports[member].groups);
+        let mut sum = simd.splat(0.0);
+        for group in Support::numbers(groups) {
+            let mut share = simd.splat(0.0);
+            for member in members {
+                share = self.responsibilities[member * self.tile.groups + group].load(simd) + share;
+            }
+            sum = sum + share * ln(simd, share);
+        }
+        Group::of::<S>(sum).total()
     }
 }
 
