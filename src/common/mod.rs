@@ -7,6 +7,7 @@ pub(crate) mod fuzzing;
 mod messages;
 mod network;
 mod operator;
+mod threads;
 
 pub(crate) use batches::{bytes_of, fit_batch, numbers, result_batch};
 pub(crate) use blocking::{on_helper, wait_for};
@@ -19,3 +20,4 @@ pub(crate) use operator::{
     Plan, displayed_by_name, estimated_rows, operator_methods, properties, state_of, statistics,
     with_child,
 };
+pub(crate) use threads::{Helpers, thread_pool};

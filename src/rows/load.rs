@@ -49,14 +49,14 @@ impl Unmatched {
     }
 }
 
-/// Removes a partition's scanned rows in chunks of `bytes`, with their final numbers.
+/// Removes scanned rows in chunks of `bytes`, with their final numbers, until the process has none.
 pub(crate) fn drain_scanned(
     partition: &Partition,
     role: Role,
     numbering: Option<&Numbering>,
     bytes: usize,
 ) -> impl Iterator<Item = Result<Rows>> {
-    partition.drain_chunks(scanned(role), bytes).map(move |rows| {
+    partition.drain_shared(scanned(role), bytes).map(move |rows| {
         let mut rows = rows?;
         if let Some(numbering) = numbering {
             numbering.finish(&mut rows.payload);

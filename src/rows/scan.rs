@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use arrow::array::{AsArray, RecordBatch};
-use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use pknn_udfs::{Features, RowLayout};
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,7 @@ use super::shape::Shape;
 use super::standardize::unscaled;
 use super::{Loaded, Numbering, Payload, Reading, Rows, Source};
 use crate::common::bytes_of;
-use crate::runtime::{Coordinator, Mailbox, Partition, Step, mailbox};
+use crate::runtime::{Coordinator, InputBatch, Mailbox, Partition, Step, mailbox};
 
 /// Wide batches are cut to about this size before they are converted.
 pub(crate) const BLOCK_BYTES: usize = 256 << 10;
@@ -66,23 +66,29 @@ impl Step for Scan {
     fn run(&self, partition: &Partition) -> Result<ScanReport> {
         let (reading, mut intake) = (&self.reading, Intake::new(partition, &self.reading));
         let mut others = Totals::default();
-        let read = read_rows(partition, reading, self.first_partition, |mut rows, mut finite| {
-            if reading.is_filtered {
-                others.filtered_rows += apply_filter(&mut rows, &mut finite)? as u64;
-            }
-            if let Features::Text(_) = reading.layout.features {
-                others.weight += rows.payload.bytes() as u64;
-                return partition.keep(DOCUMENTS, &rows.payload);
-            }
-            if let Some(finite) = finite {
-                rows = intake.drop_unusable(rows, finite)?;
-            }
-            match rows.len() {
-                0 => Ok(()),
-                _ if reading.standardizes => partition.keep(unscaled(reading.role), &rows),
-                _ => intake.accept(rows),
-            }
-        })?;
+        let input: Box<dyn Iterator<Item = _>> = match reading.layout.features {
+            // Documents stay in order, for a result that does.
+            Features::Text(_) => Box::new(partition.input()?),
+            _ => Box::new(partition.shared_input()),
+        };
+        let read =
+            convert(partition, input, reading, self.first_partition, |mut rows, mut finite| {
+                if reading.is_filtered {
+                    others.filtered_rows += apply_filter(&mut rows, &mut finite)? as u64;
+                }
+                if let Features::Text(_) = reading.layout.features {
+                    others.weight += rows.payload.bytes() as u64;
+                    return partition.keep(DOCUMENTS, &rows.payload);
+                }
+                if let Some(finite) = finite {
+                    rows = intake.drop_unusable(rows, finite)?;
+                }
+                match rows.len() {
+                    0 => Ok(()),
+                    _ if reading.standardizes => partition.keep(unscaled(reading.role), &rows),
+                    _ => intake.accept(rows),
+                }
+            })?;
         let mut totals = intake.finish()?;
         totals.add(others);
         Ok(ScanReport { totals, ..read })
@@ -106,18 +112,27 @@ pub(crate) fn read_rows(
     partition: &Partition,
     reading: &Reading,
     first_partition: usize,
+    visit: impl FnMut(Rows, Option<Vec<u32>>) -> Result<()>,
+) -> Result<ScanReport> {
+    convert(partition, partition.input()?, reading, first_partition, visit)
+}
+
+fn convert(
+    partition: &Partition,
+    input: impl Iterator<Item = Result<InputBatch>>,
+    reading: &Reading,
+    first_partition: usize,
     mut visit: impl FnMut(Rows, Option<Vec<u32>>) -> Result<()>,
 ) -> Result<ScanReport> {
-    let (mut converter, layout) = (Converter::new(reading), &reading.layout);
-    let mut rows_by_partition = BTreeMap::new();
-    for batch in batches(partition, layout)? {
-        let (input_partition, batch) = batch?;
-        let input_partition = first_partition + input_partition;
-        for batch in cut(batch) {
-            let read = rows_by_partition.entry(input_partition).or_default();
+    let (mut converter, mut rows_by_partition) = (Converter::new(reading), BTreeMap::new());
+    for read in input {
+        let read = read.map_err(|error| naming_the_path(error, &reading.layout))?;
+        let (input_partition, mut position) = (first_partition + read.partition, read.position);
+        for batch in cut(read.batch) {
             let (rows, finite) =
-                converter.rows(&batch, Numbering::provisional(input_partition, *read))?;
-            *read += batch.num_rows() as u64;
+                converter.rows(&batch, Numbering::provisional(input_partition, position))?;
+            position += batch.num_rows() as u64;
+            *rows_by_partition.entry(input_partition).or_default() += batch.num_rows() as u64;
             visit(rows, finite)?;
             partition.advance(batch.num_rows());
         }
@@ -131,8 +146,8 @@ pub(crate) fn read_payload_only(
     layout: &RowLayout,
 ) -> Result<impl Iterator<Item = Result<Payload>>> {
     let mut read = 0;
-    Ok(batches(partition, layout)?.flat_map(move |batch| match batch {
-        Ok((input_partition, batch)) => {
+    Ok(partition.input()?.flat_map(move |batch| match batch {
+        Ok(InputBatch { batch, partition: input_partition, .. }) => {
             let payload = cut(batch).map(|batch| {
                 let first = Numbering::provisional(input_partition, read);
                 read += batch.num_rows() as u64;
@@ -140,25 +155,14 @@ pub(crate) fn read_payload_only(
             });
             payload.collect()
         }
-        Err(error) => vec![Err(error)],
+        Err(error) => vec![Err(naming_the_path(error, layout))],
     }))
 }
 
-/// Each with the number of the input's partition.
-fn batches(
-    partition: &Partition,
-    layout: &RowLayout,
-) -> Result<impl Iterator<Item = Result<(usize, RecordBatch)>>> {
-    Ok(partition.input()?.map(|batch| {
-        batch.map_err(|error| match &layout.path {
-            Some(path) => exec_datafusion_err!(
-                "{}: cannot read '{path}': {}",
-                layout.function,
-                error.find_root().message()
-            ),
-            None => error,
-        })
-    }))
+fn naming_the_path(error: DataFusionError, layout: &RowLayout) -> DataFusionError {
+    let Some(path) = &layout.path else { return error };
+    let why = error.find_root().message();
+    exec_datafusion_err!("{}: cannot read '{path}': {why}", layout.function)
 }
 
 fn cut(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {

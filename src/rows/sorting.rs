@@ -98,7 +98,7 @@ impl Step for SortRows {
         let (mut runs, mut waiting, mut bytes) = (Runs::new(partition, &self.keys), Vec::new(), 0);
         for batch in partition.input()? {
             let columns =
-                batch?.1.columns().iter().map(own_copy).collect::<Result<Vec<ArrayRef>>>()?;
+                batch?.batch.columns().iter().map(own_copy).collect::<Result<Vec<ArrayRef>>>()?;
             let rows = Payload(columns);
             bytes += rows.bytes();
             waiting.extend((rows.len() > 0).then_some(rows));

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use datafusion::catalog::Session;
 use datafusion::common::Result;
+use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlanProperties;
 use pknn_udfs::{Input, Vocabulary};
 
 use super::{ROWS, Reading, UNUSABLE_ROWS};
-use crate::common::{Plan, estimated_rows, state_of};
+use crate::common::{Plan, estimated_rows, state_of, with_child};
 use crate::io::read::with_earlier_cuts;
-use crate::runtime::{InOrder, Outline, workers_of};
+use crate::runtime::{InOrder, Outline, is_plain_scan, workers_of};
 
 /// Workers say how many threads they have only once the query runs.
 const PARTITIONS_PER_WORKER: usize = 16;
@@ -56,15 +58,23 @@ impl Source {
             state.config_mut().options_mut().execution.target_partitions = partitions;
         }
         let mut plan = state.create_physical_plan(&input.plan).await?;
-        if is_numbered && input.path.is_some() {
-            // A bare scan of unordered files is cut into consecutive byte ranges.
-            plan = plan.repartitioned(partitions, session.config_options())?.unwrap_or(plan);
+        if is_numbered && is_plain_scan(&plan) {
+            plan = in_consecutive_ranges(&plan, partitions, session.config_options())?;
         }
         if input.path.is_some() {
             plan = with_earlier_cuts(plan)?;
         }
         let vocabulary = reading.layout.vocabulary_in(input);
         Ok(Self { plan, reading, vocabulary })
+    }
+}
+
+/// Cuts a plain scan into byte ranges that follow each other, unless it has a limit or a sort order.
+fn in_consecutive_ranges(plan: &Plan, partitions: usize, options: &ConfigOptions) -> Result<Plan> {
+    match plan.children()[..] {
+        _ if plan.fetch().is_some() || plan.output_ordering().is_some() => Ok(plan.clone()),
+        [child] => with_child(plan, in_consecutive_ranges(child, partitions, options)?),
+        _ => Ok(plan.repartitioned(partitions, options)?.unwrap_or_else(|| plan.clone())),
     }
 }
 

@@ -15,7 +15,7 @@ use futures::stream::{SelectAll, select_all};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::executor::{RunId, for_reading, thread_pool};
+use super::executor::{RunId, for_reading};
 use super::lease::{Lease, LeaseExec, Offer};
 use super::metrics::Measures;
 use super::outline::Analysis;
@@ -30,7 +30,7 @@ use super::{
     Workspace, budget,
 };
 use crate::common::{
-    Plan, estimated_rows, from_bytes, notes_in, read_notes, split_trailer, with_child,
+    Plan, estimated_rows, from_bytes, notes_in, read_notes, split_trailer, thread_pool, with_child,
 };
 use crate::runtime::Progress;
 

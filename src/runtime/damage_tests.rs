@@ -4,7 +4,9 @@ use arrow::array::LargeStringArray;
 use arrow::buffer::Buffer;
 use datafusion::error::Result;
 
-use super::mailboxes::{Keyed, Mailbox, Outbox, PartitionId, blocks_in, decode, encode, mailbox};
+use super::mailboxes::{
+    Block, Keyed, Mailbox, Outbox, Parcel, PartitionId, blocks_in, encode, mailbox,
+};
 use super::partition::Envelope;
 use crate::common::fuzzing::cases;
 use crate::common::{split_trailer, with_trailer};
@@ -12,13 +14,16 @@ use crate::common::{split_trailer, with_trailer};
 type Rows = Keyed<LargeStringArray>;
 
 fn read(message: &[u8]) -> Result<Vec<Rows>> {
-    blocks_in(message)?.into_iter().map(|(_, block)| decode(Buffer::from(block))).collect()
+    blocks_in(message)?
+        .into_iter()
+        .map(|(_, block)| Parcel::Encoded(Buffer::from(block)).open())
+        .collect()
 }
 
 #[test]
 fn fuzzed_messages() {
     let names = LargeStringArray::from(vec![Some("a"), None, Some("é")]);
-    let block = encode(&Rows { keys: vec![1, 2, 3].into(), values: names }).unwrap();
+    let block = encode(&Rows { keys: vec![1, 2, 3].into(), values: names }.columns()).unwrap();
     let (mut outbox, mailbox): (_, Mailbox<Rows>) = (Outbox::default(), mailbox!("rows"));
     outbox.add(PartitionId(0), mailbox.address, &block).unwrap();
     let (_, message) = outbox.into_messages().next().unwrap();

@@ -1,8 +1,6 @@
 //! Runs blocking code on a thread of its own as a stream, so that steps read as plain loops and
 //! never hold up the host's runtime.
 
-use std::thread;
-
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, internal_err};
@@ -45,7 +43,7 @@ impl Driver {
         self.wait_for(input.next()).unwrap_or_else(|error| Some(Err(error)))
     }
 
-    fn wait_for<T>(&self, future: impl Future<Output = T>) -> Result<T> {
+    pub fn wait_for<T>(&self, future: impl Future<Output = T>) -> Result<T> {
         let mut lease = self.lease.clone();
         let lease_ended = OptionFuture::from(lease.as_mut().map(LeaseSignal::changed));
         self.runtime.block_on(async {
@@ -73,10 +71,7 @@ pub(super) fn drive(
         let (sender, mut receiver) = mpsc::channel(1);
         let (finished, outcome) = oneshot::channel();
         let driver = Driver { sender, lease, runtime: Handle::current() };
-        thread::Builder::new()
-            .name("pknn-partition".into())
-            .stack_size(STACK_BYTES)
-            .spawn(move || finished.send(work(&driver)))?;
+        super::driver_threads::spawn(move || drop(finished.send(work(&driver))))?;
         let waves = stream::poll_fn(move |context| receiver.poll_recv(context));
         // A panic must not look like the end of the rows.
         let failure = async {
@@ -94,9 +89,6 @@ pub(super) fn drive(
         Box::pin(stream::once(start).try_flatten()),
     )))
 }
-
-/// A partition polls its input's whole plan, which may be deep.
-const STACK_BYTES: usize = 8 << 20;
 
 pub(crate) fn with_config(context: &TaskContext, config: SessionConfig) -> TaskContext {
     TaskContext::new(

@@ -11,12 +11,14 @@ use datafusion::execution::memory_pool::{
     MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
 use parking_lot::Mutex;
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::ThreadPool;
 use serde::{Deserialize, Serialize};
 
 use super::budget::{self, Workspace};
 use super::driver::LeaseSignal;
 use super::mailboxes::Store;
+use super::morsels::{Morsels, Vacancies};
+use crate::common::thread_pool;
 
 /// Names one attempt at one query, in every process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -32,15 +34,13 @@ impl fmt::Display for RunId {
 type Executors = HashMap<(RunId, usize), Weak<Executor>>;
 
 static EXECUTORS: LazyLock<Mutex<Executors>> = LazyLock::new(Mutex::default);
-/// Queries that ask for the same number of threads share them.
-static THREAD_POOLS: LazyLock<Mutex<HashMap<usize, Weak<ThreadPool>>>> =
-    LazyLock::new(Mutex::default);
 
 pub(super) struct Executor {
     run: RunId,
     /// For reading inputs.
     pub context: Arc<TaskContext>,
     pub threads: Arc<ThreadPool>,
+    pub vacancies: Vacancies,
     pub free_at_start: usize,
     pub lease: LeaseSignal,
     workspace: MemoryReservation,
@@ -50,6 +50,7 @@ pub(super) struct Executor {
 /// What one partition keeps between steps.
 pub(super) struct Resident {
     pub store: Mutex<Store>,
+    pub morsels: Morsels,
     pub held: Mutex<Option<Box<dyn Any + Send>>>,
     /// The last step streams rows, so its report waits here.
     pub last_report: Mutex<Option<Vec<u8>>>,
@@ -63,12 +64,12 @@ impl Executor {
         lease: LeaseSignal,
         context: &TaskContext,
     ) -> Result<Arc<Self>> {
-        let pool = context.memory_pool();
-
+        let (pool, threads) = (context.memory_pool(), context.session_config().target_partitions());
         let executor = Arc::new(Self {
             run,
             lease,
-            threads: thread_pool(context.session_config().target_partitions())?,
+            threads: thread_pool(threads)?,
+            vacancies: Vacancies::new(threads),
             context: Arc::new(for_reading(context, batch_size)),
             free_at_start: available(pool),
             workspace: MemoryConsumer::new("pknn workspace").register(pool),
@@ -97,6 +98,7 @@ impl Executor {
             (0..count)
                 .map(|_| Resident {
                     store: store(),
+                    morsels: Morsels::default(),
                     held: Mutex::default(),
                     last_report: Mutex::default(),
                 })
@@ -164,20 +166,4 @@ fn available(pool: &Arc<dyn MemoryPool>) -> usize {
     };
     let spillable: usize = executors_in(pool).iter().map(spillable).sum();
     limit.saturating_sub(pool.reserved().saturating_sub(spillable)).min(UNLIMITED)
-}
-
-pub(super) fn thread_pool(threads: usize) -> Result<Arc<ThreadPool>> {
-    let mut pools = THREAD_POOLS.lock();
-    if let Some(pool) = pools.get(&threads).and_then(Weak::upgrade) {
-        return Ok(pool);
-    }
-    let builder = ThreadPoolBuilder::new()
-        .num_threads(threads)
-        .thread_name(|number| format!("pknn-cpu-{number}"));
-    let pool =
-        Arc::new(builder.build().map_err(|error| {
-            exec_datafusion_err!("pknn: cannot start {threads} threads: {error}")
-        })?);
-    pools.insert(threads, Arc::downgrade(&pool));
-    Ok(pool)
 }

@@ -8,7 +8,7 @@
 //! ```
 //!
 //! An *executor* is one query's share of one process. Its partitions keep blocks in mailboxes between
-//! rounds, spill them when memory is short, and share nothing but messages. An [`Algorithm`] supplies
+//! rounds, spill them when memory is short, and take up each other's work when idle. An [`Algorithm`] supplies
 //! only its [`Step`]s.
 
 mod algorithm;
@@ -21,11 +21,15 @@ mod damage_tests;
 #[cfg(feature = "distributed")]
 pub(crate) mod distributed;
 mod driver;
+mod driver_threads;
 mod executions;
 mod executor;
+mod input;
 mod lease;
+mod mail;
 mod mailboxes;
 mod metrics;
+mod morsels;
 mod outline;
 mod partition;
 mod placement;
@@ -42,6 +46,7 @@ pub(crate) use budget::Workspace;
 pub(crate) use coordinator::Coordinator;
 pub(crate) use coordinator_exec::CoordinatorExec;
 pub(crate) use executions::{Executions, merged};
+pub(crate) use input::InputBatch;
 pub(crate) use mailboxes::{
     Block, Buckets, Columns, Keyed, Mailbox, PartitionId, block, concat_blocks, mailbox,
 };
@@ -49,6 +54,7 @@ pub(crate) use metrics::Counter;
 pub(crate) use outline::{mirror, snapshot};
 pub(crate) use partition::Partition;
 pub(crate) use placement::workers_of;
+pub(crate) use portions::is_plain_scan;
 pub use progress::{Progress, StepProgress};
 pub(crate) use runs::Runs;
 pub(crate) use step::{AnyStep, Step, StepKind, StepLists, steps};

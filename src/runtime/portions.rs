@@ -12,7 +12,9 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream};
+use datafusion::physical_plan::{
+    ExecutionPlanProperties, StatisticsArgs, StatisticsContext, execute_stream,
+};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
@@ -33,24 +35,34 @@ pub(super) struct Portion {
 
 /// Keeps a batch of wide rows small, since no pool counts it.
 pub(super) fn reading_batch_size(plan: &Plan, session_batch_size: usize) -> usize {
-    let widths = plan.schema().fields().iter().map(|field| width(field.data_type())).sum::<usize>();
-    session_batch_size.min(BYTES_PER_PARTITION / widths.max(1)).max(1)
+    /// A text or list that nobody has measured may be of any size.
+    const UNKNOWN: usize = 4096;
+    let statistics = StatisticsContext::new().compute(&**plan, &StatisticsArgs::new()).ok();
+    let measured = |at: usize| {
+        let statistics = statistics.as_ref()?;
+        let bytes = statistics.column_statistics.get(at)?.byte_size.get_value()?;
+        bytes.checked_div(*statistics.num_rows.get_value()?).filter(|_| is_plain_scan(plan))
+    };
+    let schema = plan.schema();
+    let widths = schema.fields().iter().enumerate();
+    let widths =
+        widths.map(|(at, it)| width(it.data_type()).or_else(|| measured(at)).unwrap_or(UNKNOWN));
+    session_batch_size.min(BYTES_PER_PARTITION / widths.fold(1, usize::saturating_add)).max(1)
 }
 
-fn width(data_type: &DataType) -> usize {
-    /// Until it is read, a text or list may be of any size.
-    const UNKNOWN: usize = 4096;
+fn width(data_type: &DataType) -> Option<usize> {
     match data_type {
         DataType::FixedSizeList(item, size) => {
-            width(item.data_type()).saturating_mul(*size as usize)
+            Some(width(item.data_type())?.saturating_mul(*size as usize))
         }
-        _ => data_type.primitive_width().unwrap_or(UNKNOWN),
+        DataType::Boolean | DataType::Null => Some(1),
+        _ => data_type.primitive_width(),
     }
 }
 
 /// Whether each partition is a scan that needs no other, and no memory of this process. Only
 /// Parquet qualifies: an encoded scan of text forgets options, such as its compression.
-pub(super) fn is_plain_scan(plan: &Plan) -> bool {
+pub(crate) fn is_plain_scan(plan: &Plan) -> bool {
     match plan.children()[..] {
         [] => {
             let files = plan

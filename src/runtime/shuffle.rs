@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use super::PartitionId;
 use super::driver::drive;
-use super::mailboxes::blocks_in;
+use super::executor::Resident;
+use super::mailboxes::{Parcel, blocks_in};
 use super::step::Run;
 use crate::common::{
     Plan, displayed_by_name, note_of, note_schema, operator_methods, properties, with_trailer,
@@ -121,7 +122,7 @@ impl ExecutionPlan for ReceiveExec {
                 // Senders finish only once every receiver has listened.
                 return driver.next(&mut messages).transpose().map(drop);
             };
-            let store = &executor.partitions(run.per_executor)[local].store;
+            let Resident { store, morsels, .. } = &executor.partitions(run.per_executor)[local];
             let (mut received, mut report) = (0, Vec::new());
             while let Some(batch) = driver.next(&mut messages).transpose()? {
                 let routes = batch.column(0).as_primitive::<UInt64Type>();
@@ -140,11 +141,12 @@ impl ExecutionPlan for ReceiveExec {
                         continue;
                     }
                     for (address, block) in blocks_in(body)? {
-                        store.lock().put(address, block)?;
+                        store.lock().put(address, Parcel::Encoded(block.into()))?;
                         received += 1;
                     }
                 }
             }
+            morsels.reset();
             let bytes_spilled = store.lock().take_bytes_spilled();
             driver.output(vec![note_of(with_trailer(
                 report,

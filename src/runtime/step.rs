@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::driver::drive;
 use super::executor::{Executor, RunId};
+use super::partition::Ledger;
 use super::placement::task_of;
 use super::shuffle::MESSAGE_SCHEMA;
 use super::{Partition, PartitionId};
@@ -185,7 +186,9 @@ impl ExecutionPlan for StepExec {
             if local == 0 {
                 log::debug!(target: "pknn", "query {}: {}", operator.run.id, operator.step.name());
             }
-            let partition = Partition::new(id, &executor, &operator, driver);
+            let (executor, operator, ledger) = (&*executor, &operator, &Ledger::default());
+            let _busy = executor.vacancies.fill();
+            let partition = Partition { id, cell_owner: id, executor, operator, driver, ledger };
             let report = operator.step.run_encoded(&partition)?;
             partition.finish(report)
         }))

@@ -44,7 +44,7 @@ impl Step for Finish {
             exec_datafusion_err!("pknn: partition {} stopped before its last row.", partition.id.0)
         })?;
         let (report, Envelope { counts, .. }) = split_trailer(&report)?;
-        *partition.counts.lock() = counts;
+        *partition.ledger.counts.lock() = counts;
         Ok(report.to_vec())
     }
 }

@@ -12,7 +12,7 @@ use super::handover::{arranged_queries, open_leaves};
 use super::{Found, Limits, Request, Slice, Sources, SupportRows, queries_of, support, whole};
 use crate::rows::{Coordinates, PerRow, Rows};
 use crate::runtime::{Counter, Mailbox, Partition, Workspace, mailbox};
-use crate::search::cells::{Arranged, CellId, Directory, IndexedRows, routed_queries};
+use crate::search::cells::{Arranged, CellId, Directory, IndexedRows, Indexes, routed_queries};
 
 pub(super) const EARLY_ROWS: Counter = Counter("early_rows");
 
@@ -63,21 +63,42 @@ impl Search {
 
     /// Indexes the cell on first use, and leaves it for a later step.
     pub fn read_cell(&self, partition: &Partition, home: CellId) -> Result<IndexedRows> {
-        if partition.holds(indexed(home)) {
-            return self.open(partition, partition.read_all(indexed(home))?);
-        }
-        let cell = self.take_cell(partition, home)?;
-        partition.keep(indexed(home), &cell.arranged)?;
+        let (mailbox, indexes) = (indexed(home), partition.derived(indexed(home)));
+        let rows = if partition.holds(mailbox) {
+            partition.read_all(mailbox)?
+        } else {
+            let rows = self.arrange_routed(partition, home)?;
+            partition.keep(mailbox, &rows)?;
+            rows
+        };
+        let cell = self.reopen(partition, rows, indexes)?;
+        partition.keep_derived(mailbox, cell.indexes.clone(), cell.index_bytes());
         Ok(cell)
     }
 
     pub fn take_cell(&self, partition: &Partition, home: CellId) -> Result<IndexedRows> {
-        let rows = if partition.holds(indexed(home)) {
-            partition.take_all(indexed(home))?
-        } else {
-            self.arrange(partition, partition.take_all(self.directory.cell(home).routed())?)?
+        let indexes = partition.derived(indexed(home));
+        let rows = match partition.holds(indexed(home)) {
+            true => partition.take_all(indexed(home))?,
+            false => self.arrange_routed(partition, home)?,
         };
-        self.open(partition, rows)
+        self.reopen(partition, rows, indexes)
+    }
+
+    fn arrange_routed(&self, partition: &Partition, home: CellId) -> Result<Arranged> {
+        self.arrange(partition, partition.take_all(self.directory.cell(home).routed())?)
+    }
+
+    fn reopen(
+        &self,
+        partition: &Partition,
+        rows: Arranged,
+        indexes: Option<Arc<Indexes>>,
+    ) -> Result<IndexedRows> {
+        match indexes {
+            Some(indexes) => IndexedRows::new(rows, self.directory.metric, indexes),
+            None => self.open(partition, rows),
+        }
     }
 
     /// The queries that were routed to a cell, in chunks whose rows lie near the next.

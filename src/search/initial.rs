@@ -21,12 +21,12 @@ impl Step for InitialSearch {
 
     fn run(&self, partition: &Partition) -> Result<Self::Report> {
         let (search, mut areas) = (&self.0, Vec::new());
-        for home in search.directory.cells_of(partition.id) {
+        search.directory.for_each_cell(partition, |partition, home| {
             let surroundings = search.directory.surroundings(home);
             if surroundings.is_empty()
                 || !(search.is_self_join || partition.holds(routed_queries(home)))
             {
-                continue;
+                return Ok(());
             }
             let (cell, mut area) = (search.read_cell(partition, home)?, None);
             let border = Border { partition, search, home, cell: &cell, surroundings };
@@ -39,7 +39,8 @@ impl Step for InitialSearch {
                 partition.keep(arranged_queries(home), queries.rows())?;
             }
             areas.extend(area.map(|area| (home, area)));
-        }
+            Ok(())
+        })?;
         Ok(areas)
     }
 }

@@ -89,15 +89,15 @@ impl Step for Collapse {
 
     fn run(&self, partition: &Partition) -> Result<()> {
         let directory = &self.search.directory;
-        for home in directory.cells_of(partition.id) {
+        directory.for_each_cell(partition, |partition, home| {
             let rows = partition.take_all(directory.cell(home).routed())?;
             let (locations, positions) = partition.compute(|| self.arrange(home, &rows))?;
             partition.keep(indexed(home), &locations)?;
             if self.keeps_members {
                 partition.keep(members(home), &Members { positions, payload: rows.payload })?;
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 

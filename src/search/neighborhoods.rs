@@ -171,10 +171,12 @@ impl<F: NeighborhoodFunction> Step for LastStep<F> {
 
     fn run(&self, partition: &Partition) -> Result<()> {
         if let Some(search) = &self.search {
-            let cells = search.directory.cells_of(partition.id);
-            for home in cells.filter(|&home| search.has_queries(partition, home)) {
-                self.function.emit_cell(partition, search, home)?;
-            }
+            search.directory.for_each_cell(partition, |partition, home| {
+                match search.has_queries(partition, home) {
+                    true => self.function.emit_cell(partition, search, home),
+                    false => Ok(()),
+                }
+            })?;
         }
         self.function.emit_unmatched(partition, &self.unmatched)
     }

@@ -61,7 +61,7 @@ impl Step for SendSupport {
 
     fn run(&self, partition: &Partition) -> Result<()> {
         let Search { directory, workspace, .. } = &self.search;
-        for home in directory.cells_of(partition.id) {
+        directory.for_each_cell(partition, |partition, home| {
             let surroundings = directory.surroundings(home);
             let mut askers: BTreeMap<_, _> =
                 partition.parts(bounds(home)).into_iter().map(|asker| (asker, None)).collect();
@@ -71,7 +71,7 @@ impl Step for SendSupport {
                     .map(|area| (area.number(), Some(area))),
             );
             if askers.is_empty() {
-                continue;
+                return Ok(());
             }
             let cell = self.search.read_cell(partition, home)?;
             let rows = Rows {
@@ -109,8 +109,8 @@ impl Step for SendSupport {
                     }
                 }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 

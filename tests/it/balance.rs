@@ -138,7 +138,7 @@ async fn parts_are_the_same_spilled_and_on_workers() {
         format!("SELECT x0, part FROM balance({repeated}, 4, features => 'x0', given => 'x1', block_rows => 20)"),
         format!("SELECT * FROM balance_report({ordered}, 'kind', features => ['x0', 'x1'])"),
         format!("SELECT id, part FROM balance({shuffled}, 7, features => 'kind')"),
-        format!("SELECT DISTINCT g, part FROM balance((SELECT *, id * id % 70001 AS g, id % 50 AS y FROM {ordered}), 4, features => 'y', block_by => 'g')"),
+        format!("SELECT g, part FROM balance((SELECT *, id * id % 70001 AS g, id % 50 AS y FROM {ordered}), 4, features => 'y', block_by => 'g')"),
         format!("SELECT DISTINCT visit, part FROM balance({ordered}, 5, features => 'x1', block_by => 'visit')"),
     ])
     .await;

@@ -32,6 +32,7 @@ mod interface;
 mod joins;
 mod layers;
 mod lof;
+mod long_files;
 mod lsh;
 mod manual;
 mod notes;

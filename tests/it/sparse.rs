@@ -96,7 +96,7 @@ async fn the_scalar_distance_equals_the_dense_one() {
 async fn results_are_the_same_spilled_and_on_workers() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("rows.parquet");
-    write_parquet(&path, &batch(Family::Uniform, [9000, 24], 8, 1), 1000);
+    write_parquet(&path, &batch(Family::Uniform, [11_000, 24], 8, 1), 1000);
     let (rows, features) = (format!("'{}'", path.display()), "features => 'sparse'");
     let fit = format!("{rows}, 5, {features}, max_iter => 3, partition_by => 'g'");
     let [sparse, dense, ..] = same_everywhere([

@@ -54,10 +54,13 @@ async fn a_third_of_all_rows_at_one_location() {
 }
 
 #[tokio::test]
-async fn one_cell_far_over_its_share_is_cut() {
-    let found =
-        spilled(SMALL_LIMIT, "SELECT * FROM pknn(random_points(60000, 2), 2, pivots => 1)").await;
-    assert!(found.counter("cells") > 10);
+async fn too_few_pivots_are_raised_and_a_cell_far_over_its_share_is_cut() {
+    let call = "SELECT * FROM pknn(random_points(60000, 2), 2, pivots => 1)";
+    assert!(spilled(SMALL_LIMIT, call).await.counter("cells") > 10);
+    // A lattice that reaches the outliers has one pivot near all the other rows.
+    let far = "(SELECT id, x0 + CASE id % 50 WHEN 0 THEN 1e9 ELSE 0 END AS x0, x1 FROM random_points(60000, 2))";
+    let call = format!("SELECT * FROM pknn({far}, 2, pivot_strategy => 'lattice')");
+    assert!(spilled(SMALL_LIMIT, &call).await.counter("cells") > 10);
 }
 
 #[tokio::test]
@@ -77,7 +80,7 @@ async fn wide_string_ids() {
 
 #[tokio::test]
 async fn a_large_k() {
-    spilled(SMALL_LIMIT, "SELECT * FROM pknn(random_points(30000, 2), 200) WHERE id % 500 = 0")
+    spilled(SMALL_LIMIT, "SELECT * FROM pknn(random_points(45000, 2), 200) WHERE id % 900 = 0")
         .await;
 }
 

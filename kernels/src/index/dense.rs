@@ -32,7 +32,10 @@ impl Kernel {
 }
 
 /// The fastest index for the way that its rows are arranged.
-pub struct Index(Structure);
+pub struct Index {
+    structure: Structure,
+    bytes: usize,
+}
 
 enum Structure {
     /// Apart, since cells and DBSCAN also walk its kd-tree.
@@ -43,17 +46,30 @@ enum Structure {
 impl Index {
     /// Takes one pass over rows that are already arranged.
     pub fn open(rows: Stored, block_ends: &[u32]) -> Self {
-        Self(if block_ends.is_empty() {
+        let structure = if block_ends.is_empty() {
             Structure::KdTree(WideBvh::new(KdTree::new(rows)))
         } else if let Some(bounds) = PcaBounds::new(rows, block_ends) {
             Structure::Other(Box::new(bounds))
         } else {
             Structure::Other(Box::new(Blocks::new(rows, block_ends)))
-        })
+        };
+        let dims = rows.dims();
+        let per_row = match (&structure, rows) {
+            (Structure::KdTree(_), Stored::Wide(_)) => WideBvh::bytes_per_row(dims),
+            (Structure::KdTree(_), _) => WideBvh::bytes_per_row(dims) + dims * size_of::<f64>(),
+            // Blocks hold the rows in f32, and PCA bounds up to three quarters as much again.
+            (Structure::Other(_), _) => 2 * dims * size_of::<f32>() + 2 * size_of::<f64>(),
+        };
+        Self { structure, bytes: rows.len() * per_row }
+    }
+
+    /// The most that it takes beside its rows.
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     pub(crate) fn kd_tree(&self) -> Option<&KdTree> {
-        match &self.0 {
+        match &self.structure {
             Structure::KdTree(bvh) => Some(&bvh.tree),
             Structure::Other(_) => None,
         }
@@ -76,7 +92,7 @@ impl Index {
             out.push_empty(queries.points.len());
             return Ok(());
         }
-        match &self.0 {
+        match &self.structure {
             Structure::KdTree(bvh) => bvh.search(base, queries, wanted, out),
             Structure::Other(index) => index.search(base, queries, wanted, out),
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Schema};
 use datafusion::catalog::Session;
+use datafusion::common::Statistics;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::table_schema::TableSchema;
@@ -13,6 +14,7 @@ use object_store::path::Path;
 
 use super::folders::{self, Keys, may_pass};
 use super::snapshot::{Snapshot, Surveyed};
+use super::survey::statistics;
 use super::survey::{self, Survey};
 
 /// Given the columns of a path's folders: for each use of the path in a statement, the filters on
@@ -97,11 +99,11 @@ impl Layout {
         session: &dyn Session,
         files: &Snapshot,
         filters: &[Expr],
-    ) -> Result<(Vec<PartitionedFile>, usize)> {
+    ) -> Result<(Vec<PartitionedFile>, Statistics)> {
         let folders = self.schema.table_partition_cols();
         let passes = may_pass(session, folders, &files.keys, filters);
         let wanted: Vec<_> = (0..passes.len()).filter(|&at| passes[at]).collect();
-        let (mut parts, mut rows) = (Vec::new(), 0);
+        let (mut parts, mut surveys) = (Vec::new(), Vec::new());
         for (at, survey) in files.survey(session, &wanted).await {
             let survey = survey.map_err(|why| plan_datafusion_err!("{why}"))?;
             if survey.rows > 0 {
@@ -109,10 +111,10 @@ impl Layout {
                 let values = folders.iter().map(|column| files.keys[at].value(column));
                 let part = PartitionedFile::from(files.listing.files[at].meta.clone());
                 parts.push(part.with_partition_values(values.collect::<Result<_>>()?));
-                rows += survey.rows;
+                surveys.push(survey);
             }
         }
-        Ok((parts, rows))
+        Ok((parts, statistics(self.schema.table_schema(), &surveys)))
     }
 
     fn check(&self, path: &Path, keys: &Keys, survey: &Arc<Survey>) -> Result<()> {

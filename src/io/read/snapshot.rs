@@ -18,6 +18,7 @@ use super::listing::Listing;
 use super::location::Location;
 use super::stored::is_same_version;
 use super::survey::Survey;
+use crate::common::Helpers;
 
 const FOOTERS_AT_ONCE: usize = 32;
 
@@ -77,17 +78,20 @@ impl Snapshot {
             survey.schema.fields = last.clone();
             Arc::new(survey)
         };
+        let threads = session.config().target_partitions();
+        let helpers = Helpers { threads, callers: files.len().max(1) };
         let survey = |at: usize| async move {
             let open = || async {
                 let file = self.location.file(&self.listing.files[at].meta);
-                let survey = Survey::of(session, file, self.listing.format, &self.options).await;
+                let survey =
+                    Survey::of(session, file, self.listing.format, &self.options, helpers).await;
                 survey.map(share_fields).map_err(|error| error.find_root().message().into_owned())
             };
             (at, self.surveys[at].get_or_init(open).await.clone())
         };
         let at_once = match self.listing.format {
             Format::Parquet => FOOTERS_AT_ONCE,
-            _ => session.config().target_partitions(),
+            _ => threads,
         };
         stream::iter(files.to_vec()).map(survey).buffered(at_once).collect().await
     }

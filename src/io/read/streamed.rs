@@ -18,7 +18,7 @@ use super::ipc;
 use super::location::Location;
 use super::stored::{DAMAGED, blame};
 use super::text::{Delimited, read_json};
-use crate::common::{Plan, result_batch};
+use crate::common::{Helpers, Plan, result_batch};
 
 #[derive(Debug)]
 pub(super) struct Streamed {
@@ -28,15 +28,17 @@ pub(super) struct Streamed {
     pub folder_columns: Fields,
     /// The columns that are read.
     pub schema: SchemaRef,
+    /// The session's. A reader may ask for smaller batches in case rows are wide, but pieces are small anyway.
+    pub batch_size: usize,
 }
 
 impl Streamed {
     /// The partitions, one after another, hold the files in order.
     pub fn scan(self, files: &[PartitionedFile], partitions: usize) -> Result<Plan> {
-        let reader = Arc::new(self);
-        let share =
-            |files: &[_]| Arc::new(Share { reader: reader.clone(), files: files.into() }) as _;
-        let shares = files.chunks(files.len().div_ceil(partitions)).map(share).collect();
+        let (reader, shares) = (Arc::new(self), files.chunks(files.len().div_ceil(partitions)));
+        let count = shares.len();
+        let share = |files: &[_]| Share { reader: reader.clone(), files: files.into(), count };
+        let shares = shares.map(|files| Arc::new(share(files)) as _).collect();
         let schema = reader.schema.clone();
         Ok(Arc::new(StreamingTableExec::try_new(schema, shares, None, [], false, None)?))
     }
@@ -45,17 +47,15 @@ impl Streamed {
     fn read(
         &self,
         file: &PartitionedFile,
-        batch_size: usize,
+        helpers: Helpers,
         send: impl Fn(RecordBatch) -> bool,
     ) -> Result<()> {
         let (stored, options) = (self.location.file(&file.object_meta), &self.options);
         let batches: Box<dyn Iterator<Item = Result<_>>> = match self.format {
             Format::Delimited => {
-                Box::new(Delimited::open(&stored, options)?.batches(&self.schema, batch_size))
+                Box::new(Delimited::open(&stored, options)?.batches(&self.schema, helpers))
             }
-            Format::Json => Box::new(
-                read_json(&stored, options, self.schema.clone(), batch_size)?.map(|it| Ok(it?)),
-            ),
+            Format::Json => Box::new(read_json(&stored, options, self.schema.clone(), helpers)?),
             _ => Box::new(ipc::read(&stored)?),
         };
         for batch in batches {
@@ -81,6 +81,8 @@ impl Streamed {
 struct Share {
     reader: Arc<Streamed>,
     files: Arc<[PartitionedFile]>,
+    /// Of all the shares.
+    count: usize,
 }
 
 impl PartitionStream for Share {
@@ -90,11 +92,20 @@ impl PartitionStream for Share {
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
         let mut builder = RecordBatchReceiverStreamBuilder::new(self.schema().clone(), 1);
-        let (Self { reader, files }, sender) = (self.clone(), builder.tx());
+        let (Self { reader, files, count }, sender) = (self.clone(), builder.tx());
+
+        let helpers =
+            Helpers { threads: context.session_config().target_partitions(), callers: count };
+
         builder.spawn_blocking(move || {
             files.iter().take_while(|_| !sender.is_closed()).try_for_each(|file| {
-                let send = |batch| sender.blocking_send(Ok(batch)).is_ok();
-                let read = || reader.read(file, context.session_config().batch_size(), send);
+                let send = |batch: RecordBatch| {
+                    let (rows, step) = (batch.num_rows(), reader.batch_size);
+                    let mut parts =
+                        (0..rows).step_by(step).map(|at| batch.slice(at, step.min(rows - at)));
+                    parts.all(|part| sender.blocking_send(Ok(part)).is_ok())
+                };
+                let read = || reader.read(file, helpers, send);
                 let outcome = catch_unwind(AssertUnwindSafe(read));
                 let outcome = outcome.unwrap_or_else(|_| exec_err!("{DAMAGED}"));
                 outcome.map_err(|error| blame(file.path(), &error))

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Schema};
 use datafusion::catalog::Session;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{DFSchema, Result, exec_err, plan_err};
+use datafusion::common::stats::Precision;
+use datafusion::common::{DFSchema, Result, Statistics, exec_err, plan_err};
 use futures::FutureExt;
 use object_store::path::Path;
 use pknn_udfs::TextOptions;
@@ -16,12 +18,15 @@ use super::merge::merge;
 use super::stored::{DAMAGED, StoredFile, blame};
 use super::text::{Delimited, Evidence, LongIntegers, describe_json};
 use super::{ipc, parquet};
+use crate::common::Helpers;
 
 #[derive(Debug)]
 pub(super) struct Survey {
     /// All of them, but for Arrow, where it only tells some from none.
     pub rows: usize,
     pub schema: Schema,
+    /// For each column of a Parquet file, about the bytes of a row, where that is known.
+    pub widths: Vec<Option<u32>>,
     /// For each column of a delimited file.
     cells: Vec<Evidence>,
     long_integers: LongIntegers,
@@ -29,7 +34,13 @@ pub(super) struct Survey {
 
 impl Survey {
     fn new(schema: Schema, rows: usize) -> Self {
-        Self { rows, schema, cells: Vec::new(), long_integers: LongIntegers::default() }
+        Self {
+            rows,
+            schema,
+            widths: Vec::new(),
+            cells: Vec::new(),
+            long_integers: LongIntegers::default(),
+        }
     }
 
     /// An error names the file.
@@ -38,30 +49,37 @@ impl Survey {
         file: StoredFile,
         format: Format,
         options: &TextOptions,
+        helpers: Helpers,
     ) -> Result<Self> {
         let (path, options) = (file.path().clone(), options.clone());
         if format == Format::Parquet {
             let described =
                 AssertUnwindSafe(parquet::describe(session, &file)).catch_unwind().await;
-            let (schema, rows) =
+            let (schema, rows, widths) =
                 described.unwrap_or_else(|_| exec_err!("in /{path}, {DAMAGED}"))?;
-            return Ok(Self::new(schema, rows));
+            return Ok(Self { widths, ..Self::new(schema, rows) });
         }
-        let survey = SpawnedTask::spawn_blocking(move || Self::read(&file, format, &options)).await;
+        let survey =
+            SpawnedTask::spawn_blocking(move || Self::read(&file, format, &options, helpers)).await;
         survey.unwrap_or_else(|_| exec_err!("{DAMAGED}")).map_err(|error| blame(&path, &error))
     }
 
-    fn read(file: &StoredFile, format: Format, options: &TextOptions) -> Result<Self> {
+    fn read(
+        file: &StoredFile,
+        format: Format,
+        options: &TextOptions,
+        helpers: Helpers,
+    ) -> Result<Self> {
         Ok(match format {
             Format::Delimited => {
-                let (columns, rows) = Delimited::open(file, options)?.survey()?;
+                let (columns, rows) = Delimited::open(file, options)?.survey(helpers)?;
                 let fields = columns.iter().map(|(name, cells)| cells.field(name, rows > 0));
                 let schema = Schema::new(fields.collect::<Vec<_>>());
                 let cells = columns.into_iter().map(|(_, cells)| cells).collect();
                 Self { cells, ..Self::new(schema, rows) }
             }
             Format::Json => {
-                let (schema, long_integers, rows) = describe_json(file, options)?;
+                let (schema, long_integers, rows) = describe_json(file, options, helpers)?;
                 Self { long_integers, ..Self::new(schema, rows) }
             }
             _ => {
@@ -128,4 +146,24 @@ fn columns_of_cells<'a>(files: impl Iterator<Item = &'a Survey>) -> Schema {
         }
     }
     Schema::new(columns.iter().map(|(name, cells)| cells.field(name, true)).collect::<Vec<_>>())
+}
+
+/// Of a scan of some files. A column's size is as if every row group were as wide as its widest, since
+/// batches are sized by it.
+pub(super) fn statistics(table: &Schema, files: &[Arc<Survey>]) -> Statistics {
+    let mut widest = HashMap::<_, Option<u32>>::new();
+    for survey in files {
+        for (field, &width) in survey.schema.fields().iter().zip(&survey.widths) {
+            let most = widest.entry(field.name().to_lowercase()).or_insert(width);
+            *most = most.zip(width).map(|(most, width)| most.max(width));
+        }
+    }
+    let rows = files.iter().map(|survey| survey.rows).sum();
+    let mut statistics = Statistics::new_unknown(table).with_num_rows(Precision::Inexact(rows));
+    for (field, column) in table.fields().iter().zip(&mut statistics.column_statistics) {
+        if let Some(&Some(width)) = widest.get(&field.name().to_lowercase()) {
+            column.byte_size = Precision::Inexact(rows.saturating_mul(width as usize));
+        }
+    }
+    statistics
 }

@@ -99,13 +99,13 @@ impl FileTable {
         filters: &[Expr],
     ) -> Result<Plan> {
         let (files, table) = (self.files_now(session).await?, &self.layout.schema);
-        let (parts, rows) = self.layout.select(session, &files, filters).await?;
+        let (parts, statistics) = self.layout.select(session, &files, filters).await?;
         let schema = project_schema(table.table_schema(), projection)?;
         if parts.is_empty() {
             return Ok(Arc::new(EmptyExec::new(schema)));
         }
         if self.format == Format::Parquet {
-            return parquet::scan(session, &files.location, table, (parts, rows), projection);
+            return parquet::scan(session, &files.location, table, (parts, statistics), projection);
         }
         let reader = Streamed {
             location: files.location.clone(),
@@ -113,6 +113,7 @@ impl FileTable {
             options: files.options.clone(),
             folder_columns: table.table_partition_cols().clone(),
             schema,
+            batch_size: session.config().batch_size(),
         };
         reader.scan(&parts, session.config().target_partitions())
     }

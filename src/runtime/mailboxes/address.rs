@@ -46,6 +46,8 @@ pub(crate) struct Address {
 pub(crate) struct Mailbox<B> {
     pub name: &'static str,
     pub address: Address,
+    /// Whether it stays with its cell, and not with the thread that works on that.
+    pub is_of_a_cell: bool,
     block: PhantomData<fn() -> B>,
 }
 
@@ -57,11 +59,16 @@ impl<B> Mailbox<B> {
             topic = (topic ^ name.as_bytes()[at] as u64).wrapping_mul(0x100_0000_01b3);
             at += 1;
         }
-        Self { name, address: Address { topic, cell: 0, part: 0 }, block: PhantomData }
+        Self {
+            name,
+            address: Address { topic, cell: 0, part: 0 },
+            is_of_a_cell: false,
+            block: PhantomData,
+        }
     }
 
     pub fn cell(mut self, cell: u32) -> Self {
-        self.address.cell = cell;
+        (self.address.cell, self.is_of_a_cell) = (cell, true);
         self
     }
 

@@ -1,4 +1,4 @@
-//! Blocks: the columnar values that partitions keep, spill and send, all in one encoding.
+//! Blocks: the columnar values that partitions keep, and their one encoding for disk and network.
 //!
 //! An encoded block is an Arrow IPC stream of one row whose columns are lists, so that a block's
 //! arrays may differ in length. Decoding copies nothing.
@@ -59,16 +59,15 @@ pub(crate) fn concat_blocks<B: Block>(blocks: Vec<B>) -> Result<B> {
     B::from_columns(&mut Columns::new(joined.collect::<Result<_, _>>()?))
 }
 
-pub(crate) fn encode(block: &impl Block) -> Result<Buffer> {
-    const FRAMING_PER_COLUMN: usize = 1024;
-    let columns = block.columns();
+pub(crate) fn encode(columns: &[ArrayRef]) -> Result<Buffer> {
+    const FRAMING_PER_COLUMN: usize = 512;
     // With room for the validity bits that IPC always writes.
     let capacity =
         columns.iter().map(|column| bytes_of(column) + column.len() / 8 + FRAMING_PER_COLUMN).sum();
-    let batch = RecordBatch::try_from_iter(columns.into_iter().map(|column| {
+    let batch = RecordBatch::try_from_iter(columns.iter().map(|column| {
         let item = Arc::new(Field::new("", column.data_type().clone(), true));
         let offsets = OffsetBuffer::from_lengths([column.len()]);
-        ("", Arc::new(LargeListArray::new(item, offsets, column, None)) as ArrayRef)
+        ("", Arc::new(LargeListArray::new(item, offsets, column.clone(), None)) as ArrayRef)
     }))?;
     let mut writer = StreamWriter::try_new(Vec::with_capacity(capacity), batch.schema_ref())?;
     writer.write(&batch)?;

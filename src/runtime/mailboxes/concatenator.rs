@@ -50,7 +50,9 @@ impl Concatenator {
         let arrays = block.columns();
         self.columns.resize_with(arrays.len(), Column::default);
         for (column, array) in self.columns.iter_mut().zip(arrays) {
-            let (bytes, was_short) = (bytes_of(&array), column.bytes < LONG_BYTES);
+            // A lone block is not copied, however long it is.
+            let was_short = column.bytes < LONG_BYTES && !column.parts.is_empty();
+            let bytes = bytes_of(&array);
             (self.bytes, column.bytes) = (self.bytes + bytes, column.bytes + bytes);
             column.push(array)?;
             if was_short && column.bytes >= LONG_BYTES && column.parts[0].data_type().is_primitive()

@@ -1,46 +1,45 @@
-//! A partition's mailboxes: encoded blocks, reserved in the memory pool or else spilled.
+//! A partition's mailboxes: blocks that are reserved in the memory pool, or else spilled.
 
+use std::any::Any;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use arrow::buffer::Buffer;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
 
+use super::Parcel;
 use super::address::Address;
-use super::queue::{Backing, ByteQueue, PAGE_BYTES, SparePages};
+use super::queue::{Cursor, Queue};
 use super::spill::SpillSpace;
-use crate::common::damaged;
 
-/// Enough to carry pages from one mailbox to another, a chunk or a cell at a time.
-const SPARE_BYTES: usize = 16 << 20;
 /// A full store spills one part in this many.
 const SPILLED_AT_ONCE: usize = 8;
-/// In a mailbox, each block follows its length.
-const LENGTH_BYTES: usize = size_of::<u64>();
+
+/// Something that was built from a mailbox's blocks, and can be built again.
+type Derived = Arc<dyn Any + Send + Sync>;
 
 pub(crate) struct Store {
-    mailboxes: BTreeMap<Address, ByteQueue>,
+    mailboxes: BTreeMap<Address, Queue>,
+    /// Each with its bytes. They are dropped before any block is spilled.
+    derived: BTreeMap<Address, (Derived, usize)>,
     reservation: MemoryReservation,
-    /// For what a partition holds decoded, which cannot spill.
+    /// For what a partition holds outside its mailboxes, which cannot spill.
     pinned: MemoryReservation,
     capacity: usize,
-    backing: Backing,
+    space: SpillSpace,
 }
 
 impl Store {
     pub fn new(runtime: &RuntimeEnv, capacity: usize) -> Self {
         let consumer = MemoryConsumer::new("pknn rows").with_can_spill(true);
-        let disks = runtime.disk_manager.clone();
         Self {
             mailboxes: BTreeMap::new(),
+            derived: BTreeMap::new(),
             reservation: consumer.register(&runtime.memory_pool),
             pinned: MemoryConsumer::new("pknn resident rows").register(&runtime.memory_pool),
             capacity,
-            backing: Backing {
-                spare: SparePages::new(SPARE_BYTES.min(capacity / SPILLED_AT_ONCE)),
-                space: SpillSpace::new(disks),
-            },
+            space: SpillSpace::new(runtime.disk_manager.clone()),
         }
     }
 
@@ -50,27 +49,23 @@ impl Store {
 
     /// Since this was last asked.
     pub fn take_bytes_spilled(&mut self) -> u64 {
-        std::mem::take(&mut self.backing.space.bytes_written)
+        std::mem::take(&mut self.space.bytes_written)
     }
 
-    pub fn put(&mut self, address: Address, block: &[u8]) -> Result<()> {
-        let parts = [&(block.len() as u64).to_le_bytes(), block];
-        let most = block.len() + LENGTH_BYTES + PAGE_BYTES;
-        let mut fits = self.reserve(most);
+    pub fn put(&mut self, address: Address, parcel: Parcel) -> Result<()> {
+        self.forget_derived(address);
+        let bytes = parcel.bytes();
+        let mut fits = self.reserve(bytes);
         if !fits {
-            let excess = self.resident_bytes() / SPILLED_AT_ONCE;
-            self.backing.spare.allow(excess);
-            self.spill_down_to(self.resident_bytes() - excess)?;
-            fits = self.reserve(most);
+            self.spill_down_to(self.resident_bytes() - self.resident_bytes() / SPILLED_AT_ONCE)?;
+            fits = self.reserve(bytes);
         }
         let queue = self.mailboxes.entry(address).or_default();
         let held = queue.resident_bytes();
-        if fits {
-            parts.into_iter().for_each(|part| queue.push(part, &mut self.backing));
-            self.reservation.shrink(held + most - queue.resident_bytes());
-        } else {
-            queue.push_to_disk(&parts, &mut self.backing)?;
+        queue.push(parcel, bytes);
+        if !fits {
             self.reservation.shrink(held);
+            queue.spill(usize::MAX, &mut self.space)?;
         }
         Ok(())
     }
@@ -78,6 +73,24 @@ impl Store {
     fn reserve(&self, bytes: usize) -> bool {
         self.resident_bytes() + self.pinned.size() + bytes <= self.capacity
             && self.reservation.try_grow(bytes).is_ok()
+    }
+
+    /// Keeps `value` while there is room, and until the mailbox changes.
+    pub fn keep_derived(&mut self, address: Address, value: Derived, bytes: usize) {
+        self.forget_derived(address);
+        if self.reserve(bytes) {
+            self.derived.insert(address, (value, bytes));
+        }
+    }
+
+    pub fn derived(&self, address: Address) -> Option<Derived> {
+        self.derived.get(&address).map(|(value, _)| value.clone())
+    }
+
+    fn forget_derived(&mut self, address: Address) {
+        if let Some((_, bytes)) = self.derived.remove(&address) {
+            self.reservation.shrink(bytes);
+        }
     }
 
     /// Takes `bytes` from the mailboxes for good, unless that leaves them under a quarter.
@@ -94,6 +107,7 @@ impl Store {
 
     /// Spills the fullest mailboxes first, which makes the longest writes.
     pub fn spill_down_to(&mut self, bytes: usize) -> Result<()> {
+        self.reservation.shrink(std::mem::take(&mut self.derived).values().map(|it| it.1).sum());
         let mut fullest: Vec<_> =
             self.mailboxes.values_mut().filter(|queue| queue.resident_bytes() > 0).collect();
         fullest.sort_unstable_by_key(|queue| queue.resident_bytes());
@@ -101,50 +115,39 @@ impl Store {
             && let Some(queue) = fullest.pop()
         {
             let held = queue.resident_bytes();
-            queue.spill(self.reservation.size() - bytes, &mut self.backing)?;
+            queue.spill(self.reservation.size() - bytes, &mut self.space)?;
             self.reservation.shrink(held - queue.resident_bytes());
         }
         Ok(())
     }
 
-    /// In bytes.
-    pub fn len(&self, address: Address) -> usize {
-        self.mailboxes.get(&address).map_or(0, |queue| queue.len() as usize)
+    pub fn bytes(&self, address: Address) -> usize {
+        self.mailboxes.get(&address).map_or(0, Queue::bytes)
     }
 
-    /// The block at `position`, which moves on to the next.
-    pub fn read(&mut self, address: Address, position: &mut u64) -> Result<Option<Buffer>> {
-        let Some(queue) = self.mailboxes.get(&address).filter(|queue| *position < queue.len())
-        else {
-            return Ok(None);
-        };
-        let length = queue.read(*position, LENGTH_BYTES, &mut self.backing)?;
-        let length = u64::from_le_bytes(length.try_into().map_err(|_| damaged())?);
-        let block =
-            queue.read(*position + LENGTH_BYTES as u64, length as usize, &mut self.backing)?;
-        *position += LENGTH_BYTES as u64 + length;
-        Ok(Some(Buffer::from_vec(block)))
+    /// The block at `cursor`, which moves on to the next.
+    pub fn read(&mut self, address: Address, cursor: &mut Cursor) -> Result<Option<Parcel>> {
+        self.mailboxes.get(&address).map_or(Ok(None), |queue| queue.read(cursor, &mut self.space))
     }
 
     /// Removes the oldest block.
-    pub fn take(&mut self, address: Address) -> Result<Option<Buffer>> {
-        let mut end = 0;
-        let block = self.read(address, &mut end)?;
-        self.drop_front(address, end);
-        Ok(block)
+    pub fn take(&mut self, address: Address) -> Result<Option<Parcel>> {
+        self.forget_derived(address);
+        let Some(queue) = self.mailboxes.get_mut(&address) else { return Ok(None) };
+        let held = queue.resident_bytes();
+        let parcel = queue.take(&mut self.space)?;
+        self.reservation.shrink(held - queue.resident_bytes());
+        if queue.is_empty() {
+            self.mailboxes.remove(&address);
+        }
+        Ok(parcel)
     }
 
     pub fn discard(&mut self, address: Address) {
-        self.drop_front(address, u64::MAX);
-    }
-
-    fn drop_front(&mut self, address: Address, bytes: u64) {
-        let Some(queue) = self.mailboxes.get_mut(&address) else { return };
-        let held = queue.resident_bytes();
-        queue.drop_front(bytes, &mut self.backing);
-        self.reservation.shrink(held - queue.resident_bytes());
-        if queue.len() == 0 {
-            self.mailboxes.remove(&address);
+        self.forget_derived(address);
+        if let Some(queue) = self.mailboxes.remove(&address) {
+            self.reservation.shrink(queue.resident_bytes());
+            queue.discard(&mut self.space);
         }
     }
 

@@ -1,14 +1,16 @@
 //! What every partition knows about every cell.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
+use datafusion::error::Result;
 use pknn_kernels::partition::{CellShape, Surroundings};
 use pknn_kernels::{BoundingBox, Kernel, Metric, Points};
 use serde::{Deserialize, Serialize};
 
 use super::pivot_map::PivotMap;
 use crate::rows::Rows;
-use crate::runtime::{Mailbox, PartitionId, mailbox};
+use crate::runtime::{Mailbox, Partition, PartitionId, mailbox};
 
 /// A cell's place in the [`Directory`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -80,11 +82,19 @@ impl Directory {
         self.cells.len()
     }
 
-    pub fn cells_of(&self, partition: PartitionId) -> impl Iterator<Item = CellId> {
-        (0..)
-            .zip(&self.cells)
-            .filter(move |(_, cell)| cell.partition == partition)
-            .map(|(id, _)| CellId(id))
+    /// As [`Partition::for_each_cell`]. The heaviest come first, so that the last are soon done.
+    pub fn for_each_cell(
+        &self,
+        partition: &Partition,
+        visit: impl FnMut(&Partition, CellId) -> Result<()>,
+    ) -> Result<()> {
+        let cells_of = |owner| {
+            let all = (0..self.cells.len() as u32).map(CellId);
+            let mut own: Vec<_> = all.filter(|&id| self.cell(id).partition == owner).collect();
+            own.sort_by_key(|&id| Reverse(self.cell(id).contents.weight));
+            own
+        };
+        partition.for_each_cell(cells_of, visit)
     }
 
     pub(super) fn cells_around(&self, pivots: Range<u32>) -> impl Iterator<Item = CellId> + Clone {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::DynComparator;
 use datafusion::error::Result;
@@ -29,11 +29,15 @@ pub(crate) fn queries_at_once(dims: usize) -> usize {
 pub(crate) struct IndexedRows {
     pub arranged: Arranged,
     metric: Metric,
-    /// Of the large groups, by their first rows.
-    indexes: BTreeMap<usize, Index>,
-    /// In their place, for sparse rows. Several steps open a cell and never search it.
-    inverted: BTreeMap<usize, OnceLock<Inverted>>,
+    pub indexes: Arc<Indexes>,
     id_order: DynComparator,
+}
+
+/// Of the large groups, by their first rows.
+pub(crate) struct Indexes {
+    dense: BTreeMap<usize, Index>,
+    /// Several steps open a cell and never search it.
+    inverted: BTreeMap<usize, OnceLock<Inverted>>,
 }
 
 /// Consecutive queries.
@@ -56,7 +60,7 @@ impl<'a> Asked<'a> {
 impl IndexedRows {
     /// Takes one pass over the rows.
     pub fn open(arranged: Arranged, metric: Metric) -> Result<Self> {
-        let Rows { coordinates, payload } = &arranged.rows;
+        let coordinates = &arranged.rows.coordinates;
         let large = arranged
             .groups()
             .filter(|group| group.len() >= LARGE_GROUP_ROWS.min(coordinates.len()));
@@ -69,13 +73,28 @@ impl IndexedRows {
                 ),
             )
         };
-        let (indexes, inverted) = match coordinates.sparse() {
+        let (dense, inverted) = match coordinates.sparse() {
             None => (large.map(index).collect(), BTreeMap::new()),
             Some(_) => {
                 (BTreeMap::new(), large.map(|group| (group.start, OnceLock::new())).collect())
             }
         };
-        Ok(Self { indexes, inverted, id_order: payload.id_order(payload)?, metric, arranged })
+        Self::new(arranged, metric, Arc::new(Indexes { dense, inverted }))
+    }
+
+    /// `indexes` were opened on the same rows.
+    pub fn new(arranged: Arranged, metric: Metric, indexes: Arc<Indexes>) -> Result<Self> {
+        let payload = &arranged.rows.payload;
+        Ok(Self { indexes, id_order: payload.id_order(payload)?, metric, arranged })
+    }
+
+    /// The most that the indexes take, once all their parts are built.
+    pub fn index_bytes(&self) -> usize {
+        let rows = self.rows();
+        match rows.coordinates.sparse() {
+            Some(_) => rows.weight() as usize - rows.bytes(),
+            None => self.indexes.dense.values().map(Index::bytes).sum(),
+        }
     }
 
     pub fn rows(&self) -> &Rows {
@@ -84,7 +103,7 @@ impl IndexedRows {
 
     /// If all the rows are one tree.
     pub fn boxes(&self) -> Option<&Boxes> {
-        self.indexes.get(&0).filter(|_| self.arranged.groups().nth(1).is_none())?.boxes()
+        self.indexes.dense.get(&0).filter(|_| self.arranged.groups().nth(1).is_none())?.boxes()
     }
 
     /// Appends a list for each query, from the rows of its group.
@@ -222,7 +241,7 @@ impl IndexedRows {
         work: impl FnOnce(&Inverted) -> T,
     ) -> T {
         let open = || Inverted::open(rows, self.metric);
-        match self.inverted.get(&group.start) {
+        match self.indexes.inverted.get(&group.start) {
             Some(index) => work(index.get_or_init(open)),
             None => work(&open()),
         }
@@ -253,7 +272,7 @@ impl IndexedRows {
             metric: self.metric,
             instructions: InstructionSet::best(),
         };
-        match self.indexes.get(&start) {
+        match self.indexes.dense.get(&start) {
             Some(index) => work(index, base),
             None => work(&Index::open(base.rows, &[]), base),
         }

@@ -23,7 +23,7 @@ use crate::runtime::{Coordinator, Counter, PartitionId, Step, Workspace};
 
 pub(crate) use arranged::Arranged;
 pub(crate) use directory::{CellId, Directory};
-pub(crate) use indexed::{Asked, DISTANCES_COMPUTED, IndexedRows, queries_at_once};
+pub(crate) use indexed::{Asked, DISTANCES_COMPUTED, IndexedRows, Indexes, queries_at_once};
 pub(crate) use route::{Route, chunks_to_route};
 pub(crate) use route_queries::{RouteQueries, routed_queries};
 pub(crate) use sample::Sample;

@@ -117,7 +117,7 @@ pub(super) fn cut(
     let most_asked =
         (rows / (MIN_ROWS_PER_ASKED_NEIGHBOR * demand.k as u64)).max(ALWAYS_GRANTED_PIVOTS);
     let pivots =
-        demand.pivots.map_or(for_speed.max(for_memory), |pivots| most_asked.min(pivots as u64));
+        demand.pivots.map_or(for_speed, |pivots| most_asked.min(pivots as u64)).max(for_memory);
     let bundles = if demand.is_grouped { for_cache.max(for_memory) } else { 0 };
     let possible = |count: u64| count.min(rows).min(MAX_PIVOTS as u64) as usize;
     Cut::Pivots(Counts { pivots: possible(pivots), bundles: possible(bundles) })

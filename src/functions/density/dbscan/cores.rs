@@ -63,7 +63,7 @@ impl Step for FindCores {
 
     fn run(&self, partition: &Partition) -> Result<()> {
         let search = &self.search;
-        for home in search.directory.cells_of(partition.id) {
+        search.directory.for_each_cell(partition, |partition, home| {
             let cell = search.read_cell(partition, home)?;
             let found = self.join(partition, &cell, &self.count(partition, home, &cell)?)?;
             search.follow_support(partition, home, core_support, |rows| {
@@ -77,8 +77,8 @@ impl Step for FindCores {
                 Ok((!cores.is_empty()).then_some(Rows { coordinates, payload }))
             })?;
             partition.keep(parts(home), &found)?;
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 

@@ -47,7 +47,7 @@ impl Step for FindLinks {
 
     fn run(&self, partition: &Partition) -> Result<LinkReport> {
         let (search, mut report) = (&self.search, LinkReport::default());
-        for home in search.directory.cells_of(partition.id) {
+        search.directory.for_each_cell(partition, |partition, home| {
             let (mut cell, parts) =
                 (search.take_cell(partition, home)?, partition.take_all(parts(home))?);
             let payload = &mut cell.arranged.rows.payload;
@@ -63,7 +63,8 @@ impl Step for FindLinks {
             report.sampled_names.extend(sample(&names, search.workspace));
             partition.keep(assignment(home), &Assignment { parts: of.into(), is_core })?;
             partition.keep(part_names(home), &names)?;
-        }
+            Ok(())
+        })?;
         Ok(report)
     }
 }

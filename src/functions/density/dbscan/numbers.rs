@@ -92,7 +92,7 @@ impl Step for SendNames {
     type Report = ();
 
     fn run(&self, partition: &Partition) -> Result<()> {
-        for home in self.directory.cells_of(partition.id) {
+        self.directory.for_each_cell(partition, |partition, home| {
             let names = partition.take_all(part_names(home))?;
             let names = names
                 .iter()
@@ -108,8 +108,8 @@ impl Step for SendNames {
                 );
                 Ok(Named { keys: parts.into_iter().map(|part| key(home, part)).collect(), values })
             })?;
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 

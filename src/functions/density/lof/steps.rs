@@ -90,7 +90,7 @@ impl Step for FindKDistances {
 
     fn run(&self, partition: &Partition) -> Result<()> {
         let search = &self.search;
-        for home in search.directory.cells_of(partition.id) {
+        search.directory.for_each_cell(partition, |partition, home| {
             let cell = if self.has_reference {
                 search.read_cell(partition, home)?
             } else {
@@ -110,8 +110,8 @@ impl Step for FindKDistances {
             }
             send(partition, search, home, support_reaches, &known.least_reaches)?;
             partition.keep(densities(home), &known)?;
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 
@@ -170,7 +170,7 @@ impl Step for FindDensities {
     type Report = ();
 
     fn run(&self, partition: &Partition) -> Result<()> {
-        for home in self.search.directory.cells_of(partition.id) {
+        self.search.directory.for_each_cell(partition, |partition, home| {
             let mut known = partition.take_all(densities(home))?;
             for lists in partition.read(waiting(home)) {
                 let lists = lists?;
@@ -190,8 +190,8 @@ impl Step for FindDensities {
                 send(partition, &self.search, home, support_lrds, &known.lrds)?;
                 partition.keep(densities(home), &known)?;
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 

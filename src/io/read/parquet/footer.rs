@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema, TimeUnit};
+use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use bytes::Bytes;
 use datafusion::catalog::Session;
 use datafusion::common::{Result, config_err, plan_err};
@@ -17,7 +17,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
 use parquet::arrow::async_reader::MetadataFetch;
 use parquet::arrow::parquet_to_arrow_schema;
-use parquet::basic::LogicalType;
+use parquet::basic::{LogicalType, Type};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use pknn_udfs::geometry::is_marked;
@@ -77,16 +77,19 @@ pub(super) fn range_index(footer: &ParquetMetaData, stored: &Schema) -> Option<R
     RangeIndex::of(stored).filter(|index| index.rows == rows(footer))
 }
 
-/// The file's columns and rows. An error names the file.
+/// The file's columns, rows and [`widths`]. An error names the file.
 pub(in crate::io::read) async fn describe(
     session: &dyn Session,
     file: &StoredFile,
-) -> Result<(Schema, usize)> {
+) -> Result<(Schema, usize, Vec<Option<u32>>)> {
     let (path, options) = (file.path(), session.default_table_options().parquet.global);
     let cache = session.runtime_env().cache_manager.get_file_metadata_cache();
     let why = match fetch(file, &*cache, &options).await {
         Ok(footer) => match columns(&footer, &options) {
-            Ok(schema) => return Ok((schema, rows(&footer))),
+            Ok(schema) => {
+                let widths = widths(&footer, &schema);
+                return Ok((schema, rows(&footer), widths));
+            }
             Err(error) => error.find_root().message().into_owned(),
         },
         Err(error) => error.to_string(),
@@ -97,6 +100,41 @@ pub(in crate::io::read) async fn describe(
         Ok(None) => plan_err!("/{path} is not a sound Parquet file ({why})."),
         Err(error) => Err(blame(path, &error)),
     }
+}
+
+/// For each column, about the bytes that a row takes once it is decoded, in its widest row group.
+fn widths(footer: &ParquetMetaData, schema: &Schema) -> Vec<Option<u32>> {
+    /// A number, or a view of a text.
+    const BYTES_PER_VALUE: i64 = 16;
+    let (leaves, columns) = (footer.file_metadata().schema_descr(), schema.fields().len());
+    let mut widest = vec![Some(0); columns];
+    for group in footer.row_groups().iter().filter(|group| group.num_rows() > 0) {
+        let mut sizes = vec![Some(0_i64); columns];
+        for (leaf, chunk) in group.columns().iter().enumerate() {
+            let at = leaves.get_column_root_idx(leaf);
+            let (Some(size), Some(field)) = (sizes.get_mut(at), schema.fields().get(at)) else {
+                continue;
+            };
+            let is_shared = matches!(field.data_type(), DataType::Utf8View | DataType::BinaryView);
+            let text = match chunk.column_type() {
+                Type::BYTE_ARRAY if is_shared || chunk.dictionary_page_offset().is_none() => {
+                    chunk.unencoded_byte_array_data_bytes().or(Some(chunk.uncompressed_size()))
+                }
+                Type::BYTE_ARRAY => chunk.unencoded_byte_array_data_bytes(),
+                Type::FIXED_LEN_BYTE_ARRAY => {
+                    chunk.num_values().checked_mul(chunk.column_descr().type_length().into())
+                }
+                _ => Some(0),
+            };
+            let more = || chunk.num_values().checked_mul(BYTES_PER_VALUE)?.checked_add(text?);
+            *size = size.and_then(|size| size.checked_add(more()?));
+        }
+        for (widest, size) in widest.iter_mut().zip(sizes) {
+            let width = size.and_then(|size| u32::try_from(size / group.num_rows()).ok());
+            *widest = widest.zip(width).map(|(widest, width)| width.max(widest));
+        }
+    }
+    widest
 }
 
 fn columns(footer: &ParquetMetaData, options: &ParquetOptions) -> Result<Schema> {

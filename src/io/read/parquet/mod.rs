@@ -12,7 +12,7 @@ mod values;
 use std::sync::Arc;
 
 use datafusion::catalog::Session;
-use datafusion::common::stats::Precision;
+
 use datafusion::common::{Result, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
@@ -32,15 +32,14 @@ pub(super) fn scan(
     session: &dyn Session,
     location: &Location,
     schema: &TableSchema,
-    (files, rows): (Vec<PartitionedFile>, usize),
+    (files, statistics): (Vec<PartitionedFile>, Statistics),
     projection: Option<&Vec<usize>>,
 ) -> Result<Plan> {
     let options = session.default_table_options().parquet;
     let plain = ParquetSource::new(schema.clone()).with_table_parquet_options(options);
     let link = location.is_link().then(|| location.store.clone());
     let source = CheckedSource::new(Arc::new(plain), session.runtime_env(), link);
-    let statistics =
-        Statistics::new_unknown(schema.table_schema()).with_num_rows(Precision::Inexact(rows));
+
     let config = FileScanConfigBuilder::new(location.url.object_store(), Arc::new(source))
         .with_file_group(FileGroup::new(files))
         .with_statistics(statistics)

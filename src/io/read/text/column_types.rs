@@ -8,7 +8,7 @@ use arrow::array::{
 use arrow::datatypes::{DataType, Field, Float64Type};
 use pknn_udfs::{Notation, mark_almost_numeric};
 
-use super::numbers::{NOTATIONS, arguments, is_exact, number, plain};
+use super::numbers::{NOTATIONS, arguments, is_exact, is_plain_fraction, number, plain};
 
 /// Beside numbers, these are NULL, as R, Excel, pandas and databases write it.
 const MISSING: [&str; 8] = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N"];
@@ -58,6 +58,10 @@ impl Evidence {
     }
 
     pub fn add(&mut self, cell: &str, line: u64, notation: Notation) {
+        if !self.is_key && notation.decimal == '.' && is_plain_fraction(cell) {
+            self.fractions += 1;
+            return self.rule_out(cell, |other| other.decimal != '.');
+        }
         if cell.is_empty() || MISSING.contains(&cell) {
             return;
         }
@@ -102,7 +106,7 @@ impl Evidence {
         }
     }
 
-    /// Takes in the same column of a later file.
+    /// Takes in the same column of a later piece or file.
     pub fn absorb(&mut self, other: &Self) {
         self.integers += other.integers;
         self.codes += other.codes;

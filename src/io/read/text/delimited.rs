@@ -1,6 +1,8 @@
 //! CSV and TSV. A row is never skipped on a guess: what does not fit the header is an error.
 
 use std::collections::HashSet;
+use std::io::{Cursor, Read};
+use std::iter;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
@@ -9,61 +11,58 @@ use csv::StringRecord;
 use datafusion::common::{Result, plan_err};
 use pknn_udfs::TextOptions;
 
+use super::cells::Cells;
 use super::column_types::{Evidence, parse};
+use super::pieces::{Piece, Pieces};
+use super::quoting::Dialect;
 use super::splitter::Splitter;
+use crate::common::Helpers;
+use crate::io::read::formats::extension;
 use crate::io::read::stored::StoredFile;
 
 /// As Parquet has it, so that it is taken for no feature.
 const PANDAS_INDEX: &str = "__index_level_0__";
+const SNIFFED_BYTES: u64 = 64 << 10;
 
 pub(in crate::io::read) struct Delimited {
-    records: Splitter,
+    header: Header,
+    rows: Box<dyn Iterator<Item = Result<Piece>>>,
+}
+
+/// All that it takes to read a piece of a file's rows.
+struct Header {
+    dialect: Dialect,
     options: TextOptions,
     /// Without unnamed ones at the end.
     names: Vec<String>,
-    header_line: u64,
-    /// The first row, of a file without a header.
-    unread: Option<StringRecord>,
-    /// Without ids, a row of empty cells stays, or the rows after it would get other numbers.
-    has_ids: bool,
+    line: u64,
 }
 
 fn is_empty(record: &StringRecord) -> bool {
     record.as_slice().trim_start().is_empty()
 }
 
-impl Delimited {
-    pub fn open(file: &StoredFile, options: &TextOptions) -> Result<Self> {
-        let mut rows = Self {
-            records: Splitter::open(file, options)?,
-            options: options.clone(),
-            names: Vec::new(),
-            header_line: 0,
-            unread: None,
-            has_ids: false,
-        };
-        rows.read_header()?;
-        rows.has_ids = rows.names.iter().any(|name| options.is_id(name));
-        Ok(rows)
+impl Header {
+    /// Gives the rest of the piece, if the header is in it.
+    fn find(&mut self, mut piece: Piece) -> Result<Option<Piece>> {
+        let (mut first, is_row) = (StringRecord::new(), self.options.header == Some(false));
+        let mut records = Splitter::new(&piece, self.dialect);
+        while records.next(&mut first)? {
+            self.line = records.line;
+            if is_row {
+                self.names = (1..=first.len()).map(|at| format!("column_{at}")).collect();
+                return Ok(Some(piece));
+            }
+            if !is_empty(&first) {
+                self.take_names(&first)?;
+                return Ok(Some(piece.split_off(records.end())));
+            }
+        }
+        Ok(None)
     }
 
-    fn read_header(&mut self) -> Result<()> {
-        let (mut first, is_row) = (StringRecord::new(), self.options.header == Some(false));
-        loop {
-            if !self.records.next(&mut first)? {
-                return Ok(());
-            }
-            if is_row || !is_empty(&first) {
-                break;
-            }
-        }
-        let line = self.records.line;
-        self.header_line = line;
-        if is_row {
-            self.names = (1..=first.len()).map(|at| format!("column_{at}")).collect();
-            self.unread = Some(first);
-            return Ok(());
-        }
+    fn take_names(&mut self, first: &StringRecord) -> Result<()> {
+        let line = self.line;
         self.names = first.iter().map(|name| name.trim().into()).collect();
         while self.names.pop_if(|name| name.is_empty()).is_some() {}
         if self.names[0].is_empty() {
@@ -86,87 +85,111 @@ impl Delimited {
         }
     }
 
-    fn next_row(&mut self, record: &mut StringRecord) -> Result<bool> {
+    fn cells<'a>(&self, piece: &'a Piece) -> Result<Cells<'a>> {
         let columns = self.names.len();
-        loop {
-            match self.unread.take() {
-                Some(first) => *record = first,
-                None if self.records.next(record)? => {}
-                None => return Ok(false),
-            }
-            if !is_empty(record) {
-                break;
-            }
-            if !self.has_ids {
-                *record = std::iter::repeat_n("", columns).collect();
-                return Ok(true);
+        if let Some(cells) = Cells::of_plain(piece, self.dialect, columns) {
+            return Ok(cells);
+        }
+        // Without ids, a row of empty cells stays, or the rows after it would get other numbers.
+        let keeps_empty_rows = !self.names.iter().any(|name| self.options.is_id(name));
+        let (mut records, mut record) = (Splitter::new(piece, self.dialect), StringRecord::new());
+        let mut cells = Cells::new(columns);
+        while records.next(&mut record)? {
+            if !is_empty(&record) {
+                self.check_width(&record, &records)?;
+                cells.push(record.iter(), records.line);
+            } else if keeps_empty_rows {
+                cells.push(iter::repeat(""), records.line);
             }
         }
-        if record.len() < columns || record.iter().skip(columns).any(|cell| !cell.trim().is_empty())
-        {
-            let (line, first, cells) = (self.records.line, self.header_line, record.len());
-            let delimiter = char::from(self.records.dialect.delimiter);
-            let layout = format!(
-                "If a title stands above the header, pass skip_rows => {}. For another separator, pass delimiter => ...",
-                line - 1
-            );
-            let advice = self.records.escape_advice().unwrap_or(&layout);
-            return plan_err!(
-                "split at {delimiter:?}, line {line} has {cells} cells, but line {first} has {columns}. {advice}"
-            );
+        Ok(cells)
+    }
+
+    fn check_width(&self, record: &StringRecord, records: &Splitter) -> Result<()> {
+        let (columns, cells) = (self.names.len(), record.len());
+        if cells >= columns && record.iter().skip(columns).all(|cell| cell.trim().is_empty()) {
+            return Ok(());
         }
-        Ok(true)
+        let (line, first, delimiter) =
+            (records.line, self.line, char::from(self.dialect.delimiter));
+        let layout = format!(
+            "If a title stands above the header, pass skip_rows => {}. For another separator, pass delimiter => ...",
+            line - 1
+        );
+        let advice = records.escape_advice().unwrap_or(&layout);
+        plan_err!(
+            "split at {delimiter:?}, line {line} has {cells} cells, but line {first} has {columns}. {advice}"
+        )
+    }
+}
+
+impl Delimited {
+    pub fn open(file: &StoredFile, options: &TextOptions) -> Result<Self> {
+        let (mut text, mut start) = (file.text(options)?, Vec::new());
+        text.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start)?;
+        let sniff = || {
+            let sniffed = csv_nose::Sniffer::new().sniff_bytes(&start).ok()?.dialect.delimiter;
+            b",;\t| ".contains(&sniffed).then_some(sniffed)
+        };
+        let is_tsv = extension(file.path()).0.is_some_and(|it| it == "tsv");
+        let dialect = Dialect {
+            delimiter: options.delimiter.or(is_tsv.then_some(b'\t')).or_else(sniff).unwrap_or(b','),
+            quote: options.quote.unwrap_or(Some(b'"')),
+            escape: options.escape,
+            is_quote_given: options.quote.is_some(),
+        };
+        let first_line = 1 + options.skip_rows as u64;
+        let mut pieces = Pieces::new(Cursor::new(start).chain(text), Some(dialect), first_line);
+        let mut header = Header { dialect, options: options.clone(), names: Vec::new(), line: 0 };
+        let first = pieces.find_map(|piece| piece.and_then(|it| header.find(it)).transpose());
+        Ok(Self { rows: Box::new(first.transpose()?.map(Ok).into_iter().chain(pieces)), header })
     }
 
     /// What the cells of each column are, and the number of rows.
-    pub fn survey(mut self) -> Result<(Vec<(String, Evidence)>, usize)> {
-        let column = |name: &String| (name.clone(), Evidence::new(self.options.is_key(name)));
-        let mut columns: Vec<_> = self.names.iter().map(column).collect();
-        let (mut record, mut rows) = (StringRecord::new(), 0);
-        while self.next_row(&mut record)? {
-            for ((_, cells), cell) in columns.iter_mut().zip(&record) {
-                cells.add(cell.trim(), self.records.line, self.options.notation);
+    pub fn survey(self, helpers: Helpers) -> Result<(Vec<(String, Evidence)>, usize)> {
+        let Self { header, rows: pieces } = self;
+        let blank = header.names.iter().map(|name| Evidence::new(header.options.is_key(name)));
+        let (names, blank) = (header.names.clone(), Vec::from_iter(blank));
+        let (mut columns, mut rows) = (blank.clone(), 0);
+        let survey = move |piece| {
+            let (cells, mut columns) = (header.cells(&piece)?, blank.clone());
+            for (at, column) in columns.iter_mut().enumerate() {
+                for row in 0..cells.rows() {
+                    column.add(cells.get(row, at), cells.line(row), header.options.notation);
+                }
             }
-            rows += 1;
+            Ok((columns, cells.rows()))
+        };
+        for surveyed in helpers.map(pieces, survey) {
+            let (later, more) = surveyed?;
+            columns.iter_mut().zip(&later).for_each(|(column, later)| column.absorb(later));
+            rows += more;
         }
-        Ok((columns, rows))
+        Ok((names.into_iter().zip(columns).collect(), rows))
     }
 
-    /// Of those `wanted` columns that the file has.
+    /// A batch for each piece, of those `wanted` columns that the file has.
     pub fn batches(
-        mut self,
+        self,
         wanted: &Schema,
-        batch_size: usize,
+        helpers: Helpers,
     ) -> impl Iterator<Item = Result<RecordBatch>> + use<> {
-        const BATCH_BYTES: usize = 2 << 20;
-        let names: Vec<_> = self.names.iter().map(|name| name.to_lowercase()).collect();
+        let Self { header, rows: pieces } = self;
+        let names: Vec<_> = header.names.iter().map(|name| name.to_lowercase()).collect();
         let found = wanted.fields().iter().filter_map(|field| {
             let lower = field.name().to_lowercase();
             Some((field.clone(), names.iter().position(|name| *name == lower)?))
         });
         let (fields, positions): (Vec<_>, Vec<_>) = found.unzip();
-        let (schema, mut records) = (Arc::new(Schema::new(fields)), Vec::new());
-        let mut next = move || {
-            let (mut rows, mut bytes) = (0, 0);
-            while rows < batch_size && bytes < BATCH_BYTES {
-                records.resize_with(records.len().max(rows + 1), StringRecord::new);
-                if !self.next_row(&mut records[rows])? {
-                    break;
-                }
-                (rows, bytes) = (rows + 1, bytes + records[rows].as_slice().len());
-            }
+        let schema = Arc::new(Schema::new(fields));
+        helpers.map(pieces, move |piece| {
+            let cells = header.cells(&piece)?;
             let columns = schema.fields().iter().zip(&positions).map(|(field, &at)| {
-                parse(
-                    records[..rows].iter().map(|record| record[at].trim()),
-                    field.data_type(),
-                    self.options.notation,
-                )
+                let column = (0..cells.rows()).map(|row| cells.get(row, at));
+                parse(column, field.data_type(), header.options.notation)
             });
-            let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            let batch =
-                RecordBatch::try_new_with_options(schema.clone(), columns.collect(), &options)?;
-            Ok((rows > 0).then_some(batch))
-        };
-        std::iter::from_fn(move || next().transpose())
+            let options = RecordBatchOptions::new().with_row_count(Some(cells.rows()));
+            Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect(), &options)?)
+        })
     }
 }

@@ -1,9 +1,9 @@
 //! JSON lines, or one array of objects.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead, Cursor, Read};
 
-use arrow::array::RecordBatchReader;
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::json::ReaderBuilder;
@@ -15,6 +15,8 @@ use serde_json::Value;
 
 use super::column_types::Evidence;
 use super::long_integers::{Line, LongIntegers};
+use super::pieces::{Piece, Pieces};
+use crate::common::Helpers;
 use crate::io::read::foreign::{TELLING_BYTES, identify, is_geojson};
 use crate::io::read::stored::StoredFile;
 
@@ -55,6 +57,15 @@ impl Lines {
     }
 }
 
+impl Read for Lines {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Plain(text) => text.read(buffer),
+            Self::Array(text) => text.read(buffer),
+        }
+    }
+}
+
 fn parse_object(text: &str) -> Result<Value, String> {
     match serde_json::from_str::<Value>(text) {
         Ok(object) if object.is_object() => Ok(object),
@@ -72,40 +83,126 @@ fn is_at_non_finite(text: &str, error: &serde_json::Error) -> bool {
     rest.starts_with("NaN") || rest.starts_with("Infinity")
 }
 
+/// What some objects hold.
+#[derive(Default)]
+struct Findings {
+    /// For each key, the line and place where it first stands, and its values.
+    columns: HashMap<String, ((u64, Option<usize>), Evidence)>,
+    long_integers: LongIntegers,
+    rows: usize,
+}
+
+impl Findings {
+    /// Also gives one object of each shape, from which all their types follow.
+    fn of(piece: &Piece, unit: &str) -> Result<(Self, Vec<Value>)> {
+        let (mut found, mut examples) = (Self::default(), Vec::new());
+        let (mut shapes, mut shape) = (HashSet::new(), Vec::new());
+        for (line, text) in (piece.line..).zip(piece.bytes.split(|&byte| byte == b'\n')) {
+            let refuse = |why: String| ArrowError::JsonError(format!("{unit} {line} {why}"));
+            let text = str::from_utf8(text).map_err(|error| {
+                refuse(format!(
+                    "cannot be read ({error}). If it is not UTF-8, pass encoding => ..."
+                ))
+            })?;
+            if text.trim().is_empty() {
+                continue;
+            }
+            let object = parse_object(text).map_err(refuse)?;
+            found.note(&object, line, text);
+            shape.clear();
+            write_shape(&object, &mut shape);
+            if !shapes.contains(&shape) {
+                shapes.insert(shape.clone());
+                examples.push(object);
+            }
+        }
+        Ok((found, examples))
+    }
+
+    fn note(&mut self, object: &Value, line: u64, text: &str) {
+        for (name, value) in object.as_object().into_iter().flatten() {
+            let cells = match self.columns.get_mut(name) {
+                Some((_, cells)) => cells,
+                None => {
+                    let first_seen = (line, text.find(&format!("\"{name}\"")));
+                    &mut self
+                        .columns
+                        .entry(name.clone())
+                        .or_insert((first_seen, Evidence::default()))
+                        .1
+                }
+            };
+            let cell = if value.is_number() { "0" } else { value.as_str().unwrap_or("") };
+            cells.add(cell, line, Notation::default());
+        }
+        self.long_integers.note(&mut Vec::new(), object, &Line::new(text));
+        self.rows += 1;
+    }
+
+    fn absorb(&mut self, later: Self) {
+        for (name, (first_seen, cells)) in later.columns {
+            self.columns.entry(name).or_insert((first_seen, Evidence::default())).1.absorb(&cells);
+        }
+        self.long_integers.extend(&later.long_integers);
+        self.rows += later.rows;
+    }
+}
+
+/// Its keys and the kinds of its values. Like items that follow each other count as one.
+fn write_shape(value: &Value, shape: &mut Vec<u8>) {
+    match value {
+        Value::Null => shape.push(b'0'),
+        Value::Bool(_) => shape.push(b'b'),
+        Value::Number(number) => shape.push(if number.is_i64() { b'i' } else { b'f' }),
+        Value::String(_) => shape.push(b's'),
+        Value::Array(items) => {
+            shape.push(b'[');
+            let mut last = shape.len();
+            for item in items {
+                let start = shape.len();
+                write_shape(item, shape);
+                if shape[last..start] == shape[start..] {
+                    shape.truncate(start);
+                } else {
+                    last = start;
+                }
+            }
+            shape.push(b']');
+        }
+        Value::Object(members) => {
+            shape.push(b'{');
+            shape.extend(members.len().to_le_bytes());
+            for (name, member) in members {
+                shape.extend(name.len().to_le_bytes());
+                shape.extend(name.as_bytes());
+                write_shape(member, shape);
+            }
+        }
+    }
+}
+
 /// The file's columns and rows. Reads every object, since any may change a column's type.
 pub(in crate::io::read) fn describe_json(
     file: &StoredFile,
     options: &TextOptions,
+    helpers: Helpers,
 ) -> Result<(Schema, LongIntegers, usize)> {
-    let mut lines = Lines::open(file, options)?;
-    let (text, unit, first): (&mut dyn BufRead, _, _) = match &mut lines {
-        Lines::Plain(text) => (text, "line", 1 + options.skip_rows as u64),
-        Lines::Array(text) => (text, "item", 1),
+    let (mut lines, mut found) = (Lines::open(file, options)?, Findings::default());
+    let (unit, first) = match lines {
+        Lines::Plain(_) => ("line", 1 + options.skip_rows as u64),
+        Lines::Array(_) => ("item", 1),
     };
-    let (mut evidence, mut long, mut rows) =
-        (HashMap::<String, (_, Evidence)>::new(), LongIntegers::default(), 0);
-    let filled = (first..).zip(text.lines());
-    let filled = filled.filter(|(_, text)| !text.as_ref().is_ok_and(|it| it.trim().is_empty()));
-    let values = filled.map(|(line, text)| {
-        let refuse = |why: String| ArrowError::JsonError(format!("{unit} {line} {why}"));
-        let text = text.map_err(|error| match error.kind() {
-            io::ErrorKind::InvalidData => refuse(format!(
-                "cannot be read ({error}). If it is not UTF-8, pass encoding => ..."
-            )),
-            _ => error.into(),
-        })?;
-        let value = parse_object(&text).map_err(refuse)?;
-        for (name, value) in value.as_object().into_iter().flatten() {
-            let cell = if value.is_number() { "0" } else { value.as_str().unwrap_or("") };
-            let first_seen = || ((line, text.find(&format!("\"{name}\""))), Evidence::default());
-            let (_, cells) = evidence.entry(name.clone()).or_insert_with(first_seen);
-            cells.add(cell, line, Notation::default());
+    let pieces =
+        helpers.map(Pieces::new(&mut lines, None, first), move |it| Findings::of(&it, unit));
+    let examples = pieces.flat_map(|piece| match piece {
+        Ok((later, examples)) => {
+            found.absorb(later);
+            examples.into_iter().map(Ok).collect()
         }
-        long.note(&mut Vec::new(), &value, &Line::new(&text));
-        rows += 1;
-        Ok(value)
+        Err(error) => vec![Err(error.into())],
     });
-    let schema = infer_json_schema_from_iterator(values)?;
+    let schema = infer_json_schema_from_iterator(examples)?;
+    let Findings { columns: mut evidence, long_integers: long, rows } = found;
     if let Lines::Array(array) = &lines {
         array.validate_complete()?;
     }
@@ -123,12 +220,16 @@ pub(in crate::io::read) fn read_json(
     file: &StoredFile,
     options: &TextOptions,
     wanted: SchemaRef,
-    batch_size: usize,
-) -> Result<impl RecordBatchReader + use<>> {
-    let text = match Lines::open(file, options)? {
-        Lines::Plain(text) => text,
-        Lines::Array(text) => Box::new(text),
+    helpers: Helpers,
+) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+    let parse = move |piece: Piece| {
+        let lines = 1 + memchr::memchr_iter(b'\n', &piece.bytes).count();
+        let reader = ReaderBuilder::new(wanted.clone()).with_batch_size(lines);
+        Ok(reader.with_coerce_primitive(true).build(&piece.bytes[..])?.collect::<Vec<_>>())
     };
-    let reader = ReaderBuilder::new(wanted).with_batch_size(batch_size).with_coerce_primitive(true);
-    Ok(reader.build(text)?)
+    let pieces = helpers.map(Pieces::new(Lines::open(file, options)?, None, 1), parse);
+    Ok(pieces.flat_map(|batches| match batches {
+        Ok(batches) => batches.into_iter().map(|batch| Ok(batch?)).collect(),
+        Err(error) => vec![Err(error)],
+    }))
 }

@@ -1,10 +1,12 @@
 //! CSV, TSV and JSON, which are read once for their columns' types and once for their rows.
 
+mod cells;
 mod column_types;
 mod delimited;
 mod json;
 mod long_integers;
 mod numbers;
+mod pieces;
 mod quoting;
 mod splitter;
 

@@ -30,6 +30,7 @@ pub(super) fn arguments(notation: Notation) -> String {
 }
 
 /// The cell as Rust writes numbers, unless its marks are not this notation's.
+#[inline]
 pub(super) fn plain(cell: &str, notation: Notation) -> Option<Cow<'_, str>> {
     let mut plain = Cow::Borrowed(cell);
     if let Some(mark) = notation.thousands.filter(|&mark| cell.contains(mark)) {
@@ -46,6 +47,21 @@ pub(super) fn plain(cell: &str, notation: Notation) -> Option<Cow<'_, str>> {
     }
 }
 
+/// Digits with one point among them, as most cells of a large file are. Parsing them costs far more.
+#[inline]
+pub(super) fn is_plain_fraction(cell: &str) -> bool {
+    let unsigned = cell.strip_prefix('-').unwrap_or(cell).as_bytes();
+    let whole = unsigned.iter().take_while(|it| it.is_ascii_digit()).count();
+    let [b'.', fraction @ ..] = &unsigned[whole..] else { return false };
+    // Folded without an early exit, so that it is vectorised.
+    let are_digits = |bytes: &[u8]| bytes.iter().fold(true, |all, it| all & it.is_ascii_digit());
+    let (eights, rest) = fraction.as_chunks::<8>();
+    whole > 0
+        && eights.iter().all(|eight| are_digits(eight))
+        && fraction.last_chunk::<8>().map_or_else(|| are_digits(rest), |last| are_digits(last))
+}
+
+#[inline]
 pub(super) fn number(cell: &str, notation: Notation) -> Option<f64> {
     plain(cell, notation)?.parse().ok()
 }
