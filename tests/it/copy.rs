@@ -1,5 +1,6 @@
 //! `COPY` is all or nothing, and safe to run again.
 
+mod encodings;
 mod folders;
 mod formats;
 #[cfg(unix)]

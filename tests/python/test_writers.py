@@ -139,3 +139,21 @@ class Writers(unittest.TestCase):
         self.assertEqual(len(pd.read_parquet(path)), 300)
         read = duckdb.execute("FROM read_parquet(?)", [str(path)]).fetchall()
         self.assertEqual(read, [tuple(row.values()) for row in expected])
+
+    def test_each_chosen_encoding_opens_everywhere(self) -> None:
+        numbers = np.random.default_rng(0).integers(0, 2**64, 30_000, dtype="u8")
+        gaps = numbers % 11 == 0
+        columns = {kind: numbers.astype(kind) for kind in ["i1", "u2", "i4", "u4", "i8", "u8"]}
+        columns |= {"runs": np.repeat(numbers[:7500], 4), "few": numbers % 5, "f4": numbers / 3}
+        table = pa.table({name: pa.array(values, mask=gaps) for name, values in columns.items()})
+        pq.write_table(table, self.folder / "in.parquet")
+        source = str(self.folder / "in.parquet").replace("'", "''")
+        self.run_sql(f"COPY (SELECT * FROM '{source}') TO $PATH", "out.parquet")
+        path = self.folder / "out.parquet"
+        self.assertEqual(pq.read_table(path).to_pylist(), table.to_pylist())
+        self.assertEqual(pl.read_parquet(path, glob=False).to_dicts(), table.to_pylist())
+        read = duckdb.execute("FROM read_parquet(?)", [str(path)]).fetchall()
+        self.assertEqual(read, [tuple(row.values()) for row in table.to_pylist()])
+        group = pq.read_metadata(path).row_group(0)
+        used = {name for at in range(len(columns)) for name in group.column(at).encodings}
+        self.assertEqual(used, {"PLAIN", "RLE", "RLE_DICTIONARY", "DELTA_BINARY_PACKED"})

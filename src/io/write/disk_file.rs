@@ -90,6 +90,20 @@ pub(super) fn sync(file: &File) -> io::Result<()> {
     }
 }
 
+/// Lets the disk take the last `bytes` while the query goes on, so that the sync has little left. The
+/// advice drops no page that is still dirty.
+#[cfg(target_os = "linux")]
+fn start_writeback(mut file: &File, bytes: u64) {
+    if let Ok(end) = io::Seek::stream_position(&mut file) {
+        let _ = rustix::fs::fadvise(
+            file,
+            end.saturating_sub(bytes),
+            None,
+            rustix::fs::Advice::DontNeed,
+        );
+    }
+}
+
 /// Each part hands the file to the next, so they land in order even in a pipe.
 #[derive(Debug)]
 pub(super) struct FileUpload(oneshot::Receiver<File>);
@@ -119,7 +133,12 @@ impl FileUpload {
 #[async_trait]
 impl MultipartUpload for FileUpload {
     fn put_part(&mut self, part: PutPayload) -> UploadPart {
-        self.then(move |mut file| part.iter().try_for_each(|bytes| file.write_all(bytes)))
+        self.then(move |mut file| {
+            part.iter().try_for_each(|bytes| file.write_all(bytes))?;
+            #[cfg(target_os = "linux")]
+            start_writeback(file, part.content_length() as u64);
+            Ok(())
+        })
     }
 
     async fn complete(&mut self) -> object_store::Result<PutResult> {

@@ -14,6 +14,7 @@ mod disk_file;
 mod existing;
 mod factories;
 mod hive;
+mod parquet_tuning;
 mod record_sink;
 
 mod sinks;

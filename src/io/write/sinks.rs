@@ -8,13 +8,14 @@ use datafusion::common::{Result, plan_err};
 use datafusion::datasource::file_format::csv::CsvSink;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType as Compression;
 use datafusion::datasource::file_format::json::{JsonFormat, JsonSink};
-use datafusion::datasource::file_format::parquet::ParquetSink;
+use datafusion::datasource::file_format::parquet::{ParquetFormat, ParquetSink};
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
 use datafusion::datasource::physical_plan::{FileSink, FileSinkConfig};
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::physical_plan::ExecutionPlanProperties;
 
 use super::factories::Ending;
+use super::parquet_tuning::leave_open;
 use super::record_sink::RecordSink;
 use crate::common::Plan;
 use crate::io::endings::{Format, split};
@@ -62,7 +63,19 @@ impl Encoding {
             None => {}
         }
         let factory = if factory.is::<Ending>() { format.factory() } else { factory.clone() };
-        let settings = factory.create(session, &options)?;
+        let mut settings = factory.create(session, &options)?;
+        let is_choice = |key: &String| {
+            ["compression", "encoding", "dictionary_enabled"]
+                .iter()
+                .any(|it| key.to_lowercase().contains(it))
+        };
+        if let Some(parquet) = settings.downcast_ref::<ParquetFormat>()
+            && !options.keys().any(is_choice)
+        {
+            let mut open = parquet.options().clone();
+            leave_open(&mut open);
+            settings = Arc::new(ParquetFormat::new().with_options(open));
+        }
         let compression = settings.compression_type().or(named);
         if named.is_some() && compression != named {
             return plan_err!("'{name}' ends in one compression, and OPTIONS names another.");

@@ -13,6 +13,7 @@ use object_store::local::LocalFileSystem;
 
 use super::demux::{self, Files, Written};
 use super::disk::Disk;
+use super::parquet_tuning;
 use super::sinks::file_sink;
 use super::staging::{Staging, Tag};
 use super::staging_store::{Failure, StagingStore};
@@ -55,6 +56,8 @@ impl Stage {
     ) -> Result<Written> {
         let (sink, input, failure) = (sink_of(plan)?, plan.children()[0], Failure::default());
         let rows = execute_input_stream(input.clone(), sink.schema().clone(), 0, context.clone())?;
+        let (tuned, rows) = parquet_tuning::tuned(plan, rows, context).await?;
+        let sink = tuned.as_ref().map_or(sink, |tuned| tuned);
         let store = StagingStore {
             inner: self.store.clone(),
             staging: self.staging.clone(),
