@@ -41,7 +41,8 @@ def cargo_build(
 
 @cache
 def build_pknn() -> str:
-    return cargo_build(BENCHES.parent / "Cargo.toml", "pknn", {})
+    """The variable PKNN may name another build, to compare with."""
+    return os.environ.get("PKNN") or cargo_build(BENCHES.parent / "Cargo.toml", "pknn", {})
 
 
 def workload(name: str) -> Path:
@@ -85,11 +86,14 @@ def run_csv(sql: str, flags: Sequence[str] = ()) -> tuple[Measured, list[Sequenc
     return run, [*csv.reader(run.output.splitlines()[1:])]
 
 
-def run_join(pknn: str, call: str, cores: Sequence[int], of_ids: str = "sum({})") -> Measured:
+def run_join(
+    pknn: str, call: str, cores: Sequence[int], of_ids: str = "sum({})", flags: Sequence[str] = ()
+) -> Measured:
     """Its output is the number of pairs, and then the sum of each column."""
     neighbors, ids = of_ids.format("neighbor_id"), of_ids.format("id")
     sums = f"count(*), {neighbors}, sum(distance), {ids}, sum(rank)"
-    run = measure([pknn, "--quiet", "--format", "csv", "-c", f"SELECT {sums} FROM {call}"], cores)
+    query = f"SELECT {sums} FROM {call}"
+    run = measure([pknn, "--quiet", "--format", "csv", *flags, "-c", query], cores)
     return replace(run, output=run.output.splitlines()[1])
 
 

@@ -42,6 +42,7 @@ JOBS = {
     "gaussian_128d": Job("gaussian_128d", 10, ["faiss"]),
     "map_join": Job("map_1m", 5, ["kiddo"], queries="map_next_1m"),
     "curves_10m": Job("curves_10m", 5, ["kiddo"]),
+    "coastline": Job("coastline", 5, ["kiddo"], has_comparable_ids=False),
     "geonames": Job("geonames", 5, ["kiddo"], has_comparable_ids=False),
     "grid": Job("grid", 5, ["kiddo"], has_comparable_ids=False),
     "duplicates": Job("duplicates", 5, ["kiddo"], has_comparable_ids=False),

@@ -1,11 +1,10 @@
 #!/usr/bin/env python3
 """How time and memory grow with the rows, and how far the joins are from their floors.
 
-usage: scale.py [growth|floors|ends ...]
+usage: scale.py [growth|floors|start ...]
 """
 
 import sys
-import tempfile
 import time
 
 import numpy as np
@@ -82,17 +81,13 @@ def floors() -> None:
         print(f"| `{name}` | {ours.seconds:.2f} | {seconds:.2f} | {ours.seconds / seconds:.1f} |")
 
 
-def ends() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        pairs = f"SELECT * FROM pknn({sql_text(workload('map_10m'))}, 5)"
-        run = timed(f"COPY ({pairs}) TO {sql_text(f'{folder}/pairs.parquet')}")
-    print(f"`map_10m` to Parquet: {run.seconds:.1f} s, {run.peak_mib:.0f} MiB")
+def start() -> None:
     small = timed(f"SELECT {PAIRS} FROM pknn({sql_text(workload('map_1k'))}, 5)", 21)
     print(f"1,000 rows: {1000 * small.seconds:.0f} ms")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in [growth, floors, ends]}
+    parts = {part.__name__: part for part in [growth, floors, start]}
     for part_name in sys.argv[1:] or parts:
         parts[part_name]()
         print(flush=True)
