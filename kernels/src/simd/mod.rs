@@ -10,4 +10,4 @@ mod vector;
 pub use instructions::InstructionSet;
 pub(crate) use instructions::{Set, dispatch};
 pub(crate) use prefetch::prefetch;
-pub(crate) use vector::{F32s, F64s, GROUP, NarrowVector, Simd, Vector, WideVector};
+pub(crate) use vector::{F32s, F64s, GROUP, NarrowVector, Simd, Vector, WideVector, set_bits};

@@ -64,3 +64,13 @@ pub(crate) trait NarrowVector: Vector<f32, 16> {
     fn with_bits(self, mask: u32, bits: u32) -> Self;
     fn greatest(self) -> f32;
 }
+
+/// The lanes that a comparison's `mask` has a bit for, lowest first.
+#[inline(always)]
+pub(crate) fn set_bits(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        lowest
+    })
+}

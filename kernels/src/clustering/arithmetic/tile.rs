@@ -58,16 +58,6 @@ impl Support {
     pub fn meets(&self, other: &Self) -> bool {
         self.rows.iter().zip(&other.rows).fold(0, |shared, (a, b)| shared | a & b) != 0
     }
-
-    /// Those of the `groups` whose bits are set.
-    #[inline(always)]
-    pub fn numbers(mut groups: u32) -> impl Iterator<Item = usize> {
-        std::iter::from_fn(move || {
-            let lowest = (groups != 0).then(|| groups.trailing_zeros() as usize);
-            groups &= groups.wrapping_sub(1);
-            lowest
-        })
-    }
 }
 
 /// A few rows, transposed.

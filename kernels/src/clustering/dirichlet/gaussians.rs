@@ -8,7 +8,7 @@ use crate::clustering::arithmetic::tile::{
 };
 use crate::clustering::protocol::{Covariance, Labelled, Rule, Setup, SumChunk, Sums, Work};
 use crate::points::{Points, Vectors};
-use crate::simd::{F64s, InstructionSet, Simd, Vector, dispatch};
+use crate::simd::{F64s, InstructionSet, Simd, Vector, dispatch, set_bits};
 
 /// The inverse of a covariance's Cholesky factor, and the log of its determinant. Both matrices are
 /// diagonals or lower triangles.
@@ -236,17 +236,18 @@ impl Expectation {
         let (mut scratch, mut columns) = (Scratch::default(), [Vec::new(), Vec::new()]);
         // Leaving out the groups whose terms are all 0 changes no bit of a sum.
         dispatch!(instructions, simd => for points in self.gaussians.tiles(points) {
-            self.gaussians.respond(simd, points, &mut scratch);
-            for (at, sums) in clusters.chunks_exact_mut(width).enumerate() {
-                if scratch.supports[at].groups != 0 {
-                    self.add_cluster(simd, at, &mut scratch, &mut columns, sums);
-                    scratch.add_overlaps(simd, at, &mut overlaps[triangle(at) - at..][..at]);
-                }
-            }
-            for (members, sum) in self.proposals.iter().zip(&mut *joint) {
-                *sum += scratch.joint_entropy(simd, members);
-            }
-        });
+                   self.gaussians.respond(simd, points, &mut scratch);
+                   for (at, sums) in clusters.chunks_exact_mut(width).enumerate() {
+                       if scratch.supports[at].groups != 0 {
+                           self.add_cluster(simd, at, &mut scratch, &mut columns, sums);
+                           scratch.add_overlaps(simd, at, &mut overlaps[triangle(at) - at..][..at]);
+                       }
+                   }
+                   scratch.find_entropies(simd);
+        for (members, sum) in self.proposals.iter().zip(&mut *joint) {
+                       *sum += scratch.joint_entropy(simd, members);
+                   }
+               });
         sums
     }
 
@@ -261,8 +262,7 @@ impl Expectation {
     ) {
         let (Scratch { tile, gaps, responsibilities, logs, supports }, dims) =
             (scratch, self.gaussians.dims);
-        let (members, mean) =
-            (Support::numbers(supports[at].groups), &self.gaussians.each[at].mean);
+        let (members, mean) = (set_bits(supports[at].groups), &self.gaussians.each[at].mean);
         let groups = supports[at].groups.count_ones() as usize;
         own.resize(groups, Group::default());
         weighted.resize(groups, Group::default());
@@ -305,7 +305,7 @@ impl Scratch {
         for (other, overlap) in overlaps.iter_mut().enumerate().take(if met > 0 { at } else { 0 }) {
             if self.supports[other].meets(support) {
                 let mut sum = simd.splat(0.0);
-                for group in Support::numbers(self.supports[other].groups & support.groups) {
+                for group in set_bits(self.supports[other].groups & support.groups) {
                     sum = sum + own[group].load(simd) * earlier[other * groups + group].load(simd);
                 }
                 *overlap += Group::of::<S>(sum).total();
@@ -313,17 +313,40 @@ impl Scratch {
         }
     }
 
+    /// Writes r ln r over the logs, in each cluster's support.
+    #[inline(always)]
+    fn find_entropies<S: Simd>(&mut self, simd: S) {
+        for (cluster, support) in self.supports.iter().enumerate() {
+            for group in set_bits(support.groups) {
+                let at = cluster * self.tile.groups + group;
+                let share = self.responsibilities[at].load(simd);
+                self.logs[at] = Group::of::<S>(share * ln(simd, share));
+            }
+        }
+    }
+
     /// The sum of r ln r, if `members` were one cluster.
     #[inline(always)]
     fn joint_entropy<S: Simd>(&self, simd: S, members: &[usize]) -> f64 {
-        let groups = members.iter().fold(0, |all, &member| all | self.supports[member].groups);
+        let (mut groups, mut shared) = (0, 0);
+        for &member in members {
+            shared |= groups & self.supports[member].groups;
+            groups |= self.supports[member].groups;
+        }
         let mut sum = simd.splat(0.0);
-        for group in Support::numbers(groups) {
-            let mut share = simd.splat(0.0);
-            for member in members {
-                share = self.responsibilities[member * self.tile.groups + group].load(simd) + share;
+        for group in set_bits(groups) {
+            let (mut share, mut lone) = (simd.splat(0.0), 0);
+            for &member in members {
+                let at = member * self.tile.groups + group;
+                share = self.responsibilities[at].load(simd) + share;
+                lone += at * (self.supports[member].groups >> group & 1) as usize;
             }
-            sum = sum + share * ln(simd, share);
+            sum = sum
+                + if shared >> group & 1 == 0 {
+                    self.logs[lone].load(simd)
+                } else {
+                    share * ln(simd, share)
+                };
         }
         Group::of::<S>(sum).total()
     }

@@ -7,7 +7,8 @@ use super::neighbors::Neighbor;
 use super::query::{Queries, Wanted};
 use super::shortlist::Shortlist;
 use crate::metric::Margin;
-use crate::simd::{F64s, GROUP, Simd, Vector, WideVector};
+use crate::points::Stored;
+use crate::simd::{F64s, GROUP, Simd, Vector, WideVector, prefetch};
 
 /// Keeping k bounds sorted costs k / 8 steps for each row; above this, selecting now and then is cheaper.
 const MAX_SORTED_K: usize = 160;
@@ -137,6 +138,15 @@ impl<'a, S: Simd> Candidates<'a, S> {
             if distance <= self.shortlist.radius {
                 self.shortlist.found.push(Neighbor { distance, row });
             }
+        }
+    }
+
+    /// Asks for the rows that [`finish`](Self::finish) will measure.
+    #[inline(always)]
+    pub fn prepare_to_finish(&mut self, context: &Context) {
+        self.drop_overtaken(context);
+        if let Stored::Wide(points) = context.base.rows {
+            self.waiting.iter().for_each(|candidate| prefetch(points.row(candidate.row as usize)));
         }
     }
 

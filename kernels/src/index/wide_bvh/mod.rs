@@ -7,11 +7,11 @@
 mod frame;
 mod nodes;
 mod packet;
-mod single;
+mod party;
 
 use std::sync::OnceLock;
 
-use self::nodes::{Hierarchy, MAX_AXES, MIN_AXES_SINGLY, WIDTH};
+use self::nodes::{Hierarchy, MAX_AXES, MIN_AXES_FOR_PARTIES, WIDTH};
 use crate::index::kd_tree::{KdTree, LEAF};
 use crate::index::search::{Base, NeighborIndex, Neighbors, Queries, TooManyPairs, Wanted};
 use crate::metric::Metric;
@@ -30,7 +30,7 @@ impl WideBvh {
     /// With the tree's boxes.
     pub fn bytes_per_row(dims: usize) -> usize {
         let boxes = 2 * size_of::<[f64; 2]>() + size_of::<[f32; 3]>();
-        let rows = if dims < MIN_AXES_SINGLY { 0 } else { size_of::<f32>() };
+        let rows = if dims < MIN_AXES_FOR_PARTIES { 0 } else { size_of::<f32>() };
         (dims * boxes).div_ceil(LEAF) + dims * rows
     }
 }
@@ -50,8 +50,8 @@ impl NeighborIndex for WideBvh {
             // Built on one thread: in rayon, waiting for others could lead back here.
             let bvh = self.hierarchy.get_or_init(|| Hierarchy::new(tree));
             match tree.metric.axes(tree.points.dims()) {
-                ..MIN_AXES_SINGLY => bvh.search_in_packets(tree, queries, wanted, out),
-                _ => bvh.search_singly(tree, queries, wanted, out),
+                ..MIN_AXES_FOR_PARTIES => bvh.search_in_packets(tree, queries, wanted, out),
+                _ => bvh.search_in_parties(tree, queries, wanted, out),
             }
         })
     }
@@ -60,7 +60,7 @@ impl NeighborIndex for WideBvh {
 /// Whether it is faster than the kd-tree's own search.
 fn suits(base: Base, queries: Queries, wanted: Wanted) -> bool {
     let suits_axes = match base.metric.axes(base.rows.dims()) {
-        ..MIN_AXES_SINGLY => {
+        ..MIN_AXES_FOR_PARTIES => {
             matches!(base.metric, Metric::Euclidean | Metric::Haversine)
                 && wanted.k <= packet::MAX_K
                 && queries.radii.is_none()

@@ -7,7 +7,7 @@ use crate::simd::GROUP;
 pub(super) const WIDTH: usize = LEAF;
 pub(super) const LEVELS_PER_NODE: u32 = WIDTH.ilog2();
 /// With fewer, queries search in packets.
-pub(super) const MIN_AXES_SINGLY: usize = 6;
+pub(super) const MIN_AXES_FOR_PARTIES: usize = 6;
 pub(super) const MAX_AXES: usize = 512;
 /// A unit's square stays clear of underflow.
 pub(super) const LEAST_UNIT: f64 = 1e-140;
@@ -39,7 +39,7 @@ pub(super) struct Tier {
 pub(super) struct Hierarchy {
     /// From the parents of leaves up to the one that holds every row.
     pub tiers: Vec<Tier>,
-    /// For each leaf and axis, as its node measures. Only for queries that search singly.
+    /// For each leaf and axis, as its node measures. Only for queries that search in parties.
     pub rows: Vec<Lanes>,
 }
 
@@ -49,7 +49,7 @@ impl Hierarchy {
         let heights = boxes.root().level.div_ceil(LEVELS_PER_NODE).max(1);
         let tiers: Vec<_> =
             (0..heights).map(|height| Tier::new(boxes, points.len(), dims, height)).collect();
-        let leaves = if dims < MIN_AXES_SINGLY { 0 } else { points.len().div_ceil(LEAF) };
+        let leaves = if dims < MIN_AXES_FOR_PARTIES { 0 } else { points.len().div_ceil(LEAF) };
         let mut rows = vec![MISSING; leaves * dims];
         for (node, leaves) in rows.chunks_mut(WIDTH * dims).enumerate() {
             let (center, scale) = (tiers[0].center(node, dims), tiers[0].nodes[node].inverse);
