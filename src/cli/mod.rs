@@ -1,5 +1,7 @@
 //! The `pknn` command, a client of the library like any other.
 
+#[cfg(target_os = "linux")]
+mod allocator;
 mod completion;
 mod federation;
 mod flags;
@@ -24,6 +26,9 @@ use datafusion::prelude::SessionContext;
 
 use self::flags::{Flags, Mode};
 use self::statements::Printing;
+
+#[cfg(target_os = "linux")]
+pub use allocator::Allocator;
 
 /// Reads the process's flags, does what they ask, and turns the outcome into an exit code.
 pub fn main() -> ExitCode {

@@ -24,6 +24,13 @@ impl Partition<'_> {
         self.store_of(mailbox).put(mailbox.address, parcel)
     }
 
+    /// As [`keep`](Self::keep), for a long block that takes the place of many short ones.
+    pub fn keep_in_pieces<B: Block>(&self, mailbox: Mailbox<B>, block: &B) -> Result<()> {
+        self.check_cancelled()?;
+        let parcel = Parcel::in_pieces(block)?;
+        self.store_of(mailbox).put(mailbox.address, parcel)
+    }
+
     /// The block is there by the next round.
     pub fn send<B: Block>(&self, to: PartitionId, mailbox: Mailbox<B>, block: &B) -> Result<()> {
         self.check_cancelled()?;

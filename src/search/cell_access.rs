@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::handover::{arranged_queries, open_leaves};
 use super::{Found, Limits, Request, Slice, Sources, SupportRows, queries_of, support, whole};
 use crate::rows::{Coordinates, PerRow, Rows};
-use crate::runtime::{Counter, Mailbox, Partition, Workspace, mailbox};
+use crate::runtime::{Block, Counter, Mailbox, Partition, Workspace, mailbox};
 use crate::search::cells::{Arranged, CellId, Directory, IndexedRows, Indexes, routed_queries};
 
 pub(super) const EARLY_ROWS: Counter = Counter("early_rows");
@@ -68,7 +68,7 @@ impl Search {
             partition.read_all(mailbox)?
         } else {
             let rows = self.arrange_routed(partition, home)?;
-            partition.keep(mailbox, &rows)?;
+            self.keep_cell(partition, mailbox, &rows)?;
             rows
         };
         let cell = self.reopen(partition, rows, indexes)?;
@@ -83,6 +83,19 @@ impl Search {
             false => self.arrange_routed(partition, home)?,
         };
         self.reopen(partition, rows, indexes)
+    }
+
+    /// For a block that holds all of a cell's rows.
+    pub fn keep_cell<B: Block>(
+        &self,
+        partition: &Partition,
+        mailbox: Mailbox<B>,
+        rows: &B,
+    ) -> Result<()> {
+        match self.directory.cell_count() {
+            1 => partition.keep(mailbox, rows),
+            _ => partition.keep_in_pieces(mailbox, rows),
+        }
     }
 
     fn arrange_routed(&self, partition: &Partition, home: CellId) -> Result<Arranged> {

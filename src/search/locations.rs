@@ -92,9 +92,13 @@ impl Step for Collapse {
         directory.for_each_cell(partition, |partition, home| {
             let rows = partition.take_all(directory.cell(home).routed())?;
             let (locations, positions) = partition.compute(|| self.arrange(home, &rows))?;
-            partition.keep(indexed(home), &locations)?;
+            self.search.keep_cell(partition, indexed(home), &locations)?;
             if self.keeps_members {
-                partition.keep(members(home), &Members { positions, payload: rows.payload })?;
+                self.search.keep_cell(
+                    partition,
+                    members(home),
+                    &Members { positions, payload: rows.payload },
+                )?;
             }
             Ok(())
         })

@@ -54,9 +54,13 @@ pub(crate) fn concat_blocks<B: Block>(blocks: Vec<B>) -> Result<B> {
         parts.resize(columns.len(), Vec::new());
         parts.iter_mut().zip(columns).for_each(|(parts, column)| parts.push(column));
     }
-    let joined =
-        parts.iter().map(|parts| concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>()));
-    B::from_columns(&mut Columns::new(joined.collect::<Result<_, _>>()?))
+    B::from_columns(&mut Columns::new(concat_columns(&parts)?))
+}
+
+/// Joins the parts of each column.
+pub(super) fn concat_columns(columns: &[Vec<ArrayRef>]) -> Result<Vec<ArrayRef>> {
+    let join = |parts: &Vec<ArrayRef>| concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+    Ok(columns.iter().map(join).collect::<Result<_, _>>()?)
 }
 
 pub(crate) fn encode(columns: &[ArrayRef]) -> Result<Buffer> {

@@ -1,0 +1,253 @@
+//! The command's allocator, which keeps arrays in huge pages that all threads share.
+//!
+//! glibc gives each thread an arena, so rows that one frees cannot serve another, and it faults every
+//! 4 KB in. That doubles a large join's memory, and adds a quarter to its time. jemalloc and mimalloc
+//! are as fast as this, but round sizes up and hold far more than is in use.
+
+#![allow(unsafe_code)]
+
+mod ranges;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::hint::black_box;
+use std::ops::Range;
+use std::ptr::{self, with_exposed_provenance_mut};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use libc::{MADV_DONTNEED, MADV_HUGEPAGE, MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, c_int};
+
+use self::ranges::Ranges;
+
+const HUGE_PAGE: usize = 2 << 20;
+/// Less is left to the system, as the heap's own lists must be.
+const LEAST_ARRAY: usize = 8 << 10;
+/// Of an array in the heap. The system maps a larger one by itself, and can grow it without a copy.
+const LARGEST_ARRAY: usize = 64 << 20;
+/// Of every array's address and size.
+const ALIGNMENT: usize = 128;
+/// What `malloc` aligns to on every Linux.
+const MALLOC_ALIGNMENT: usize = 8;
+/// Addresses that are reserved at a time.
+const REGION: usize = 4 * LARGEST_ARRAY;
+/// Beyond so many free bytes, whole pages go back to the system.
+const KEPT_BYTES: usize = 16 << 20;
+
+static HEAP: Mutex<Heap> = Mutex::new(Heap { warm: Ranges::EMPTY, cold: Ranges::EMPTY });
+
+/// The free addresses.
+struct Heap {
+    warm: Ranges,
+    /// Whole pages that take no memory.
+    cold: Ranges,
+}
+
+fn heap() -> MutexGuard<'static, Heap> {
+    HEAP.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn whole_pages(range: &Range<usize>) -> Range<usize> {
+    range.start.next_multiple_of(HUGE_PAGE)..range.end / HUGE_PAGE * HUGE_PAGE
+}
+
+/// # Safety
+///
+/// The pages are mapped, and nothing needs their contents if `advice` drops them.
+unsafe fn advise(pages: Range<usize>, advice: c_int) {
+    if !pages.is_empty() {
+        // SAFETY: as above. A system that takes no advice only loses speed.
+        unsafe { libc::madvise(with_exposed_provenance_mut(pages.start), pages.len(), advice) };
+    }
+}
+
+impl Heap {
+    fn take(&mut self, bytes: usize) -> Option<usize> {
+        self.warm.take(bytes).or_else(|| {
+            let pages = bytes.next_multiple_of(HUGE_PAGE);
+            let start = self.cold.take(pages).or_else(|| self.grow()?.take(pages))?;
+            self.warm.insert(start..start + pages);
+            self.warm.take(bytes)
+        })
+    }
+
+    fn grow(&mut self) -> Option<&mut Ranges> {
+        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+        // SAFETY: a new mapping at no given address touches no other memory.
+        let region = unsafe { libc::mmap(ptr::null_mut(), REGION, access, kind, -1, 0) };
+        let start = (region != MAP_FAILED).then(|| region.expose_provenance())?;
+        let pages = whole_pages(&(start..start + REGION));
+        // SAFETY: they are in the new mapping.
+        unsafe { advise(pages.clone(), MADV_HUGEPAGE) };
+        self.cold.insert(pages);
+        Some(&mut self.cold)
+    }
+
+    fn give(&mut self, range: Range<usize>) {
+        let run = self.warm.insert(range);
+        let pages = whole_pages(&run);
+        if self.warm.bytes > KEPT_BYTES && !pages.is_empty() {
+            self.warm.remove(run.start);
+            self.warm.insert(run.start..pages.start);
+            self.warm.insert(pages.end..run.end);
+            // SAFETY: they are the heap's, and free.
+            unsafe { advise(pages.clone(), MADV_DONTNEED) };
+            self.cold.insert(pages);
+        }
+    }
+}
+
+/// Where an allocation comes from.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Heap,
+    /// Cut from a larger one of the system's, since glibc's `memalign` and `calloc` are slow for small sizes.
+    Padded,
+    System,
+}
+
+impl Source {
+    fn of(size: usize, alignment: usize) -> Self {
+        match size {
+            _ if alignment > ALIGNMENT => Self::System,
+            LEAST_ARRAY..=LARGEST_ARRAY => Self::Heap,
+            ..LEAST_ARRAY if alignment > 2 * MALLOC_ALIGNMENT => Self::Padded,
+            _ => Self::System,
+        }
+    }
+}
+
+fn padded(layout: Layout) -> Layout {
+    // SAFETY: the alignment is a power of two, and only small sizes are padded.
+    unsafe { Layout::from_size_align_unchecked(layout.size() + layout.align(), MALLOC_ALIGNMENT) }
+}
+
+/// Asks for huge pages within what the system has given.
+fn with_huge_pages(start: *mut u8, size: usize) -> *mut u8 {
+    if size > LARGEST_ARRAY && !start.is_null() {
+        let at = start.expose_provenance();
+        // SAFETY: they are within the allocation, and this advice keeps their contents.
+        unsafe { advise(whole_pages(&(at..at + size)), MADV_HUGEPAGE) };
+    }
+    start
+}
+
+/// For a program's `#[global_allocator]`, on Linux.
+#[derive(Debug)]
+pub struct Allocator;
+
+// SAFETY: an address is in the heap's lists only while no allocation holds it, and a layout names the
+// same source when it is freed as when it was allocated.
+unsafe impl GlobalAlloc for Allocator {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        match Source::of(layout.size(), layout.align()) {
+            Source::Heap => {
+                let start = heap().take(layout.size().next_multiple_of(ALIGNMENT));
+                start.map_or(ptr::null_mut(), with_exposed_provenance_mut)
+            }
+            // SAFETY: the padding is 1 to `align` bytes, and its last byte holds its length.
+            Source::Padded => unsafe {
+                let whole = System.alloc(padded(layout));
+                if whole.is_null() {
+                    return whole;
+                }
+                let padding = layout.align() - whole.addr() % layout.align();
+                whole.add(padding - 1).write(padding as u8);
+                whole.add(padding)
+            },
+            // SAFETY: the caller's layout is passed on.
+            Source::System => with_huge_pages(unsafe { System.alloc(layout) }, layout.size()),
+        }
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's layout is passed on, and only its bytes are written.
+        unsafe {
+            if layout.size() > LARGEST_ARRAY {
+                return with_huge_pages(System.alloc_zeroed(layout), layout.size());
+            }
+            // Hidden, or the compiler would make `calloc` of this.
+            let start = black_box(self.alloc(layout));
+            if !start.is_null() {
+                start.write_bytes(0, layout.size());
+            }
+            start
+        }
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+        match Source::of(layout.size(), layout.align()) {
+            Source::Heap => {
+                heap().give(start.addr()..start.addr() + layout.size().next_multiple_of(ALIGNMENT));
+            }
+            // SAFETY: this undoes what `alloc` did.
+            Source::Padded => unsafe {
+                System.dealloc(start.sub(start.sub(1).read().into()), padded(layout));
+            },
+            // SAFETY: the system gave it, with this layout.
+            Source::System => unsafe { System.dealloc(start, layout) },
+        }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, start: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller vouches for the new layout, and the copy is within both allocations.
+        unsafe {
+            if [layout.size(), size].map(|it| Source::of(it, layout.align())) == [Source::System; 2]
+            {
+                return System.realloc(start, layout, size);
+            }
+            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(start, layout.size().min(size));
+                self.dealloc(start, layout);
+            }
+            moved
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pknn_kernels::random::Draws;
+
+    use super::*;
+
+    #[test]
+    fn allocations_are_aligned_and_apart_and_their_pages_are_returned() {
+        let (mut draws, mut held) = (Draws::new(0, 0, 0), Vec::<(&mut [u8], Layout, u8)>::new());
+        let mut below = |limit: usize| (draws.uniform() * limit as f64) as usize;
+        let is_all = |bytes: &[u8], mark: u8| bytes == vec![mark; bytes.len()];
+        for mark in (1..=u8::MAX).cycle().take(1500) {
+            let most = [100, 3 * LEAST_ARRAY, 1 << 20, 2 * HUGE_PAGE][below(4)];
+            let mut layout = Layout::from_size_align(1 + below(most), 1 << below(9)).unwrap();
+            // SAFETY: each allocation is used within its layout, until it is given back.
+            unsafe {
+                let start = if below(3) == 0 && !held.is_empty() {
+                    let (bytes, old, mark) = held.swap_remove(below(held.len()));
+                    layout = Layout::from_size_align(layout.size(), old.align()).unwrap();
+                    let start = Allocator.realloc(bytes.as_mut_ptr(), old, layout.size());
+                    assert!(is_all(
+                        std::slice::from_raw_parts(start, old.size().min(layout.size())),
+                        mark
+                    ));
+                    start
+                } else {
+                    let start = Allocator.alloc_zeroed(layout);
+                    assert!(is_all(std::slice::from_raw_parts(start, layout.size()), 0));
+                    start
+                };
+                assert!(start.addr().is_multiple_of(layout.align()));
+                start.write_bytes(mark, layout.size());
+                held.push((std::slice::from_raw_parts_mut(start, layout.size()), layout, mark));
+                while held.len() > if mark == u8::MAX { 0 } else { 100 } {
+                    let (bytes, layout, mark) = held.swap_remove(below(held.len()));
+                    assert!(is_all(bytes, mark));
+                    Allocator.dealloc(bytes.as_mut_ptr(), layout);
+                    assert!(!held.is_empty() || heap().warm.bytes <= KEPT_BYTES + 2 * HUGE_PAGE);
+                }
+            }
+        }
+    }
+}
