@@ -13,8 +13,9 @@ use std::hint::black_box;
 use std::ops::Range;
 use std::ptr::{self, with_exposed_provenance_mut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-use libc::{MADV_DONTNEED, MADV_HUGEPAGE, MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, c_int};
+use libc::{MADV_DONTNEED, MADV_HUGEPAGE, MADV_NOHUGEPAGE, MAP_FAILED, c_int};
 
 use self::ranges::Ranges;
 
@@ -29,16 +30,25 @@ const ALIGNMENT: usize = 128;
 const MALLOC_ALIGNMENT: usize = 8;
 /// Addresses that are reserved at a time.
 const REGION: usize = 4 * LARGEST_ARRAY;
-/// Beyond so many free bytes, whole pages go back to the system.
+/// Beyond so many free bytes, and one for every `KEPT_SHARE` in use, whole pages go back to the system.
 const KEPT_BYTES: usize = 16 << 20;
+const KEPT_SHARE: usize = 4;
+/// Small pages arrive faster than this. Huge ones may not, where the system must first compact its
+/// memory, or a virtual machine must get them back from its host.
+const SLOW_PAGE: Duration = Duration::from_micros(1500);
+/// After so many in a row, the heap takes small pages.
+const MOST_SLOW_PAGES: usize = 3;
 
-static HEAP: Mutex<Heap> = Mutex::new(Heap { warm: Ranges::EMPTY, cold: Ranges::EMPTY });
+static HEAP: Mutex<Heap> =
+    Mutex::new(Heap { warm: Ranges::EMPTY, cold: Ranges::EMPTY, in_use: 0, slow_pages: 0 });
 
-/// The free addresses.
 struct Heap {
+    /// Free addresses.
     warm: Ranges,
-    /// Whole pages that take no memory.
+    /// Whole free pages that take no memory.
     cold: Ranges,
+    in_use: usize,
+    slow_pages: usize,
 }
 
 fn heap() -> MutexGuard<'static, Heap> {
@@ -60,31 +70,60 @@ unsafe fn advise(pages: Range<usize>, advice: c_int) {
 }
 
 impl Heap {
-    fn take(&mut self, bytes: usize) -> Option<usize> {
-        self.warm.take(bytes).or_else(|| {
+    /// Also gives the first of any pages that it has added.
+    fn take(&mut self, bytes: usize) -> Option<(usize, Option<usize>)> {
+        let mut added = None;
+        let start = self.warm.take(bytes).or_else(|| {
+            // What is free has not served, so it should not add to the peak.
+            self.release_down_to(KEPT_BYTES);
             let pages = bytes.next_multiple_of(HUGE_PAGE);
             let start = self.cold.take(pages).or_else(|| self.grow()?.take(pages))?;
             self.warm.insert(start..start + pages);
+            added = self.wants_huge_pages().then_some(start);
             self.warm.take(bytes)
-        })
+        })?;
+        self.in_use += bytes;
+        Some((start, added))
+    }
+
+    fn wants_huge_pages(&self) -> bool {
+        self.slow_pages < MOST_SLOW_PAGES
+    }
+
+    fn note_arrival(&mut self, time: Duration) {
+        if self.wants_huge_pages() {
+            self.slow_pages = if time < SLOW_PAGE { 0 } else { self.slow_pages + 1 };
+            for pages in self.cold.longest_first().take_while(|_| !self.wants_huge_pages()) {
+                // SAFETY: they are the heap's.
+                unsafe { advise(pages, MADV_NOHUGEPAGE) };
+            }
+        }
     }
 
     fn grow(&mut self) -> Option<&mut Ranges> {
-        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a new mapping at no given address touches no other memory.
         let region = unsafe { libc::mmap(ptr::null_mut(), REGION, access, kind, -1, 0) };
         let start = (region != MAP_FAILED).then(|| region.expose_provenance())?;
         let pages = whole_pages(&(start..start + REGION));
+        let advice = if self.wants_huge_pages() { MADV_HUGEPAGE } else { MADV_NOHUGEPAGE };
         // SAFETY: they are in the new mapping.
-        unsafe { advise(pages.clone(), MADV_HUGEPAGE) };
+        unsafe { advise(pages.clone(), advice) };
         self.cold.insert(pages);
         Some(&mut self.cold)
     }
 
     fn give(&mut self, range: Range<usize>) {
-        let run = self.warm.insert(range);
-        let pages = whole_pages(&run);
-        if self.warm.bytes > KEPT_BYTES && !pages.is_empty() {
+        self.in_use -= range.len();
+        self.warm.insert(range);
+        self.release_down_to(KEPT_BYTES + self.in_use / KEPT_SHARE);
+    }
+
+    fn release_down_to(&mut self, bytes: usize) {
+        while self.warm.bytes > bytes {
+            let long = self.warm.longest_first().take_while(|run| run.len() >= HUGE_PAGE);
+            let Some(run) = { long }.find(|run| !whole_pages(run).is_empty()) else { return };
+            let pages = whole_pages(&run);
             self.warm.remove(run.start);
             self.warm.insert(run.start..pages.start);
             self.warm.insert(pages.end..run.end);
@@ -93,6 +132,18 @@ impl Heap {
             self.cold.insert(pages);
         }
     }
+}
+
+fn from_heap(bytes: usize) -> *mut u8 {
+    let Some((start, added)) = heap().take(bytes) else { return ptr::null_mut() };
+    if let Some(page) = added {
+        let asked = Instant::now();
+        // SAFETY: the page is the heap's, and this advice keeps its contents.
+        unsafe { advise(page..page + HUGE_PAGE, libc::MADV_POPULATE_WRITE) };
+        let time = asked.elapsed();
+        heap().note_arrival(time);
+    }
+    with_exposed_provenance_mut(start)
 }
 
 /// Where an allocation comes from.
@@ -121,11 +172,15 @@ fn padded(layout: Layout) -> Layout {
 }
 
 /// Asks for huge pages within what the system has given.
+#[inline]
 fn with_huge_pages(start: *mut u8, size: usize) -> *mut u8 {
     if size > LARGEST_ARRAY && !start.is_null() {
-        let at = start.expose_provenance();
-        // SAFETY: they are within the allocation, and this advice keeps their contents.
-        unsafe { advise(whole_pages(&(at..at + size)), MADV_HUGEPAGE) };
+        let (mut heap, at) = (heap(), start.expose_provenance());
+        heap.release_down_to(KEPT_BYTES);
+        if heap.wants_huge_pages() {
+            // SAFETY: they are within the allocation, and this advice keeps their contents.
+            unsafe { advise(whole_pages(&(at..at + size)), MADV_HUGEPAGE) };
+        }
     }
     start
 }
@@ -140,10 +195,7 @@ unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         match Source::of(layout.size(), layout.align()) {
-            Source::Heap => {
-                let start = heap().take(layout.size().next_multiple_of(ALIGNMENT));
-                start.map_or(ptr::null_mut(), with_exposed_provenance_mut)
-            }
+            Source::Heap => from_heap(layout.size().next_multiple_of(ALIGNMENT)),
             // SAFETY: the padding is 1 to `align` bytes, and its last byte holds its length.
             Source::Padded => unsafe {
                 let whole = System.alloc(padded(layout));

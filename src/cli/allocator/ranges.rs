@@ -37,6 +37,10 @@ impl Ranges {
         range
     }
 
+    pub fn longest_first(&self) -> impl Iterator<Item = Range<usize>> {
+        self.by_length.iter().rev().map(|&(length, start)| start..start + length)
+    }
+
     /// Removes so many addresses from the shortest run that has them, and gives the first.
     pub fn take(&mut self, length: usize) -> Option<usize> {
         let &(_, start) = self.by_length.range((length, 0)..).next()?;
