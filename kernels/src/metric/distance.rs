@@ -30,6 +30,16 @@ impl Metric {
         }
     }
 
+    /// No row of a box is nearer to `query` than this, if `corner` is the box's nearest point.
+    pub(crate) fn least_distance(self, query: &[f64], corner: &[f64]) -> f64 {
+        if self != Self::Haversine {
+            // Each step of the sum rounds the same way for a longer difference.
+            return self.distance(query, corner);
+        }
+        let chord = squared_distance(&query[..sphere::AXES], &corner[..sphere::AXES]).sqrt();
+        sphere::arc((chord - sphere::SLACK).max(0.0).powi(2))
+    }
+
     /// The reported distance with this square, under euclidean or cosine.
     #[inline(always)]
     pub(crate) fn of_square(self, square: f64) -> f64 {

@@ -63,6 +63,10 @@ fn direction(longitude: f64, latitude: f64) -> [f64; AXES] {
 
 #[inline(always)]
 fn row(longitude: f64, latitude: f64, [x, y, z]: [f64; AXES]) -> [f64; WIDTH] {
+    // A pole is one location, whatever its longitude, and the cosine of a rounded right angle is not 0.
+    if latitude.abs() == 90.0 {
+        return [0.0, 0.0, z, 0.0, latitude * SHRINK, 0.0];
+    }
     let cosine = libm::cos(latitude * (PI / 180.0));
     [x * cosine, y * cosine, z, longitude * SHRINK, latitude * SHRINK, cosine * SHRINK]
 }

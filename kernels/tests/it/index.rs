@@ -285,3 +285,39 @@ fn a_search_gives_up_beyond_its_budget_of_pairs() {
         assert!(within(20 * 500) && !within(20 * 499 - 1));
     }
 }
+
+#[test]
+fn ties_at_different_locations_take_few_distances() {
+    const ROWS: usize = 20_000;
+    let along = |row: usize, axis: usize| (hash(axis as u64, row as u64) >> 40) as f64;
+    let scaled = |dims: usize, scale: f64| {
+        move |row| (0..dims).map(|axis| along(row, axis) * scale).collect()
+    };
+    type Row<'a> = &'a dyn Fn(usize) -> Vec<f64>;
+    let line = |y: f64| move |row| vec![along(row, 0), y];
+    let cases: [(Metric, Row, Option<Row>); 6] = [
+        (Metric::Euclidean, &scaled(2, 1e-177), None),
+        (Metric::Euclidean, &scaled(8, 1e-177), None),
+        (Metric::Haversine, &scaled(2, 1e-177), None),
+        (Metric::Haversine, &|row| vec![along(row, 0) / 1e5, 90.0], None),
+        (Metric::Chebyshev, &line(0.0), Some(&line(4e6))),
+        (Metric::Manhattan, &line(0.0), Some(&line(1e30))),
+    ];
+    for (at, (metric, row, query)) in cases.into_iter().enumerate() {
+        let cell = Cell::new(Kernel::KdTree, metric, (0..ROWS).map(row).collect(), false);
+        let strangers = query
+            .map(|query| Cell::new(Kernel::KdTree, metric, (0..200).map(query).collect(), false));
+        let asking = strangers.as_ref().unwrap_or(&cell);
+        let own_row = |row| query.is_none().then_some(row);
+        let queries = Queries { first_own_row: own_row(0), ..asking.own(0..200) };
+        for wanted in [5, 200].map(Wanted::nearest) {
+            let expected = (0..200).map(|row| {
+                cell.brute_force(&asking.rows[row], own_row(row), f64::INFINITY, wanted)
+            });
+            cell.check(queries, wanted, expected.collect());
+        }
+        let (_, measured) =
+            cell.search(queries, Wanted::nearest(5), InstructionSet::best()).unwrap();
+        assert!(measured < 200 * ROWS as u64 / 10, "case {at}: {measured}");
+    }
+}

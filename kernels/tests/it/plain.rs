@@ -22,7 +22,11 @@ pub fn distance(metric: &str, a: &[f64], b: &[f64]) -> f64 {
                 east => east,
             };
             let half_sine_squared = |degrees: f64| libm::sin(degrees * (PI / 360.0)).powi(2);
-            let cosines = libm::cos(a[1] * (PI / 180.0)) * libm::cos(b[1] * (PI / 180.0));
+            let cosine = |degrees: f64| match degrees.abs() {
+                90.0 => 0.0,
+                _ => libm::cos(degrees * (PI / 180.0)),
+            };
+            let cosines = cosine(a[1]) * cosine(b[1]);
             let haversine = half_sine_squared(b[1] - a[1]) + cosines * half_sine_squared(east);
             2.0 * 6_371_008.8 * libm::asin(haversine.sqrt().min(1.0))
         }

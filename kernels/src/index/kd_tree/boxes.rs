@@ -1,7 +1,9 @@
 //! The shape of a tree, and the tight box of each node.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
+use crate::index::search::IdOrder;
 use crate::points::{EMPTY_SIDE, Points, enclose, join_sides};
 
 /// Rows in a leaf.
@@ -51,6 +53,7 @@ pub struct Boxes {
     /// The number of nodes below each level.
     level_starts: Vec<usize>,
     sides: Vec<[f64; 2]>,
+    first_rows: OnceLock<Vec<u32>>,
 }
 
 impl Boxes {
@@ -77,7 +80,24 @@ impl Boxes {
             level_starts.push(end);
             (start, nodes) = (end, nodes.div_ceil(2));
         }
-        Self { rows, dims, level_starts, sides }
+        Self { rows, dims, level_starts, sides, first_rows: OnceLock::new() }
+    }
+
+    /// For each node, by its position, the row with the least id.
+    pub(super) fn first_rows_by_id(&self, ids: IdOrder) -> &[u32] {
+        self.first_rows.get_or_init(|| {
+            let first = |a: u32, b: u32| if ids(b as usize, a as usize).is_lt() { b } else { a };
+            let leaves = (0..self.rows).step_by(LEAF).map(|row| self.rows(Node::leaf_of(row)));
+            let mut all: Vec<_> =
+                leaves.filter_map(|rows| rows.map(|row| row as u32).reduce(first)).collect();
+            for level in self.level_starts.windows(2) {
+                let pairs = all[level[0]..level[1]].chunks(2);
+                let parents: Vec<_> =
+                    pairs.map(|pair| first(pair[0], pair[pair.len() - 1])).collect();
+                all.extend(parents);
+            }
+            all
+        })
     }
 
     #[inline(always)]

@@ -16,6 +16,10 @@ pub(super) struct Gather<'a, S: Simd> {
     queries: Queries<'a>,
     limit: F64s<S>,
     lists: [Shortlist; GROUP],
+    /// Rows that the group has measured.
+    rivals: usize,
+    /// Once a group has met too many, every limit is 0, and later groups do not try.
+    pub is_among_ties: bool,
     /// Once the lists hold too many rows, every limit is 0.
     pub outcome: Result<(), TooManyPairs>,
 }
@@ -30,19 +34,38 @@ impl<'a, S: Simd> Gather<'a, S> {
         wanted: Wanted,
     ) -> Self {
         let (limit, lists) = (simd.splat(0.0), Default::default());
-        Self { simd, tree, margin, wanted, queries, limit, lists, outcome: Ok(()) }
+        Self {
+            simd,
+            tree,
+            margin,
+            wanted,
+            queries,
+            limit,
+            lists,
+            rivals: 0,
+            is_among_ties: false,
+            outcome: Ok(()),
+        }
     }
 
     /// Starts a group. A lane whose limit is 0 takes no part. A tight one admits only rivals for the k-th place, and nearer rows.
     #[inline(always)]
     pub fn reset(&mut self, queries: Queries<'a>, limit: F64s<S>, is_tight: bool) {
-        (self.queries, self.limit) = (queries, limit);
+        (self.queries, self.limit, self.rivals) = (queries, limit, 0);
         for (list, radius) in self.lists.iter_mut().zip(queries.group_radii()) {
             list.reset(radius, self.wanted);
             if is_tight {
                 list.trim_late();
             }
         }
+    }
+
+    /// Lists a lane's rows afresh. Returns how many it measured.
+    #[cold]
+    pub fn search_among_ties(&mut self, lane: usize) -> u64 {
+        let list = &mut self.lists[lane];
+        list.reset(self.queries.radius(lane), self.wanted);
+        self.tree.search_among_ties(self.queries.points.row(lane), self.wanted, list)
     }
 
     /// Moves a lane's rows, in order, into `list`.
@@ -54,6 +77,7 @@ impl<'a, S: Simd> Gather<'a, S> {
     /// Returns whether any radius shrank.
     fn add(&mut self, row: usize, mut lanes: u32) -> bool {
         let (KdTreeView { points, metric, ids, .. }, mut shrank) = (self.tree, false);
+        self.rivals += lanes.count_ones() as usize;
         while lanes != 0 {
             let lane = lanes.trailing_zeros() as usize;
             lanes &= lanes - 1;
@@ -85,7 +109,9 @@ impl<S: Simd> Collector<S> for Gather<'_, S> {
                 self.limit = self.limit.min(limits(self.simd, self.margin, radii));
             }
         }
-        if self.wanted.may_overflow() {
+        if self.rivals / GROUP > self.wanted.most_rivals() {
+            (self.is_among_ties, self.limit) = (true, self.simd.splat(0.0));
+        } else if self.wanted.may_overflow() {
             self.outcome = self.wanted.check(self.lists.iter().map(|list| list.found.len()).sum());
             if self.outcome.is_err() {
                 self.limit = self.simd.splat(0.0);

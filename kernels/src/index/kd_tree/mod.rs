@@ -11,6 +11,7 @@ mod gather;
 mod link;
 mod order;
 mod search;
+mod ties;
 mod top_k;
 mod view;
 mod walk;

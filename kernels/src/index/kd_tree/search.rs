@@ -79,7 +79,9 @@ fn search<'a, S: Simd, const METRIC: usize, const DIMS: usize>(
                 }
             }
             gather.reset(group, simd.load(limit), top.is_some());
-            walk.visit_from(start, &mut gather);
+            if !gather.is_among_ties {
+                walk.visit_from(start, &mut gather);
+            }
             gather.outcome?;
         }
 
@@ -97,6 +99,9 @@ fn search<'a, S: Simd, const METRIC: usize, const DIMS: usize>(
                 out.push_list(&list);
             } else {
                 if limit[lane] > 0.0 {
+                    if gather.is_among_ties {
+                        out.distances_computed += gather.search_among_ties(lane);
+                    }
                     gather.finish(lane, &mut gathered);
                 }
                 out.push_others(&gathered, group.first_own_row.map(|row| row + lane), wanted)?;

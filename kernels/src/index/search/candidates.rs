@@ -48,6 +48,8 @@ pub(crate) struct Candidates<'a, S: Simd> {
     least: Vec<F64s<S>>,
     waiting: Vec<Candidate>,
     room: usize,
+    /// How many near ties have had to be measured early.
+    pub rivals: usize,
     shortlist: Shortlist,
 }
 
@@ -62,13 +64,23 @@ impl<'a, S: Simd> Candidates<'a, S> {
             _ => (0, 2 * k),
         };
         let (least, waiting) = (vec![simd.splat(0.0); vectors], Vec::with_capacity(SPARE_ROWS));
-        Self { simd, query: &[], limit: 0.0, least, waiting, room, shortlist: Shortlist::default() }
+        Self {
+            simd,
+            query: &[],
+            limit: 0.0,
+            least,
+            waiting,
+            room,
+            rivals: 0,
+            shortlist: Shortlist::default(),
+        }
     }
 
     #[inline(always)]
     pub fn start(&mut self, query: &'a [f64], radius: f64, context: &Context) {
         (self.query, self.limit) = (query, context.margin.beyond_distance(radius));
         self.waiting.clear();
+        self.rivals = 0;
         self.shortlist.reset(radius, context.wanted);
         self.least.fill(self.simd.splat(f64::INFINITY));
         let unused = (self.least.len() * GROUP).saturating_sub(context.wanted.k);
@@ -105,6 +117,7 @@ impl<'a, S: Simd> Candidates<'a, S> {
         self.drop_overtaken(context);
         // Near ties, which only reported distances can tell apart.
         if self.waiting.len() > self.room / 4 * 3 {
+            self.rivals += self.waiting.len();
             self.settle(context);
             self.shortlist.tighten_if_due(context.wanted, context.base.ids);
             self.limit = self.limit.min(context.margin.beyond_distance(self.shortlist.radius));

@@ -76,6 +76,12 @@ impl Wanted {
         Self { k: self.k.saturating_add(queries.first_own_row.is_some().into()), ..self }
     }
 
+    /// A query that has had to measure more rows than this is among ties, which only ids can cut short.
+    #[inline(always)]
+    pub(crate) fn most_rivals(self) -> usize {
+        if self.ties { usize::MAX } else { self.k.saturating_mul(32).saturating_add(256) }
+    }
+
     #[inline(always)]
     pub(crate) fn may_overflow(self) -> bool {
         self.most_pairs < usize::MAX

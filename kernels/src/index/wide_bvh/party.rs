@@ -301,7 +301,7 @@ impl<'a, S: Simd, const DIMS: usize> Party<'a, S, DIMS> {
     }
 
     /// Few of these leaves hold a neighbour, so all are measured before any branch depends on one.
-    /// Returns false if a member has met too many blurred nodes.
+    /// Returns false if a member has met too many blurred nodes, or ties.
     #[inline(always)]
     fn scan_at_once(&mut self, active: u32, node: usize, measures: WideNode) -> bool {
         let (simd, scale) = (self.simd, Scale::of(measures, self.dims()));
@@ -309,6 +309,9 @@ impl<'a, S: Simd, const DIMS: usize> Party<'a, S, DIMS> {
         let (mut bars, mut most_blurred) = ([0.0; PARTY], 0);
         for member in set_bits(active) {
             let own = &mut self.members[member];
+            if own.candidates.rivals > self.context.wanted.most_rivals() {
+                return false;
+            }
             own.blurred +=
                 usize::from(own.candidates.limit * ERROR > measures.unit * measures.unit);
             (most_blurred, bars[member % PARTY]) =
