@@ -1,20 +1,19 @@
-//! A host with its own table, memory pool and object store.
+//! A host with its own table, memory limit and object store.
 
 use std::sync::Arc;
 
 use object_store::memory::InMemory;
 use pknn::datafusion::arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray};
 use pknn::datafusion::error::Result;
-use pknn::datafusion::execution::memory_pool::FairSpillPool;
+
 use pknn::datafusion::execution::object_store::ObjectStoreUrl;
-use pknn::datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use pknn::datafusion::prelude::{SessionConfig, SessionContext};
+
+use pknn::datafusion::prelude::SessionContext;
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let pool = Arc::new(FairSpillPool::new(256 << 20));
-    let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?;
-    let ctx = SessionContext::new_with_config_rt(SessionConfig::new(), runtime);
+    let ctx = SessionContext::new();
+    pknn::limit_memory(&ctx, 256 << 20)?;
     ctx.register_object_store(
         ObjectStoreUrl::parse("memory://lake")?.as_ref(),
         Arc::new(InMemory::new()),

@@ -21,6 +21,7 @@ pub mod cli;
 mod common;
 mod functions;
 mod io;
+mod memory;
 mod planner;
 mod rows;
 mod runtime;
@@ -32,6 +33,7 @@ pub use call::{Call, Value, call};
 /// The version of DataFusion that [`register`] accepts.
 pub use datafusion;
 pub use functions::signatures;
+pub use memory::limit_memory;
 pub use pknn_udfs::{Argument, Kind, Omitted, Signature};
 pub use planner::{Options, register, register_with};
 #[cfg(feature = "distributed")]
@@ -56,6 +58,6 @@ pub mod standalone {
     #[cfg(feature = "cli")]
     pub use crate::io::plot;
     pub use crate::io::write::finish_commits;
-    pub use crate::planner::{plan_statement, session};
+    pub use crate::planner::{parse_statements, plan_statement, session};
     pub use crate::runtime::{Progress, StepProgress};
 }

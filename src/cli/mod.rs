@@ -8,17 +8,19 @@ mod flags;
 mod memory;
 mod messages;
 mod meter;
+#[cfg(unix)]
+mod open_files;
 mod output;
-
 mod session;
 mod shell;
 mod signals;
 mod statements;
-
 mod variables;
 
 use std::io::{self, IsTerminal};
+use std::panic::resume_unwind;
 use std::process::ExitCode;
+use std::thread;
 
 use clap::Parser;
 use datafusion::error::Result;
@@ -30,11 +32,16 @@ use self::statements::Printing;
 #[cfg(target_os = "linux")]
 pub use allocator::Allocator;
 
+/// Planning recurses over a statement's depth. Only what it reaches takes memory.
+const STACK_BYTES: usize = 128 << 20;
+
 /// Reads the process's flags, does what they ask, and turns the outcome into an exit code.
 pub fn main() -> ExitCode {
     let flags = Flags::parse();
     messages::print_log(flags.log_level());
-    match run_with(&flags) {
+    let thread = thread::Builder::new().name("pknn".into()).stack_size(STACK_BYTES);
+    let outcome = thread.spawn(move || run_with(&flags)).map_err(Into::into);
+    match outcome.and_then(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))) {
         Ok(code) => code,
         Err(error) => {
             messages::print_error(&error);
@@ -49,7 +56,11 @@ fn run_with(flags: &Flags) -> Result<ExitCode> {
     let is_shell = flags.mode.is_none() && !has_script && flags.plot.is_none();
     let statements =
         if flags.mode.is_none() && has_script { statements::read(flags)? } else { Vec::new() };
+    #[cfg(unix)]
+    open_files::raise_limit();
     let ctx = session::open(flags)?;
+    #[cfg(target_os = "linux")]
+    allocator::watch(ctx.clone())?;
     let work = async {
         match &flags.mode {
             Some(Mode::Worker(worker)) => serve(&ctx, flags, worker).await,

@@ -21,6 +21,8 @@ use crate::standalone::NonFiniteAsText;
 
 /// A table's columns are as wide as their widest value, so a longer result is printed as several.
 const ROWS_PER_TABLE: usize = 100_000;
+/// Of its values. Their text takes many times as much.
+const BYTES_PER_TABLE: usize = 4 << 20;
 
 pub(super) async fn print(mut batches: SendableRecordBatchStream, format: Format) -> Result<()> {
     if batches.schema().fields().is_empty() {
@@ -86,13 +88,15 @@ async fn print_tables(mut batches: SendableRecordBatchStream) -> Result<()> {
             pretty_format_batches_with_options(page, &FormatOptions::new().with_null("NULL"))?;
         flush(&mut format!("{table}\n").into_bytes())
     };
-    let (mut page, mut rows) = (vec![RecordBatch::new_empty(batches.schema())], 0);
+    let (mut page, mut rows, mut bytes) = (vec![RecordBatch::new_empty(batches.schema())], 0, 0);
     while let Some(batch) = batches.try_next().await? {
-        if rows >= ROWS_PER_TABLE {
+        if rows >= ROWS_PER_TABLE || bytes >= BYTES_PER_TABLE {
             print(&std::mem::take(&mut page))?;
-            rows = 0;
+            (rows, bytes) = (0, 0);
         }
         rows += batch.num_rows();
+        let sizes = batch.columns().iter().flat_map(|it| it.to_data().get_slice_memory_size());
+        bytes += sizes.sum::<usize>();
         page.push(batch);
     }
     print(&page)

@@ -21,14 +21,12 @@ pub(super) fn open(flags: &Flags) -> Result<SessionContext> {
     if let Some(folder) = &flags.temp_dir {
         disks.set_mode(DiskManagerMode::Directories(vec![folder.clone()]));
     }
-    let mut runtime = RuntimeEnvBuilder::new()
+    let runtime = RuntimeEnvBuilder::new()
         .with_disk_manager_builder(disks)
         // An external table would otherwise keep its first list of files.
         .with_object_list_cache_limit(0)
         .with_object_store_registry(Arc::new(CloudStores::default()));
-    if let Some(limit) = flags.memory_limit.or_else(default_memory_limit) {
-        runtime = runtime.with_memory_limit(limit, 1.0);
-    }
+
     let runtime = runtime.build_arc().map_err(|error| match &flags.temp_dir {
         Some(folder) => config_datafusion_err!(
             "cannot use the temporary folder {}: {}",
@@ -43,6 +41,9 @@ pub(super) fn open(flags: &Flags) -> Result<SessionContext> {
         config.set_extension(Arc::new(Progress::default()));
     }
     let ctx = standalone::session(config, runtime)?;
+    if let Some(limit) = flags.memory_limit.or_else(default_memory_limit) {
+        crate::limit_memory(&ctx, limit)?;
+    }
     if let Some(rule) = Coercions::of(&flags.set) {
         ctx.add_analyzer_rule(Arc::new(rule));
     }

@@ -21,8 +21,11 @@ pub(super) fn run_until_stopped(
     stops_on_ctrl_c: bool,
     work: impl Future<Output = Result<()>>,
 ) -> Result<ExitCode> {
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_stack_size(super::STACK_BYTES)
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(async {
         let (stop, stopped) = oneshot::channel();
         let (signal, disks) = (stop_signal(stops_on_ctrl_c)?, disks.clone());
@@ -62,6 +65,8 @@ fn stop_signal(stops_on_ctrl_c: bool) -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    // Once it has a handler, a write past `ulimit -f` fails like any other.
+    let _ = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv(), if stops_on_ctrl_c => {}

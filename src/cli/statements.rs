@@ -2,10 +2,12 @@
 
 use std::io::{self, IsTerminal};
 use std::path::Path;
+use std::sync::Arc;
 
 use datafusion::common::cast::as_uint64_array;
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
@@ -81,7 +83,13 @@ pub(super) async fn run(
     let copies_to_stdout =
         matches!(&statement, Statement::CopyTo(it) if it.target == "/dev/stdout");
     let plan = plan_statement(ctx, statement).await?;
+    let pool = ctx.runtime_env().memory_pool.clone();
     let frame = ctx.execute_logical_plan(plan).await?;
+    // `SET datafusion.runtime.memory_limit` brings a pool of DataFusion's.
+    let now = ctx.runtime_env().memory_pool.clone();
+    if let (false, MemoryLimit::Finite(limit)) = (Arc::ptr_eq(&pool, &now), now.memory_limit()) {
+        crate::limit_memory(ctx, limit)?;
+    }
     let verb = match frame.logical_plan() {
         LogicalPlan::Copy(_) => Some("COPY".to_owned()),
         LogicalPlan::Dml(change) => Some(change.name().to_uppercase()),

@@ -1,13 +1,15 @@
-//! Sizes and types of Arrow's arrays.
+//! Cuts, copies and casts Arrow's arrays.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::buffer::ScalarBuffer;
-use arrow::compute::{cast, take_arrays};
+use arrow::compute::{cast, take, take_arrays};
 use arrow::datatypes::{ArrowPrimitiveType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use datafusion::error::Result;
+
+use super::sizes::bytes_of;
 
 /// Casts each column to its type in the result. One with more values than its dictionary has keys
 /// stays as it is, until [`fit_batch`] cuts the batch.
@@ -42,7 +44,7 @@ pub(crate) fn fit_batch(
 ) -> Result<()> {
     let (rows, mut columns) = (batch.num_rows(), batch.columns().iter().zip(schema.fields()));
     if columns.all(|(column, field)| column.data_type() == field.data_type()) {
-        fitted.extend((0..rows).step_by(size).map(|at| batch.slice(at, size.min(rows - at))));
+        fitted.extend(slices(batch, size));
         return Ok(());
     }
     for half in [0..rows / 2, rows / 2..rows] {
@@ -54,18 +56,30 @@ pub(crate) fn fit_batch(
     Ok(())
 }
 
-/// The bytes that the array's own rows take, even if it is a slice of a larger one.
-pub(crate) fn bytes_of(array: &ArrayRef) -> usize {
-    let data = array.to_data();
-    // A view's text lies outside the slice that Arrow measures.
-    let text = match (array.as_string_view_opt(), array.as_binary_view_opt()) {
-        (Some(views), _) => views.total_buffer_bytes_used(),
-        (_, Some(views)) => views.total_buffer_bytes_used(),
-        _ => {
-            return data.get_slice_memory_size().unwrap_or_else(|_| array.get_buffer_memory_size());
+/// The same rows, copied if they would keep far larger buffers alive. DataFusion's operators count those
+/// buffers again for every batch that shares them.
+pub(crate) fn compacted(batch: RecordBatch) -> Result<RecordBatch> {
+    /// A copy would keep as much for padding and spare room.
+    const SPARE_BYTES: usize = 1 << 10;
+    let compact = |column: &ArrayRef| -> Result<ArrayRef> {
+        if column.get_buffer_memory_size() <= bytes_of(column) * 3 / 2 + SPARE_BYTES {
+            return Ok(column.clone());
         }
+        Ok(match (column.as_string_view_opt(), column.as_binary_view_opt()) {
+            (Some(views), _) => Arc::new(views.gc()),
+            (_, Some(views)) => Arc::new(views.gc()),
+            _ => take(column, &UInt32Array::from_iter_values(0..column.len() as u32), None)?,
+        })
     };
-    text + size_of::<u128>() * array.len()
+    let columns = batch.columns().iter().map(compact).collect::<Result<_>>()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(batch.schema(), columns, &options)?)
+}
+
+/// The batch's rows, so many at a time.
+pub(crate) fn slices(batch: RecordBatch, size: usize) -> impl Iterator<Item = RecordBatch> {
+    let rows = batch.num_rows();
+    (0..rows).step_by(size).map(move |at| batch.slice(at, size.min(rows - at)))
 }
 
 /// A NULL becomes `nan`.

@@ -33,6 +33,26 @@ impl Fuzzer {
         &choices[self.below(choices.len())]
     }
 
+    /// Mostly puts in what means something to a parser of text, since most other damage ends at the decoding.
+    pub fn splice_marks(&mut self, text: &mut Vec<u8>) {
+        const MARKS: &str = "\"|\"\"|'|\\|,|;|\t|\n|\r| |.|-|+|e|0|99999999999999999999|é|°|’|[|]|{|}|:|=|%|$|${|(|)|/|*|null|NaN";
+        let marks: Vec<_> = MARKS.split('|').collect();
+        for _ in 0..=self.below(3) {
+            let start = self.below(text.len() + 1);
+            let end = text.len().min(start + self.below(3));
+            match self.below(8) {
+                0 => self.damage(text),
+                _ => drop(text.splice(start..end, self.pick(&marks).bytes())),
+            }
+        }
+    }
+
+    pub fn damaged_text(&mut self, text: &str) -> String {
+        let mut bytes = text.into();
+        self.splice_marks(&mut bytes);
+        String::from_utf8_lossy(&bytes).into()
+    }
+
     pub fn damage(&mut self, bytes: &mut Vec<u8>) {
         for _ in 0..=self.below(3) {
             // Headers are at the front.

@@ -7,13 +7,14 @@ use datafusion::catalog::Session;
 use datafusion::common::stats::Precision;
 use datafusion::common::{Statistics, internal_datafusion_err};
 use datafusion::error::Result;
-use datafusion::execution::SessionState;
+use datafusion::execution::{SessionState, TaskContext};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
 use datafusion::physical_plan::{
     ChildrenPropertiesMode, ExecutionPlan, Partitioning, PlanProperties, ReplaceChildrenOptions,
     StatisticsArgs, StatisticsContext,
 };
+use datafusion::prelude::SessionConfig;
 
 pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 
@@ -52,6 +53,19 @@ pub(crate) fn statistics(
         args.partition().map_or(1, |_| operator.properties().partitioning.partition_count());
     let rows = rows.map_or(Precision::Absent, |rows| Precision::Inexact(rows / shares));
     Arc::new(Statistics::new_unknown(&operator.schema()).with_num_rows(rows))
+}
+
+pub(crate) fn with_config(context: &TaskContext, config: SessionConfig) -> TaskContext {
+    TaskContext::new(
+        context.task_id(),
+        context.session_id(),
+        config,
+        context.scalar_functions().clone(),
+        context.higher_order_functions().clone(),
+        context.aggregate_functions().clone(),
+        context.window_functions().clone(),
+        context.runtime_env(),
+    )
 }
 
 pub(crate) fn state_of(session: &dyn Session) -> Result<&SessionState> {
@@ -96,6 +110,29 @@ macro_rules! operator_methods {
     };
 }
 
+/// The methods of an operator that gives a row for each of its one child's.
+macro_rules! passes_rows_on {
+    () => {
+        fn cardinality_effect(
+            &self,
+        ) -> datafusion::physical_plan::execution_plan::CardinalityEffect {
+            datafusion::physical_plan::execution_plan::CardinalityEffect::Equal
+        }
+
+        fn statistics_from_inputs(
+            &self,
+            _: &[std::sync::Arc<datafusion::common::Statistics>],
+            args: &datafusion::physical_plan::StatisticsArgs,
+        ) -> Result<std::sync::Arc<datafusion::common::Statistics>> {
+            Ok($crate::common::statistics(
+                self,
+                $crate::common::estimated_rows(self.children()[0]),
+                args,
+            ))
+        }
+    };
+}
+
 /// For an operator that has no settings to show.
 macro_rules! displayed_by_name {
     ($operator:ty) => {
@@ -113,4 +150,4 @@ macro_rules! displayed_by_name {
     };
 }
 
-pub(crate) use {displayed_by_name, operator_methods};
+pub(crate) use {displayed_by_name, operator_methods, passes_rows_on};

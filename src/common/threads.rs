@@ -35,11 +35,12 @@ pub(crate) struct Helpers {
 }
 
 impl Helpers {
-    /// Gives the results in order, and works only a few items ahead. It blocks, so it is not for a
-    /// thread of the pool.
+    /// Gives the results in order, and works only a few items ahead, or until their `weight` comes to 1. It
+    /// blocks, so it is not for a thread of the pool.
     pub fn map<I: Send + 'static, T: Send + 'static>(
         self,
         items: impl Iterator<Item = Result<I>>,
+        weight: impl Fn(&I) -> f64,
         work: impl Fn(I) -> Result<T> + Send + Sync + 'static,
     ) -> impl Iterator<Item = Result<T>> {
         let (mut items, work) = (items.fuse().peekable(), Arc::new(work));
@@ -47,20 +48,22 @@ impl Helpers {
         let share = self.threads.div_ceil(self.callers);
         iter::from_fn(move || {
             while pending.len() < 2 * share
+                && pending.iter().map(|(weight, _)| weight).sum::<f64>() < 1.0
                 && let Some(item) = items.next()
             {
                 if pending.is_empty() && (share == 1 || items.peek().is_none()) {
                     return Some(item.and_then(&*work));
                 }
                 let ((sender, result), work) = (mpsc::sync_channel(1), work.clone());
+                let weight = item.as_ref().map_or(0.0, &weight);
                 let job = AssertUnwindSafe(move || item.and_then(&*work));
                 match pool.get_or_insert_with(|| thread_pool(self.threads).map_err(Arc::new)) {
                     Ok(pool) => pool.spawn_fifo(move || drop(sender.send(catch_unwind(job)))),
                     Err(error) => return Some(Err((&*error).into())),
                 }
-                pending.push_back(result);
+                pending.push_back((weight, result));
             }
-            let result = pending.pop_front()?.recv().expect("a pool runs all its jobs");
+            let result = pending.pop_front()?.1.recv().expect("a pool runs all its jobs");
             Some(result.unwrap_or_else(|panic| resume_unwind(panic)))
         })
     }

@@ -41,16 +41,36 @@ pub(crate) fn point_coordinates(
         return ranges.enumerate().map(point).collect();
     }
     let column = cast(column, &DataType::BinaryView)?;
-    let point = |(row, bytes): (usize, Option<&[u8]>)| match bytes.map(wkb::reader::read_wkb) {
-        None => Ok(NOWHERE),
-        Some(Err(_)) => refuse(row, "not WKB".into()),
-        Some(Ok(geometry)) => match geometry.as_type() {
-            GeometryType::Point(point) => Ok(point.coord().map_or(NOWHERE, |it| {
+    let point = |(row, bytes): (usize, Option<&[u8]>)| {
+        let Some(bytes) = bytes else { return Ok(NOWHERE) };
+        if let Some(shape) = other_shape(bytes) {
+            return refuse(row, format!("a {shape}"));
+        }
+        match wkb::reader::read_wkb(bytes).as_ref().map(|it| it.as_type()) {
+            Ok(GeometryType::Point(point)) => Ok(point.coord().map_or(NOWHERE, |it| {
                 let has_z = matches!(it.dim(), Dimensions::Xyz | Dimensions::Xyzm);
                 [it.x(), it.y(), it.nth(2).filter(|_| has_z).unwrap_or(f64::NAN)]
             })),
-            _ => refuse(row, format!("a {:?}", geometry.geometry_type())),
-        },
+            _ => refuse(row, "not WKB".into()),
+        }
     };
     column.as_binary_view().iter().enumerate().map(point).collect()
+}
+
+/// By its header alone, since the reader trusts a shape's counts and its depth.
+fn other_shape(wkb: &[u8]) -> Option<&'static str> {
+    const SHAPES: [&str; 6] = [
+        "LineString",
+        "Polygon",
+        "MultiPoint",
+        "MultiLineString",
+        "MultiPolygon",
+        "GeometryCollection",
+    ];
+    let lowest = match *wkb {
+        [0, _, _, _, lowest, ..] | [1, lowest, _, _, _, ..] => lowest,
+        _ => return None,
+    };
+    // What a z, an m or an SRID adds to the code is a multiple of 8.
+    SHAPES.get(usize::from(lowest % 8).checked_sub(2)?).copied()
 }

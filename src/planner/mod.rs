@@ -12,6 +12,7 @@ mod carrier;
 mod clues;
 mod copy;
 mod deferred;
+mod depth;
 mod listed_marks;
 mod new_tables;
 mod options;
@@ -29,8 +30,10 @@ mod table;
 mod unions;
 mod untyped;
 mod volatile;
+mod whole_rows;
 
 pub(crate) use call_site::{CallSite, Given};
+pub use depth::parse_statements;
 pub use options::Options;
 pub use registration::{register, register_with};
 pub use standalone::{plan_statement, session};

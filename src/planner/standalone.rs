@@ -18,6 +18,7 @@ use super::prepared::Template;
 use super::registration::register;
 use super::unions::OneCrsInAUnion;
 use super::untyped::SumsOfUntyped;
+use super::whole_rows::{with_whole_rows, without_star};
 use crate::io::write::default_to_parquet;
 
 /// A session with pknn's functions, in which NULLs sort last and a union cannot mix two CRSs.
@@ -39,7 +40,12 @@ pub fn session(config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Result<Sessio
 pub async fn plan_statement(ctx: &SessionContext, mut statement: Statement) -> Result<LogicalPlan> {
     default_to_parquet(&mut statement);
     let state = ctx.state();
-    let plan = plan_with_paths(&state, &statement).await;
+    let plan = match without_star(&statement) {
+        Some(shorter) => plan_with_paths(&state, &shorter)
+            .await
+            .and_then(|plan| with_whole_rows(plan, &statement)),
+        None => plan_with_paths(&state, &statement).await,
+    };
     let Statement::Statement(syntax) = statement else { return plan };
     match *syntax {
         ast::Statement::Prepare { name, data_types: types, statement } => match plan {

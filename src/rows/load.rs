@@ -21,6 +21,8 @@ pub(crate) struct Loaded {
     pub numbering: Option<Numbering>,
     /// Of a standardized base without groups.
     pub scaling: Option<ZScores>,
+    /// Of the texts and lists that rows carry, the one with the largest value.
+    pub widest_column: Option<String>,
 }
 
 /// The queries that reached no cell: unusable ones, those of a group that the base lacks, and all

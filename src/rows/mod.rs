@@ -9,6 +9,7 @@ mod intake;
 mod keys;
 mod load;
 mod numbering;
+mod packing;
 mod payload;
 mod per_row;
 mod reading;

@@ -6,10 +6,12 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, UInt32Arra
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
 use arrow::util::display::array_value_to_string;
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{Result, exec_err, human_readable_size};
 use pknn_udfs::RowLayout;
 
-use super::{Numbering, Payload};
+use super::{Numbering, Payload, Reading};
+use crate::common::{bytes_of, fixed_width, widest_value};
+use crate::runtime::Partition;
 
 /// Without an id column, the batch's rows are numbered from `first_number`.
 pub(super) fn read_payload(
@@ -32,6 +34,38 @@ pub(super) fn read_payload(
     };
     let kept = layout.kept.iter().map(|&at| own_copy(batch.column(at)));
     Ok(Payload([Ok(ids)].into_iter().chain(kept).collect::<Result<_>>()?))
+}
+
+/// Refuses a text or list that is too large to work on. Gives the size and column of the largest.
+pub(super) fn admit(
+    partition: &Partition,
+    reading: &Reading,
+    batch: &RecordBatch,
+    payload: &Payload,
+) -> Result<Option<(usize, String)>> {
+    /// A workspace has room for many rows that take less.
+    const SMALL_BYTES: usize = 4 << 20;
+    let layout = &reading.layout;
+    let places = [layout.id].into_iter().chain(layout.kept.iter().copied().map(Some));
+    let columns = payload.0.iter().zip(places).filter(|it| fixed_width(it.0.data_type()).is_none());
+    let widths = columns.filter_map(|(column, place)| Some((widest_value(column), column, place?)));
+    let Some((bytes, column, place)) = widths.max_by_key(|it| it.0) else { return Ok(None) };
+    let (name, needed) =
+        (batch.schema_ref().field(place).name(), bytes.saturating_mul(reading.copies));
+    if needed > SMALL_BYTES {
+        partition.admit_row(needed, || {
+            let row = (0..column.len()).max_by_key(|&row| bytes_of(&column.slice(row, 1)));
+            // An id that large would fill the screen.
+            let row = row.filter(|_| layout.id != Some(place));
+            let row = row.map_or(Ok("a row".into()), |row| describe_row(payload, row, layout))?;
+            Ok(format!(
+                "{}: '{name}' holds {} in {row}",
+                layout.function,
+                human_readable_size(bytes)
+            ))
+        })?;
+    }
+    Ok(Some((bytes, name.clone())))
 }
 
 pub(super) fn describe_row(payload: &Payload, row: usize, layout: &RowLayout) -> Result<String> {

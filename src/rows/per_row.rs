@@ -7,6 +7,7 @@ use datafusion::error::Result;
 use pknn_udfs::Side;
 use serde::{Deserialize, Serialize};
 
+use super::packing::{LEAST_COLUMNS, packed_width, unpack};
 use crate::common::result_batch;
 use crate::rows::{Payload, Unmatched};
 use crate::runtime::{Partition, Workspace};
@@ -18,6 +19,8 @@ pub(crate) const ROW_NUMBER: &str = "pknn.row_number";
 enum Pick {
     /// A position in the [`Payload`].
     Input(usize),
+    /// An offset in the payload's packed column, which follows its id.
+    Packed(usize),
     Added(usize),
 }
 
@@ -40,6 +43,27 @@ impl PerRow {
         (Self(picks.collect()), kept)
     }
 
+    /// As [`plan`](Self::plan), for a function that looks at none of those columns. Also returns how many,
+    /// from the first, [`Reading::packed`](super::Reading::packed) must have packed.
+    pub fn plan_packed(input: &Side, columns: &[usize]) -> (Self, Vec<usize>, usize) {
+        let (Self(mut picks), kept) = Self::plan(input, columns);
+        let width = |column: &usize| packed_width(input.fields()[*column].data_type());
+        let (packed, others): (Vec<_>, Vec<_>) = kept.iter().partition(|it| width(it).is_some());
+        if packed.len() < LEAST_COLUMNS {
+            return (Self(picks), kept, 0);
+        }
+        let (mut offset, mut position) = (0, 1);
+        for pick in &mut picks {
+            let Pick::Input(at @ 1..) = *pick else { continue };
+            match width(&kept[at - 1]) {
+                Some(width) => (*pick, offset) = (Pick::Packed(offset), offset + width),
+                None => (*pick, position) = (Pick::Input(position + 1), position + 1),
+            }
+        }
+        let count = packed.len();
+        (Self(picks), [packed, others].concat(), count)
+    }
+
     /// Without `added` columns, they are NULL.
     pub fn batch(
         &self,
@@ -51,6 +75,7 @@ impl PerRow {
             self.0.iter().zip(schema.fields()).map(|(&pick, field)| match (pick, added) {
                 _ if field.name() == ROW_NUMBER => Ok(payload.ids().clone()),
                 (Pick::Input(column), _) => Ok(payload.0[column].clone()),
+                (Pick::Packed(offset), _) => unpack(&payload.0[1], offset, field.data_type()),
                 (Pick::Added(column), Some(added)) => Ok(added[column].clone()),
                 (Pick::Added(_), None) => Ok(new_null_array(field.data_type(), payload.len())),
             });

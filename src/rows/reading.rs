@@ -34,9 +34,16 @@ pub(crate) struct Reading {
     pub keeps_unmatched: bool,
     pub keeps_scalings: bool,
     pub seed: u64,
+    /// How many times its own size a value of the payload may come to take.
+    pub copies: usize,
+    /// How many of the first kept columns become one.
+    pub packed: usize,
 }
 
 impl Reading {
+    /// As it is read, kept, joined with others and emitted.
+    pub const LEAST_COPIES: usize = 4;
+
     /// The base's features, as they are.
     pub fn plain(side: &Side, layout: RowLayout) -> Self {
         Self {
@@ -53,6 +60,8 @@ impl Reading {
             keeps_unmatched: false,
             keeps_scalings: false,
             seed: 0,
+            copies: Self::LEAST_COPIES,
+            packed: 0,
         }
     }
 

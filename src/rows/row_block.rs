@@ -1,11 +1,11 @@
 //! Rows, as partitions keep and exchange them.
 
-use arrow::array::{Array, ArrayRef, AsArray, DynComparator, UInt32Array, make_comparator};
+use arrow::array::{Array, ArrayRef, DynComparator, UInt32Array, make_comparator};
 use arrow::compute::take_arrays;
 use datafusion::error::Result;
 
 use super::Coordinates;
-use crate::common::bytes_of;
+use crate::common::{bytes_of, widest_value};
 use crate::runtime::{Block, Columns, block};
 
 /// What an index needs for each row, and for each row that may be a group of its own.
@@ -33,13 +33,7 @@ impl Payload {
 
     /// In bytes. One row can be the neighbour of all, so the mean would not bound a result's size.
     pub fn widest(&self) -> usize {
-        let widest = |column: &ArrayRef| {
-            let offsets = column.as_string_opt::<i64>().map(|texts| texts.offsets());
-            let offsets = offsets.or_else(|| Some(column.as_binary_opt::<i64>()?.offsets()));
-            let longest = offsets.and_then(|offsets| offsets.lengths().max());
-            longest.unwrap_or(0).max(bytes_of(column) / self.len().max(1))
-        };
-        self.0.iter().map(widest).sum()
+        self.0.iter().map(widest_value).sum()
     }
 
     pub fn leading(&self, columns: usize) -> Self {

@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::convert::Converter;
 use super::intake::{Intake, Totals};
-use super::payload::read_payload;
+use super::packing::pack;
+use super::payload::{admit, read_payload};
 use super::shape::Shape;
 use super::standardize::unscaled;
 use super::{Loaded, Numbering, Payload, Reading, Rows, Source};
-use crate::common::bytes_of;
+use crate::common::{batch_bytes, slices};
 use crate::runtime::{Coordinator, InputBatch, Mailbox, Partition, Step, mailbox};
 
 /// Wide batches are cut to about this size before they are converted.
@@ -33,18 +34,21 @@ pub(crate) struct ScanReport {
     shape: Shape,
     /// Usable or not.
     rows_by_partition: BTreeMap<usize, u64>,
+    /// The bytes of the payload's largest value, and its column's name.
+    widest_column: Option<(usize, String)>,
 }
 
 impl Scan {
     pub(super) async fn load(coordinator: &Coordinator, source: &Source) -> Result<Loaded> {
         let (reading, is_numbered) = (&source.reading, source.reading.layout.id.is_none());
-        let (mut totals, mut counts) = (Totals::default(), BTreeMap::new());
+        let (mut totals, mut counts, mut carried) = (Totals::default(), BTreeMap::new(), None);
         let mut shape = Shape::default();
         let step = |first_partition| Self { reading: reading.clone(), first_partition };
         let review = |reports: Vec<ScanReport>| {
             for report in reports {
                 totals.add(report.totals);
                 shape.merge(report.shape, reading)?;
+                carried = report.widest_column.max(carried.take());
                 for (input_partition, count) in report.rows_by_partition {
                     *counts.entry(input_partition).or_default() += count;
                 }
@@ -55,7 +59,15 @@ impl Scan {
         let numbering = is_numbered.then(|| Numbering::new(&counts));
         let (rows_read, dims) =
             (counts.values().sum::<u64>() - totals.filtered_rows, shape.dims(reading));
-        Ok(Loaded { totals, rows_read, dims, shape, numbering, scaling: None })
+        Ok(Loaded {
+            totals,
+            rows_read,
+            dims,
+            shape,
+            numbering,
+            scaling: None,
+            widest_column: carried.map(|it| it.1),
+        })
     }
 }
 
@@ -125,33 +137,45 @@ fn convert(
     mut visit: impl FnMut(Rows, Option<Vec<u32>>) -> Result<()>,
 ) -> Result<ScanReport> {
     let (mut converter, mut rows_by_partition) = (Converter::new(reading), BTreeMap::new());
+    let mut widest_column = None;
     for read in input {
         let read = read.map_err(|error| naming_the_path(error, &reading.layout))?;
         let (input_partition, mut position) = (first_partition + read.partition, read.position);
         for batch in cut(read.batch) {
-            let (rows, finite) =
+            let (mut rows, finite) =
                 converter.rows(&batch, Numbering::provisional(input_partition, position))?;
+            widest_column = admit(partition, reading, &batch, &rows.payload)?.max(widest_column);
+            if reading.packed > 0 {
+                let packed = pack(&rows.payload.0[1..=reading.packed])?;
+                rows.payload.0.splice(1..=reading.packed, [packed]);
+            }
             position += batch.num_rows() as u64;
             *rows_by_partition.entry(input_partition).or_default() += batch.num_rows() as u64;
             visit(rows, finite)?;
             partition.advance(batch.num_rows());
         }
     }
-    Ok(ScanReport { totals: Totals::default(), shape: converter.shape, rows_by_partition })
+    Ok(ScanReport {
+        totals: Totals::default(),
+        shape: converter.shape,
+        rows_by_partition,
+        widest_column,
+    })
 }
 
 /// The partition's share of the step's input, without features. Its rows' numbers give only their order.
 pub(crate) fn read_payload_only(
     partition: &Partition,
-    layout: &RowLayout,
+    reading: &Reading,
 ) -> Result<impl Iterator<Item = Result<Payload>>> {
-    let mut read = 0;
+    let (mut read, layout) = (0, &reading.layout);
     Ok(partition.input()?.flat_map(move |batch| match batch {
         Ok(InputBatch { batch, partition: input_partition, .. }) => {
             let payload = cut(batch).map(|batch| {
                 let first = Numbering::provisional(input_partition, read);
                 read += batch.num_rows() as u64;
-                read_payload(&batch, layout, first)
+                let payload = read_payload(&batch, layout, first)?;
+                admit(partition, reading, &batch, &payload).map(|_| payload)
             });
             payload.collect()
         }
@@ -165,8 +189,15 @@ fn naming_the_path(error: DataFusionError, layout: &RowLayout) -> DataFusionErro
     exec_datafusion_err!("{}: cannot read '{path}': {why}", layout.function)
 }
 
-fn cut(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
-    let (rows, bytes) = (batch.num_rows(), batch.columns().iter().map(bytes_of).sum::<usize>());
-    let step = rows.div_ceil(bytes.div_ceil(BLOCK_BYTES).max(1)).max(1);
-    (0..rows).step_by(step).map(move |first| batch.slice(first, step.min(rows - first)))
+/// A piece in which large values have come together is cut again.
+fn cut(batch: RecordBatch) -> std::vec::IntoIter<RecordBatch> {
+    let (rows, pieces) = (batch.num_rows(), batch_bytes(&batch).div_ceil(BLOCK_BYTES));
+    let mut all = Vec::new();
+    for piece in slices(batch, rows.div_ceil(pieces.max(1)).max(1)) {
+        match piece.num_rows() > 1 && batch_bytes(&piece) > 4 * BLOCK_BYTES {
+            true => all.extend(cut(piece)),
+            false => all.push(piece),
+        }
+    }
+    all.into_iter()
 }

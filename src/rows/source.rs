@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::catalog::Session;
-use datafusion::common::Result;
+use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
@@ -11,7 +11,7 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use pknn_udfs::{Input, Vocabulary};
 
 use super::{ROWS, Reading, UNUSABLE_ROWS};
-use crate::common::{Plan, estimated_rows, state_of, with_child};
+use crate::common::{Plan, check_nesting, estimated_rows, state_of, with_child};
 use crate::io::read::with_earlier_cuts;
 use crate::runtime::{InOrder, Outline, is_plain_scan, workers_of};
 
@@ -41,6 +41,8 @@ impl Source {
     /// If rows are to be numbered, the plan's partitions, one after another, are in the order of
     /// a sequential read.
     pub async fn plan(session: &dyn Session, input: &Input, reading: Reading) -> Result<Self> {
+        check_nesting(input.plan.schema().as_arrow())
+            .map_err(|why| plan_datafusion_err!("{}: {why}", reading.layout.function))?;
         let is_numbered = reading.layout.id.is_none();
         let mut state = if is_numbered { in_order(session)? } else { state_of(session)?.clone() };
         // A filter that one run has tightened would drop rows from the next, such as a retry.
@@ -82,6 +84,8 @@ fn in_consecutive_ranges(plan: &Plan, partitions: usize, options: &ConfigOptions
 pub(crate) fn in_order(session: &dyn Session) -> Result<SessionState> {
     let mut state = state_of(session)?.clone();
     state.config_mut().options_mut().execution.target_partitions = 1;
+    // A join that spills would give its rows in another order.
+    state.config_mut().options_mut().optimizer.repartition_joins = false;
     state.config_mut().set_extension(Arc::new(InOrder));
     Ok(state)
 }

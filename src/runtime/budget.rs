@@ -16,12 +16,19 @@ const WORKSPACE_SHARE: f64 = 0.3;
 /// With less free memory than this each, fewer partitions make larger cells.
 const FREE_BYTES_PER_PARTITION: usize = 32 << 20;
 
-pub(super) fn partitions_for(threads: usize, free: usize) -> usize {
+pub(crate) fn partitions_for(threads: usize, free: usize) -> usize {
     threads.min(free / FREE_BYTES_PER_PARTITION).max(1)
 }
 
 pub(super) fn store_bytes(free: usize, partitions: usize) -> usize {
     (free as f64 * STORE_SHARE) as usize / partitions
+}
+
+/// The free memory that it takes to work on single rows of so many `bytes` in all. No pool counts them, so
+/// some fit in the margin above the limit.
+pub(super) fn free_for_rows(bytes: usize) -> usize {
+    const MARGIN: usize = 32 << 20;
+    bytes.saturating_sub(MARGIN).saturating_mul(2)
 }
 
 /// The memory in which one partition holds what it is working on.

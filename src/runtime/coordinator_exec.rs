@@ -10,17 +10,26 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
 };
 use datafusion::prelude::SessionConfig;
+use futures::{TryStreamExt, stream};
 
 use super::attempts::execute;
 use super::coordinator::Assignment;
 use super::outline::Analysis;
 use super::portions::can_read;
 use super::{Algorithm, Executions, InOrder, StepLists, merged, workers_of};
-use crate::common::{Plan, operator_methods, properties, statistics, with_child};
+use crate::common::{
+    Plan, operator_methods, properties, slices, statistics, with_child, with_config,
+};
+
+/// A session extension for a statement that has smaller batches. A call sizes its own by their bytes, and so
+/// needs only its result cut.
+#[derive(Debug)]
+pub(crate) struct UsualBatchSize(pub usize);
 
 #[derive(Clone, Debug)]
 pub(crate) struct CoordinatorExec {
@@ -64,6 +73,11 @@ impl CoordinatorExec {
                 analysis,
             },
         }
+    }
+
+    /// The plans that its stand-ins show.
+    pub fn inputs(&self) -> &[Plan] {
+        &self.assignment.outline.inputs
     }
 
     /// A copy that shares no execution with this one.
@@ -123,9 +137,16 @@ impl ExecutionPlan for CoordinatorExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let partitions = self.properties.partitioning.partition_count();
-        let start = execute(self.assignment.clone(), context.clone());
+        let (config, mut own) = (context.session_config(), context.clone());
+        let rows = config.batch_size();
+        if let Some(usual) = config.get_extension::<UsualBatchSize>() {
+            own = Arc::new(with_config(&context, config.clone().with_batch_size(usual.0)));
+        }
+        let start = execute(self.assignment.clone(), own);
         let streams = self.executions.streams([partition, partitions], context, start);
-        Ok(merged(self.schema(), streams, self.is_in_order))
+        let batches = merged(self.schema(), streams, self.is_in_order);
+        let batches = batches.map_ok(move |batch| stream::iter(slices(batch, rows).map(Ok)));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten())))
     }
 
     fn reset_state(self: Arc<Self>) -> Result<Plan> {

@@ -6,7 +6,7 @@ use std::{io, thread};
 use parking_lot::{Condvar, Mutex};
 
 /// A partition polls its input's whole plan, which may be deep.
-const STACK_BYTES: usize = 8 << 20;
+const STACK_BYTES: usize = 64 << 20;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 type Job = Box<dyn FnOnce() + Send>;

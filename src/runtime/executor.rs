@@ -7,9 +7,7 @@ use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{
-    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
-};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use parking_lot::Mutex;
 use rayon::ThreadPool;
 use serde::{Deserialize, Serialize};
@@ -18,7 +16,7 @@ use super::budget::{self, Workspace};
 use super::driver::LeaseSignal;
 use super::mailboxes::Store;
 use super::morsels::{Morsels, Vacancies};
-use crate::common::thread_pool;
+use crate::common::{memory_limit, thread_pool, with_config};
 
 /// Names one attempt at one query, in every process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -44,6 +42,8 @@ pub(super) struct Executor {
     pub free_at_start: usize,
     pub lease: LeaseSignal,
     workspace: MemoryReservation,
+    /// What the largest rows take to work on, most first.
+    largest_rows: Mutex<Vec<usize>>,
     partitions: OnceLock<Vec<Resident>>,
 }
 
@@ -71,8 +71,9 @@ impl Executor {
             threads: thread_pool(threads)?,
             vacancies: Vacancies::new(threads),
             context: Arc::new(for_reading(context, batch_size)),
-            free_at_start: available(pool),
+            free_at_start: available(&**pool),
             workspace: MemoryConsumer::new("pknn workspace").register(pool),
+            largest_rows: Mutex::default(),
             partitions: OnceLock::new(),
         });
         let mut executors = EXECUTORS.lock();
@@ -108,20 +109,29 @@ impl Executor {
 
     /// Reserves up to `wanted` for each partition, and returns what each got.
     pub fn claim(&self, wanted: Workspace, partitions: usize) -> Result<Workspace> {
-        let pool = self.context.memory_pool();
+        let pool = &**self.context.memory_pool();
         let held = self.workspace.size();
         let share = Workspace::share_of(available(pool).saturating_add(held), partitions);
         let mut granted = wanted.min(share.max(Workspace(held / partitions)));
         if self.workspace.try_resize(granted.0 * partitions).is_err() {
-            for executor in executors_in(pool) {
-                executor.stores().try_for_each(|store| store.lock().spill_down_to(0))?;
-            }
+            spill_blocks(pool, usize::MAX)?;
             // Another query may have claimed the same bytes meanwhile.
             while self.workspace.try_resize(granted.0 * partitions).is_err() && granted.0 > 0 {
                 granted.0 /= 2;
             }
         }
         Ok(granted)
+    }
+
+    /// Notes a row that takes so many `bytes` to work on. Fails with the free memory that is needed,
+    /// since each partition may come to one of the largest rows at the same time.
+    pub fn admit_row(&self, bytes: usize) -> Result<(), usize> {
+        let mut largest = self.largest_rows.lock();
+        largest.push(bytes);
+        largest.sort_unstable_by(|a, b| b.cmp(a));
+        largest.truncate(self.stores().count());
+        let needed = budget::free_for_rows(largest.iter().sum());
+        if needed > self.free_at_start { Err(needed) } else { Ok(()) }
     }
 
     /// Each partition's.
@@ -147,23 +157,36 @@ pub(super) fn for_reading(context: &TaskContext, batch_size: usize) -> TaskConte
     // Each of an input's partitions must read its own files: its rows are numbered by partition, and a
     // worker runs only some.
     config.options_mut().execution.enable_file_stream_work_stealing = false;
-    super::driver::with_config(context, config)
+    with_config(context, config)
 }
 
-fn executors_in(pool: &Arc<dyn MemoryPool>) -> Vec<Arc<Executor>> {
+fn executors_in(pool: &dyn MemoryPool) -> Vec<Arc<Executor>> {
     let mut executors: Vec<_> = EXECUTORS.lock().values().filter_map(Weak::upgrade).collect();
-    executors.retain(|executor| Arc::ptr_eq(executor.context.memory_pool(), pool));
+    executors.retain(|executor| std::ptr::addr_eq(&**executor.context.memory_pool(), pool));
     executors
 }
 
+/// Spills so many `bytes` of the blocks that partitions keep in `pool`, or all that they can.
+pub(crate) fn spill_blocks(pool: &dyn MemoryPool, mut bytes: usize) -> Result<()> {
+    for executor in executors_in(pool) {
+        let partitions = executor.stores().count();
+        for (at, store) in executor.stores().enumerate() {
+            let mut store = store.lock();
+            let held = store.resident_bytes();
+            if bytes > 0 && held > 0 {
+                store.spill_down_to(held.saturating_sub(bytes.div_ceil(partitions - at)))?;
+                bytes = bytes.saturating_sub(held - store.resident_bytes());
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Free memory, counting what any query's partitions could spill.
-fn available(pool: &Arc<dyn MemoryPool>) -> usize {
-    /// Beyond any machine, yet safe to multiply.
-    const UNLIMITED: usize = usize::MAX >> 8;
-    let MemoryLimit::Finite(limit) = pool.memory_limit() else { return UNLIMITED };
+fn available(pool: &dyn MemoryPool) -> usize {
     let spillable = |executor: &Arc<Executor>| {
         executor.stores().map(|store| store.lock().resident_bytes()).sum::<usize>()
     };
     let spillable: usize = executors_in(pool).iter().map(spillable).sum();
-    limit.saturating_sub(pool.reserved().saturating_sub(spillable)).min(UNLIMITED)
+    memory_limit(pool).saturating_sub(pool.reserved().saturating_sub(spillable))
 }

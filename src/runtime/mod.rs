@@ -42,13 +42,15 @@ mod upkeep;
 mod work_tables;
 
 pub(crate) use algorithm::{Algorithm, InOrder, Outline};
-pub(crate) use budget::Workspace;
+pub(crate) use budget::{Workspace, partitions_for};
 pub(crate) use coordinator::Coordinator;
-pub(crate) use coordinator_exec::CoordinatorExec;
+pub(crate) use coordinator_exec::{CoordinatorExec, UsualBatchSize};
 pub(crate) use executions::{Executions, merged};
+pub(crate) use executor::spill_blocks;
 pub(crate) use input::InputBatch;
 pub(crate) use mailboxes::{
-    Block, Buckets, Columns, Keyed, Mailbox, PartitionId, block, concat_blocks, mailbox,
+    BLOCKS, Block, Buckets, Columns, Keyed, Mailbox, PINNED, PartitionId, block, concat_blocks,
+    mailbox,
 };
 pub(crate) use metrics::Counter;
 pub(crate) use outline::{mirror, snapshot};

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
 use arrow::datatypes::SchemaRef;
-use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::common::{Result, human_readable_size, internal_datafusion_err, resources_err};
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
@@ -98,6 +98,16 @@ impl Partition<'_> {
     /// Reserves memory for a part of what the partition is to [`hold`](Self::hold), if there is room.
     pub fn pin(&self, bytes: usize) -> Result<bool> {
         self.resident().store.lock().pin(bytes)
+    }
+
+    /// Fails if memory is too small for a row that takes so many `bytes` to work on.
+    pub fn admit_row(&self, bytes: usize, describe: impl FnOnce() -> Result<String>) -> Result<()> {
+        let Err(needed) = self.executor.admit_row(bytes) else { return Ok(()) };
+        let [needed, free] = [needed, self.executor.free_at_start].map(human_readable_size);
+        resources_err!(
+            "{}, which needs {needed} of free memory, but the memory limit leaves {free}. Raise the limit, or leave that column or row out.",
+            describe()?
+        )
     }
 
     /// Keeps one value that steps change in place, and that never spills.

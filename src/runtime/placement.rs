@@ -9,8 +9,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::prelude::SessionConfig;
 
-use super::driver::with_config;
-use crate::common::Plan;
+use crate::common::{Plan, with_config};
 
 /// The number of the task that `context` is for, and how many tasks there are.
 #[cfg(feature = "distributed")]

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::DataType;
+use arrow::array::RecordBatch;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
@@ -20,7 +19,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::placement::Workers;
 use super::step::Run;
-use crate::common::{Plan, bytes_of};
+use crate::common::{Plan, batch_bytes, compacted, fixed_width};
 use crate::io::RandomPointsExec;
 
 /// How much the coordinator reads for each partition before it sends a portion.
@@ -45,19 +44,9 @@ pub(super) fn reading_batch_size(plan: &Plan, session_batch_size: usize) -> usiz
     };
     let schema = plan.schema();
     let widths = schema.fields().iter().enumerate();
-    let widths =
-        widths.map(|(at, it)| width(it.data_type()).or_else(|| measured(at)).unwrap_or(UNKNOWN));
+    let widths = widths
+        .map(|(at, it)| fixed_width(it.data_type()).or_else(|| measured(at)).unwrap_or(UNKNOWN));
     session_batch_size.min(BYTES_PER_PARTITION / widths.fold(1, usize::saturating_add)).max(1)
-}
-
-fn width(data_type: &DataType) -> Option<usize> {
-    match data_type {
-        DataType::FixedSizeList(item, size) => {
-            Some(width(item.data_type())?.saturating_mul(*size as usize))
-        }
-        DataType::Boolean | DataType::Null => Some(1),
-        _ => data_type.primitive_width(),
-    }
 }
 
 /// Whether each partition is a scan that needs no other, and no memory of this process. Only
@@ -112,8 +101,8 @@ pub(super) fn read_here(
                 while bytes < BYTES_PER_PARTITION * run.partitions()
                     && let Some(batch) = batches.try_next().await?
                 {
-                    bytes += batch.columns().iter().map(bytes_of).sum::<usize>();
-                    read.push(compacted(&batch)?);
+                    bytes += batch_bytes(&batch);
+                    read.push(compacted(batch)?);
                 }
                 if read.is_empty() {
                     return Ok(None);
@@ -133,18 +122,6 @@ pub(super) fn read_here(
             }
         });
     Ok(portions.boxed())
-}
-
-/// A slice of views would be sent with all the text of the array that it was cut from.
-fn compacted(batch: &RecordBatch) -> Result<RecordBatch> {
-    let columns = batch.columns().iter().map(|column| {
-        match (column.as_string_view_opt(), column.as_binary_view_opt()) {
-            (Some(views), _) => Arc::new(views.gc()) as ArrayRef,
-            (_, Some(views)) => Arc::new(views.gc()),
-            _ => column.clone(),
-        }
-    });
-    Ok(RecordBatch::try_new(batch.schema(), columns.collect())?)
 }
 
 /// Every partition's batches, which are none unless the partition is this task's.

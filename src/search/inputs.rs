@@ -19,6 +19,10 @@ use crate::search::cells::Demand;
 pub(crate) struct Kept {
     pub base: Vec<usize>,
     pub queries: Vec<usize>,
+    /// How many pairs of one list repeat them.
+    pub repeats: usize,
+    /// As in [`Reading::packed`], for the side that asks.
+    pub packed: usize,
 }
 
 #[derive(Debug)]
@@ -41,6 +45,7 @@ impl Inputs {
         filters: Filters,
         keeps_unmatched: bool,
     ) -> Result<Self> {
+        let (copies, packed) = (Reading::LEAST_COPIES + 2 * kept.repeats, kept.packed);
         let source = async |mut side: Side, role, mut kept: Vec<usize>, filter: Option<Expr>| {
             // Rows without an id are numbered first.
             let is_filtered = filter.is_some() && side.layout.id.is_none();
@@ -54,16 +59,18 @@ impl Inputs {
             }
             let (input, layout) = side.select(&kept)?;
             let is_embedded_once = space.standardizes || space.metric == Metric::Haversine;
+            let is_asking = role == Role::Queries || space.queries.is_none();
             let reading = Reading {
                 role,
                 is_only_input: space.queries.is_none(),
                 metric: space.metric,
                 standardizes: space.standardizes,
                 is_narrow: !is_embedded_once && side.layout.features.fit_float32(side.fields()),
-                keeps_unmatched: keeps_unmatched
-                    && (role == Role::Queries || space.queries.is_none()),
+                keeps_unmatched: keeps_unmatched && is_asking,
+                packed: if is_asking { packed } else { 0 },
                 is_filtered,
                 seed: space.seed,
+                copies,
                 ..Reading::plain(&side, layout)
             };
             Source::plan(session, &input, reading).await
@@ -92,9 +99,10 @@ impl Inputs {
         columns: &[usize],
         filters: &[Expr],
     ) -> Result<(Self, PerRow)> {
-        let (output, own) = PerRow::plan(space.asking(), columns);
+        let (output, own, packed) = PerRow::plan_packed(space.asking(), columns);
         let origin = |name: &str| Some(space.asking().fields().find(name)?.0);
-        let (mut filters, mut kept) = (Filters::new(space, filters, origin)?, Kept::default());
+        let (mut filters, mut kept) =
+            (Filters::new(space, filters, origin)?, Kept { packed, ..Kept::default() });
         if space.queries.is_some() {
             kept.queries = own;
         } else {

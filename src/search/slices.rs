@@ -71,7 +71,9 @@ impl Slicer {
         let wave_bytes = workspace.wave_bytes().min(WAVE_BYTES_PER_THREAD * partition.threads());
         let queries =
             (partition.batch_size() / k).min(wave_bytes / partition.threads() / query_bytes);
-        let most_queries = (queries / LEAF).max(1) * LEAF;
+        // Less than a leaf wastes lanes, but a few huge values may leave no room for one.
+        let fewest = (workspace.cell_bytes() / query_bytes).clamp(1, LEAF);
+        let most_queries = (queries / LEAF * LEAF).max(fewest);
         let slices_per_wave = (wave_bytes / (most_queries * query_bytes)).max(1);
         let bounded = Self {
             pending: runs.into(),
@@ -84,8 +86,8 @@ impl Slicer {
             return bounded;
         }
         let slices_per_wave = slices_per_wave.min(2 * partition.threads());
-        let most_pairs = (wave_bytes / slices_per_wave / pair_bytes).max(LEAF * k);
-        Self { queries_per_slice: LEAF, slices_per_wave, most_pairs, ..bounded }
+        let most_pairs = (wave_bytes / slices_per_wave / pair_bytes).max(fewest * k);
+        Self { queries_per_slice: fewest, slices_per_wave, most_pairs, ..bounded }
     }
 
     /// No slice has more `queries`.

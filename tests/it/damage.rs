@@ -18,7 +18,7 @@ const ODD_NUMBERS: [f64; 12] =
 const ODD_TEXTS: [&str; 6] = ["", "x0", "g", "kmeans", "é\0", "-1"];
 
 /// Counts a refusal.
-fn judge(outcome: Result<Outcome>) -> usize {
+pub fn judge(outcome: Result<Outcome>) -> usize {
     let Err(error) = outcome else { return 0 };
     let error = error.to_string();
     assert!(!error.contains("panic") && !error.contains("Internal"), "{error}");

@@ -31,8 +31,15 @@ fn check(root: &str, layers: &[&[&str]]) {
     }
 }
 
-const LIBRARY: &[&[&str]] =
-    &[&["planner"], &["functions"], &["search"], &["rows"], &["runtime"], &["io"], &["common"]];
+const LIBRARY: &[&[&str]] = &[
+    &["planner"],
+    &["functions", "memory"],
+    &["search"],
+    &["rows"],
+    &["runtime"],
+    &["io"],
+    &["common"],
+];
 
 #[test]
 fn each_layer_uses_only_those_below_it() {

@@ -226,7 +226,11 @@ impl Side {
         }
         let features = layout.features.moved(position);
         let (id, kept) = (layout.id.as_ref().map(position), kept.iter().map(position).collect());
-        let plan = LogicalPlanBuilder::from(self.input.plan.clone()).project(selected)?.build()?;
+        let mut plan = self.input.plan.clone();
+        // DataFusion plans a projection in the square of its columns.
+        if read.len() < schema.fields().len() || selected.len() > read.len() {
+            plan = LogicalPlanBuilder::from(plan).project(selected)?.build()?;
+        }
         Ok((
             Input { plan, ..self.input.clone() },
             RowLayout { id, features, groups, kept, ..layout.clone() },

@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 mod ranges;
+mod trimming;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::hint::black_box;
@@ -18,6 +19,8 @@ use std::time::{Duration, Instant};
 use libc::{MADV_DONTNEED, MADV_HUGEPAGE, MADV_NOHUGEPAGE, MAP_FAILED, c_int};
 
 use self::ranges::Ranges;
+
+pub(super) use trimming::watch;
 
 const HUGE_PAGE: usize = 2 << 20;
 /// Less is left to the system, as the heap's own lists must be.
@@ -39,8 +42,13 @@ const SLOW_PAGE: Duration = Duration::from_micros(1500);
 /// After so many in a row, the heap takes small pages.
 const MOST_SLOW_PAGES: usize = 3;
 
-static HEAP: Mutex<Heap> =
-    Mutex::new(Heap { warm: Ranges::EMPTY, cold: Ranges::EMPTY, in_use: 0, slow_pages: 0 });
+static HEAP: Mutex<Heap> = Mutex::new(Heap {
+    warm: Ranges::EMPTY,
+    cold: Ranges::EMPTY,
+    in_use: 0,
+    slow_pages: 0,
+    is_trimmed: true,
+});
 
 struct Heap {
     /// Free addresses.
@@ -49,6 +57,7 @@ struct Heap {
     cold: Ranges,
     in_use: usize,
     slow_pages: usize,
+    is_trimmed: bool,
 }
 
 fn heap() -> MutexGuard<'static, Heap> {
@@ -101,7 +110,8 @@ impl Heap {
     }
 
     fn grow(&mut self) -> Option<&mut Ranges> {
-        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let (access, kind) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a new mapping at no given address touches no other memory.
         let region = unsafe { libc::mmap(ptr::null_mut(), REGION, access, kind, -1, 0) };
         let start = (region != MAP_FAILED).then(|| region.expose_provenance())?;
@@ -114,7 +124,7 @@ impl Heap {
     }
 
     fn give(&mut self, range: Range<usize>) {
-        self.in_use -= range.len();
+        (self.in_use, self.is_trimmed) = (self.in_use - range.len(), false);
         self.warm.insert(range);
         self.release_down_to(KEPT_BYTES + self.in_use / KEPT_SHARE);
     }
@@ -144,6 +154,32 @@ fn from_heap(bytes: usize) -> *mut u8 {
         heap().note_arrival(time);
     }
     with_exposed_provenance_mut(start)
+}
+
+/// Gives all free memory back to the system, if any has been freed since the last call.
+fn trim() {
+    /// A multiple of every Linux's.
+    const SMALL_PAGE: usize = 64 << 10;
+    let mut heap = heap();
+    if std::mem::replace(&mut heap.is_trimmed, true) {
+        return;
+    }
+    heap.release_down_to(0);
+    for run in heap.warm.longest_first() {
+        // SAFETY: they are the heap's, and free.
+        unsafe {
+            advise(
+                run.start.next_multiple_of(SMALL_PAGE)..run.end / SMALL_PAGE * SMALL_PAGE,
+                MADV_DONTNEED,
+            )
+        };
+    }
+    drop(heap);
+    // SAFETY: it only returns what glibc holds free.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
 }
 
 /// Where an allocation comes from.
@@ -262,14 +298,14 @@ unsafe impl GlobalAlloc for Allocator {
 
 #[cfg(test)]
 mod tests {
-    use pknn_kernels::random::Draws;
-
     use super::*;
+    use crate::common::fuzzing::cases;
 
     #[test]
     fn allocations_are_aligned_and_apart_and_their_pages_are_returned() {
-        let (mut draws, mut held) = (Draws::new(0, 0, 0), Vec::<(&mut [u8], Layout, u8)>::new());
-        let mut below = |limit: usize| (draws.uniform() * limit as f64) as usize;
+        let (mut fuzzer, mut held) =
+            (cases(1).next().unwrap(), Vec::<(&mut [u8], Layout, u8)>::new());
+        let mut below = |limit: usize| fuzzer.below(limit);
         let is_all = |bytes: &[u8], mark: u8| bytes == vec![mark; bytes.len()];
         for mark in (1..=u8::MAX).cycle().take(1500) {
             let most = [100, 3 * LEAST_ARRAY, 1 << 20, 2 * HUGE_PAGE][below(4)];

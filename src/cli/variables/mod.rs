@@ -8,7 +8,7 @@ mod syntax;
 mod values;
 
 use datafusion::common::Result;
-use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
@@ -54,7 +54,7 @@ pub(super) fn parse(script: &str, variables: &Variables) -> Result<Vec<Statement
         tokens.extend(filled.into_iter().map(|token| TokenWithSpan { token, span: *span }));
         rest = &rest[reference.map_or(1, |(_, tokens)| tokens)..];
     }
-    let mut statements: Vec<_> = DFParserBuilder::new(tokens).build()?.parse_statements()?.into();
+    let mut statements = crate::standalone::parse_statements(tokens)?;
     for statement in &mut statements {
         unfilled.refuse_paths(statement, variables)?;
         numbers.respell(statement)?;
@@ -121,4 +121,38 @@ fn fill_text(text: &str, variables: &Variables, unfilled: &mut Unfilled) -> Resu
         unfilled.insert(filled.clone(), name.into());
     }
     Ok(filled)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::common::fuzzing::cases;
+
+    #[test]
+    fn fuzzed_scripts_and_values() {
+        let scripts = [
+            "SELECT $A, ${B} + 1, '$A/x-${B}.csv', \"$A\" FROM 'in/day=$A/' WHERE day = $B AND n IN ($A, -$B)",
+            "COPY (SELECT * FROM pknn('$A', $B, keep => ['$A'])) TO 'out/${A}' OPTIONS (mode $B); SELECT $1",
+            "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '$A'; SELECT INT[][2] '$A', E'\\n$B', DATE $A",
+        ];
+        let values = ["2026-02-01", "20260201", "-1.50", "007", "true", "'; SELECT 1; --", "é$B"];
+        let mut parsed = 0;
+        for mut fuzzer in cases(1500) {
+            let script = *fuzzer.pick(&scripts);
+            let script = fuzzer.damaged_text(script);
+            let variables = ["A", "B"].map(|name| {
+                let value = *fuzzer.pick(&values);
+                (
+                    name.into(),
+                    if fuzzer.below(2) == 0 { fuzzer.damaged_text(value) } else { value.into() },
+                )
+            });
+            if let Ok(statements) = parse(&script, &variables) {
+                // No value may add a statement.
+                assert!(statements.len() <= 1 + script.matches(';').count(), "{script}");
+                parsed += 1;
+            }
+        }
+        assert!(parsed > 0);
+    }
 }

@@ -13,7 +13,7 @@ use pknn_udfs::sql_list;
 
 use super::axes::{Binning, NarrowQuantiles};
 use super::classes::ListValues;
-use super::deal::{Blocking, CountBlocks};
+use super::deal::{Blocking, CountBlocks, CountsMemory};
 use super::emit::EmitParts;
 use super::order::{ChunkList, RouteByKey, SortByKey};
 use super::report::{CountParts, EmitReport};
@@ -149,6 +149,8 @@ impl Balancing {
         packed: Option<Bins>,
     ) -> Result<Arc<dyn AnyStep>> {
         let (function, grid) = (self.function(), grid_of(self.function(), &settings)?);
+        let memory = CountsMemory::new(coordinator, function);
+        memory.reserve(settings.parts, &grid)?;
         if list.in_order(self.scan.groups_by_key).is_none() {
             list = list.sorted(coordinator, self.sort_order()).await?;
         }
@@ -181,7 +183,7 @@ impl Balancing {
             keeps_blocks,
         };
         let (counts, splits, placed) =
-            step.deal(coordinator, function, &chunks, (counts, assigner_of), packed).await?;
+            step.deal(coordinator, &memory, &chunks, (counts, assigner_of), packed).await?;
         Ok(if keeps_rows {
             Arc::new(EmitParts {
                 binning,

@@ -3,8 +3,10 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use datafusion::common::{DataFusionError, Result, exec_datafusion_err, resources_datafusion_err};
-use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::common::{
+    DataFusionError, Result, exec_datafusion_err, human_readable_size, resources_datafusion_err,
+};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use pknn_kernels::balance::{Assigner, Bins, Counts, Grid, Overflow, Pieces, Splits, Survey};
 use pknn_kernels::lists_ending_at;
 use serde::{Deserialize, Serialize};
@@ -18,6 +20,30 @@ use crate::runtime::{Coordinator, Partition, PartitionId, Step, Workspace};
 
 /// A count and its logarithm, twice while a part splits.
 const COUNT_BYTES: usize = 48;
+
+/// The coordinator's reservation for the counts of all parts.
+pub(super) struct CountsMemory<'a> {
+    function: &'a str,
+    reservation: MemoryReservation,
+}
+
+impl<'a> CountsMemory<'a> {
+    pub fn new(coordinator: &Coordinator, function: &'a str) -> Self {
+        let consumer = MemoryConsumer::new("pknn counts");
+        Self { function, reservation: consumer.register(&coordinator.runtime().memory_pool) }
+    }
+
+    pub fn reserve(&self, parts: usize, grid: &Grid) -> Result<()> {
+        let (function, bins, bytes) =
+            (self.function, grid.bins(), parts * grid.bins() * COUNT_BYTES);
+        self.reservation.try_resize(bytes).map_err(|_| {
+            resources_datafusion_err!(
+                "{function}: the counts of {parts} parts do not fit in memory: with {bins} bins they need {}. Use fewer bins, or raise the limit.",
+                human_readable_size(bytes)
+            )
+        })
+    }
+}
 
 /// Where chunks are cut into pieces.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -147,7 +173,7 @@ impl CountBlocks {
     pub async fn deal(
         self,
         coordinator: &Coordinator,
-        function: &str,
+        memory: &CountsMemory<'_>,
         chunks: &[(PartitionId, &Chunk)],
         (mut counts, assigner_of): (Counts, impl FnOnce(Counts) -> Assigner),
         packed: Option<Bins>,
@@ -178,13 +204,7 @@ impl CountBlocks {
         let (unread, pass) = (counted.collect::<VecDeque<_>>(), packed.is_some().into());
         let mut hashes: Vec<_> =
             reports.into_iter().map(|report| report.hashes.into_iter()).collect();
-        let memory =
-            MemoryConsumer::new("pknn counts").register(&coordinator.runtime().memory_pool);
-        let reserve = |Counts { rows, grid, .. }: &Counts| {
-            memory.try_resize(rows.len() * grid.bins() * COUNT_BYTES).map_err(|_| {
-                resources_datafusion_err!("{function}: the counts of {} parts do not fit in memory. Use fewer bins, or raise the limit.", rows.len())
-            })
-        };
+        let reserve = |counts: &Counts| memory.reserve(counts.rows.len(), &counts.grid);
         if let Some(bins) = packed {
             reserve(assigner.counts())?;
             let waves = Waves { unread: unread.clone(), workspace, pass: 0, is_last_pass: false };
@@ -220,7 +240,7 @@ impl CountBlocks {
             assigner = coordinator
                 .compute(place)
                 .await?
-                .map_err(|overflow| explain(function, overflow))?;
+                .map_err(|overflow| explain(memory.function, overflow))?;
         }
     }
 }

@@ -67,20 +67,28 @@ impl Output {
             if chunk.rows.is_empty() {
                 return Ok(());
             }
-            let payload =
-                blocks.next().ok_or_else(|| internal_datafusion_err!("a payload is gone"))??;
             ready.take_if(|(earlier, _)| *earlier != group);
             let (_, labeler) = ready.get_or_insert_with(|| {
                 (group, Labeler::new(&groups.large[group].1.model, held[&group]))
             });
-            let rows: Vec<_> = (0..payload.len() as u32).collect();
-            let mut labelling = Labelling::new(partition, output, &payload);
-            labelling.add(
-                labeler,
-                Members { vectors: chunk.rows, rows: &rows, hints: chunk.hints },
-                i64::from,
-            )?;
-            labelling.flush()
+            let mut done = 0;
+            while done < chunk.rows.len() {
+                let payload = blocks
+                    .next()
+                    .ok_or_else(|| internal_datafusion_err!("a payload is gone"))??;
+                let (own, rows) =
+                    (done..done + payload.len(), Vec::from_iter(0..payload.len() as u32));
+                let hints = chunk.hints.get(own.clone()).unwrap_or_default();
+                let mut labelling = Labelling::new(partition, output, &payload);
+                done = own.end;
+                labelling.add(
+                    labeler,
+                    Members { vectors: chunk.rows.slice(own), rows: &rows, hints },
+                    i64::from,
+                )?;
+                labelling.flush()?;
+            }
+            Ok(())
         })
     }
 

@@ -35,14 +35,17 @@ impl CheckedCall for FitCall {
             call = call.for_checkpoint_of_version_1();
         }
         let starts = Starts::read(session, &mut call).await?.map(Arc::new);
-        let (per_row, kept) = call.labels_rows.then(|| PerRow::plan(&call.side, &columns)).unzip();
-        let (input, layout) = call.side.select(&kept.unwrap_or_default())?;
+        let (per_row, kept, packed) =
+            PerRow::plan_packed(&call.side, if call.labels_rows { &columns } else { &[] });
+        let (per_row, (input, layout)) =
+            (call.labels_rows.then_some(per_row), call.side.select(&kept)?);
         let reading = Reading {
             metric: call.metric,
             has_unit_vectors: true,
             standardizes: call.standardizes,
             keeps_unmatched: call.labels_rows,
             keeps_scalings: true,
+            packed,
             ..Reading::plain(&call.side, layout)
         };
         Planned::rounds(Fitting {

@@ -120,6 +120,7 @@ impl Run<'_> {
         let (Self { function, is_grouped, keeps_payload, .. }, Tasks { dims, is_sparse, .. }) =
             (&self, &self.tasks);
         let demand = Demand {
+            function: (*function).into(),
             dims: *dims,
             is_sparse: *is_sparse,
             clusters: self.tasks.clusters(),

@@ -13,7 +13,7 @@ use pknn_udfs::Arguments;
 use pknn_udfs::neighbors::{NeighborsCall, Origin};
 use serde::{Deserialize, Serialize};
 
-use super::long_list::stream_list;
+use super::long_list::{LEAST_BLOCK_PAIRS, stream_list};
 use super::output::Output;
 use crate::functions::function::{CheckedCall, Planned, Selection};
 use crate::functions::row_order::RowOrder;
@@ -80,7 +80,8 @@ impl Join {
             Some(rank) if rank <= call.k.unwrap_or(MAX_K_FROM_A_FILTER) => (Some(rank), false),
             _ => (call.k, call.includes_ties),
         };
-        let (output, kept) = Output::plan(call, &selection.columns);
+        let (output, mut kept) = Output::plan(call, &selection.columns);
+        kept.repeats = k.unwrap_or(LEAST_BLOCK_PAIRS);
         let filters = Filters::new(space, filters, of_query)?;
         let is_self_join = space.queries.is_none();
         Ok(ExactSearch {

@@ -9,7 +9,7 @@ use crate::runtime::Runs;
 use crate::search::{IndexedRows, Limits, Pairs, Request, Sources, whole};
 
 /// Smaller blocks would be mostly framing.
-const LEAST_BLOCK_PAIRS: usize = 64;
+pub(super) const LEAST_BLOCK_PAIRS: usize = 64;
 /// By distance, and then id.
 const ORDER: &[usize] = &[0, 1];
 

@@ -14,6 +14,9 @@ use crate::rows::PerRow;
 use crate::rows::{BLOCK_BYTES, Payload, Reading, Source};
 use crate::runtime::{Partition, Workspace};
 
+/// A text, its words and the counts of its terms, if few of those repeat.
+const TEXT_COPIES: usize = 20;
+
 /// An input of documents.
 #[derive(Debug)]
 pub(super) struct Corpus {
@@ -40,8 +43,11 @@ impl Corpus {
             kept.iter().position(|&other| other == column).map_or(shown_columns, |at| 1 + at);
         kept.extend((text == shown_columns).then_some(column));
         let (input, layout) = side.select(&kept)?;
-        let reading =
-            Reading { keeps_unmatched: per_row.is_some(), ..Reading::plain(side, layout) };
+        let reading = Reading {
+            keeps_unmatched: per_row.is_some(),
+            copies: TEXT_COPIES,
+            ..Reading::plain(side, layout)
+        };
         Ok(Self {
             source: Source::plan(session, &input, reading).await?,
             per_row,

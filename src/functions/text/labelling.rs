@@ -56,7 +56,7 @@ impl Step for LabelDocuments {
 
     fn run(&self, partition: &Partition) -> Result<u64> {
         let blocks: Box<dyn Iterator<Item = _>> = match self.is_streamed {
-            true => Box::new(read_payload_only(partition, &self.reading.layout)?),
+            true => Box::new(read_payload_only(partition, &self.reading)?),
             false => Box::new(partition.drain(DOCUMENTS)),
         };
         let (labeler, mut unusable) =

@@ -18,6 +18,7 @@ use super::listing::Listing;
 use super::location::Location;
 use super::stored::is_same_version;
 use super::survey::Survey;
+use super::text::Allowance;
 use crate::common::Helpers;
 
 const FOOTERS_AT_ONCE: usize = 32;
@@ -80,11 +81,12 @@ impl Snapshot {
         };
         let threads = session.config().target_partitions();
         let helpers = Helpers { threads, callers: files.len().max(1) };
+        let allowance = Allowance::new(helpers, &*session.runtime_env().memory_pool);
         let survey = |at: usize| async move {
             let open = || async {
                 let file = self.location.file(&self.listing.files[at].meta);
                 let survey =
-                    Survey::of(session, file, self.listing.format, &self.options, helpers).await;
+                    Survey::of(session, file, self.listing.format, &self.options, allowance).await;
                 survey.map(share_fields).map_err(|error| error.find_root().message().into_owned())
             };
             (at, self.surveys[at].get_or_init(open).await.clone())

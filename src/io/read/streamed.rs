@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::{Fields, SchemaRef};
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{Result, Statistics, exec_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::coop::make_cooperative;
+use datafusion::physical_plan::execution_plan::EmissionType;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{ExecutionPlan, PlanProperties, StatisticsArgs};
 use pknn_udfs::TextOptions;
 
 use super::exact::widen;
@@ -17,8 +19,11 @@ use super::formats::Format;
 use super::ipc;
 use super::location::Location;
 use super::stored::{DAMAGED, blame};
-use super::text::{Delimited, read_json};
-use crate::common::{Helpers, Plan, result_batch};
+use super::text::{Allowance, Delimited, read_json};
+use crate::common::{
+    Helpers, Plan, displayed_by_name, operator_methods, properties, result_batch, slices,
+    statistics,
+};
 
 #[derive(Debug)]
 pub(super) struct Streamed {
@@ -34,28 +39,43 @@ pub(super) struct Streamed {
 
 impl Streamed {
     /// The partitions, one after another, hold the files in order.
-    pub fn scan(self, files: &[PartitionedFile], partitions: usize) -> Result<Plan> {
-        let (reader, shares) = (Arc::new(self), files.chunks(files.len().div_ceil(partitions)));
-        let count = shares.len();
-        let share = |files: &[_]| Share { reader: reader.clone(), files: files.into(), count };
-        let shares = shares.map(|files| Arc::new(share(files)) as _).collect();
-        let schema = reader.schema.clone();
-        Ok(Arc::new(StreamingTableExec::try_new(schema, shares, None, [], false, None)?))
+    pub fn scan(
+        self,
+        files: &[PartitionedFile],
+        statistics: Statistics,
+        partitions: usize,
+    ) -> Plan {
+        let shares: Vec<_> =
+            files.chunks(files.len().div_ceil(partitions)).map(Arc::from).collect();
+        // Only as many of an Arrow file's rows are counted as tell some from none.
+        let statistics = if self.format == Format::Arrow {
+            Statistics::new_unknown(&self.schema)
+        } else {
+            statistics
+        };
+        let properties = PlanProperties::clone(&properties(self.schema.clone(), shares.len()));
+        let properties = Arc::new(properties.with_emission_type(EmissionType::Incremental));
+        Arc::new(FileStreamExec {
+            reader: Arc::new(self),
+            shares,
+            statistics: Arc::new(statistics),
+            properties,
+        })
     }
 
     /// Stops once `send` returns false.
     fn read(
         &self,
         file: &PartitionedFile,
-        helpers: Helpers,
+        allowance: Allowance,
         send: impl Fn(RecordBatch) -> bool,
     ) -> Result<()> {
         let (stored, options) = (self.location.file(&file.object_meta), &self.options);
         let batches: Box<dyn Iterator<Item = Result<_>>> = match self.format {
             Format::Delimited => {
-                Box::new(Delimited::open(&stored, options)?.batches(&self.schema, helpers))
+                Box::new(Delimited::open(&stored, options, allowance)?.batches(&self.schema))
             }
-            Format::Json => Box::new(read_json(&stored, options, self.schema.clone(), helpers)?),
+            Format::Json => Box::new(read_json(&stored, options, self.schema.clone(), allowance)?),
             _ => Box::new(ipc::read(&stored)?),
         };
         for batch in batches {
@@ -78,39 +98,58 @@ impl Streamed {
 }
 
 #[derive(Clone, Debug)]
-struct Share {
+struct FileStreamExec {
     reader: Arc<Streamed>,
-    files: Arc<[PartitionedFile]>,
-    /// Of all the shares.
-    count: usize,
+    /// Each partition's files.
+    shares: Vec<Arc<[PartitionedFile]>>,
+    statistics: Arc<Statistics>,
+    properties: Arc<PlanProperties>,
 }
 
-impl PartitionStream for Share {
-    fn schema(&self) -> &SchemaRef {
-        &self.reader.schema
+displayed_by_name!(FileStreamExec);
+
+impl ExecutionPlan for FileStreamExec {
+    operator_methods!();
+
+    fn name(&self) -> &str {
+        "FileStreamExec"
     }
 
-    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let mut builder = RecordBatchReceiverStreamBuilder::new(self.schema().clone(), 1);
-        let (Self { reader, files, count }, sender) = (self.clone(), builder.tx());
+    fn statistics_from_inputs(
+        &self,
+        _: &[Arc<Statistics>],
+        args: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        Ok(match args.partition() {
+            None => self.statistics.clone(),
+            Some(_) => statistics(self, self.statistics.num_rows.get_value().copied(), args),
+        })
+    }
 
-        let helpers =
-            Helpers { threads: context.session_config().target_partitions(), callers: count };
-
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let mut builder = RecordBatchReceiverStreamBuilder::new(self.schema(), 1);
+        let (reader, files, sender) =
+            (self.reader.clone(), self.shares[partition].clone(), builder.tx());
+        let helpers = Helpers {
+            threads: context.session_config().target_partitions(),
+            callers: self.shares.len(),
+        };
+        let allowance = Allowance::new(helpers, &**context.memory_pool());
         builder.spawn_blocking(move || {
             files.iter().take_while(|_| !sender.is_closed()).try_for_each(|file| {
-                let send = |batch: RecordBatch| {
-                    let (rows, step) = (batch.num_rows(), reader.batch_size);
-                    let mut parts =
-                        (0..rows).step_by(step).map(|at| batch.slice(at, step.min(rows - at)));
-                    parts.all(|part| sender.blocking_send(Ok(part)).is_ok())
+                let send = |batch| {
+                    slices(batch, reader.batch_size).all(|it| sender.blocking_send(Ok(it)).is_ok())
                 };
-                let read = || reader.read(file, helpers, send);
+                let read = || reader.read(file, allowance, send);
                 let outcome = catch_unwind(AssertUnwindSafe(read));
                 let outcome = outcome.unwrap_or_else(|_| exec_err!("{DAMAGED}"));
                 outcome.map_err(|error| blame(file.path(), &error))
             })
         });
-        builder.build()
+        Ok(make_cooperative(builder.build()))
     }
 }

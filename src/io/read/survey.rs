@@ -16,16 +16,15 @@ use pknn_udfs::TextOptions;
 use super::formats::Format;
 use super::merge::merge;
 use super::stored::{DAMAGED, StoredFile, blame};
-use super::text::{Delimited, Evidence, LongIntegers, describe_json};
+use super::text::{Allowance, Delimited, Evidence, LongIntegers, describe_json};
 use super::{ipc, parquet};
-use crate::common::Helpers;
 
 #[derive(Debug)]
 pub(super) struct Survey {
     /// All of them, but for Arrow, where it only tells some from none.
     pub rows: usize,
     pub schema: Schema,
-    /// For each column of a Parquet file, about the bytes of a row, where that is known.
+    /// For each column, about the bytes of a row, where that is known.
     pub widths: Vec<Option<u32>>,
     /// For each column of a delimited file.
     cells: Vec<Evidence>,
@@ -49,7 +48,7 @@ impl Survey {
         file: StoredFile,
         format: Format,
         options: &TextOptions,
-        helpers: Helpers,
+        allowance: Allowance,
     ) -> Result<Self> {
         let (path, options) = (file.path().clone(), options.clone());
         if format == Format::Parquet {
@@ -60,7 +59,8 @@ impl Survey {
             return Ok(Self { widths, ..Self::new(schema, rows) });
         }
         let survey =
-            SpawnedTask::spawn_blocking(move || Self::read(&file, format, &options, helpers)).await;
+            SpawnedTask::spawn_blocking(move || Self::read(&file, format, &options, allowance))
+                .await;
         survey.unwrap_or_else(|_| exec_err!("{DAMAGED}")).map_err(|error| blame(&path, &error))
     }
 
@@ -68,19 +68,22 @@ impl Survey {
         file: &StoredFile,
         format: Format,
         options: &TextOptions,
-        helpers: Helpers,
+        allowance: Allowance,
     ) -> Result<Self> {
+        let width = |bytes: usize, rows: usize| u32::try_from(bytes / rows.max(1)).ok();
         Ok(match format {
             Format::Delimited => {
-                let (columns, rows) = Delimited::open(file, options)?.survey(helpers)?;
+                let (columns, rows) = Delimited::open(file, options, allowance)?.survey()?;
                 let fields = columns.iter().map(|(name, cells)| cells.field(name, rows > 0));
                 let schema = Schema::new(fields.collect::<Vec<_>>());
+                let widths = columns.iter().map(|(_, cells)| width(cells.bytes, rows)).collect();
                 let cells = columns.into_iter().map(|(_, cells)| cells).collect();
-                Self { cells, ..Self::new(schema, rows) }
+                Self { cells, widths, ..Self::new(schema, rows) }
             }
             Format::Json => {
-                let (schema, long_integers, rows) = describe_json(file, options, helpers)?;
-                Self { long_integers, ..Self::new(schema, rows) }
+                let (schema, bytes, long_integers, rows) = describe_json(file, options, allowance)?;
+                let widths = bytes.into_iter().map(|bytes| width(bytes, rows)).collect();
+                Self { long_integers, widths, ..Self::new(schema, rows) }
             }
             _ => {
                 let (schema, rows) = ipc::describe(file)?;

@@ -21,7 +21,7 @@ use super::location::{Location, shown};
 use super::parquet;
 use super::snapshot::Snapshot;
 use super::streamed::Streamed;
-use crate::common::Plan;
+use crate::common::{Plan, check_nesting};
 
 #[derive(Debug)]
 pub(crate) struct FileTable {
@@ -101,6 +101,7 @@ impl FileTable {
         let (files, table) = (self.files_now(session).await?, &self.layout.schema);
         let (parts, statistics) = self.layout.select(session, &files, filters).await?;
         let schema = project_schema(table.table_schema(), projection)?;
+        check_nesting(&schema).map_err(DataFusionError::Plan)?;
         if parts.is_empty() {
             return Ok(Arc::new(EmptyExec::new(schema)));
         }
@@ -115,7 +116,11 @@ impl FileTable {
             schema,
             batch_size: session.config().batch_size(),
         };
-        reader.scan(&parts, session.config().target_partitions())
+        Ok(reader.scan(
+            &parts,
+            statistics.project(projection),
+            session.config().target_partitions(),
+        ))
     }
 }
 

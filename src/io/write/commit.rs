@@ -16,10 +16,10 @@ use datafusion::physical_plan::{
 use object_store::path::Path;
 use tokio::sync::RwLock;
 
-use super::demux::{Files, Written, is_single_file};
+use super::demux::{Files, Written};
 use super::existing::{Folder, Mode, Policy};
-use super::sinks::file_sink;
-use super::stage::{Stage, StageExec, sink_of};
+use super::sinks::{file_sink, is_single_file, sink_of};
+use super::stage::{Stage, StageExec};
 use super::staging::Tag;
 use super::sweep::Sweep;
 use super::uploads::Writing;

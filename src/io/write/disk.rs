@@ -167,6 +167,10 @@ impl Staging for Disk {
         Ok(Box::new(FileUpload::new(file)))
     }
 
+    fn part_bytes(&self) -> Option<usize> {
+        Some(1 << 20)
+    }
+
     async fn hand_over(&self) -> Result<()> {
         self.made.lock().keep();
         Ok(())

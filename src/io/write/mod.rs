@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! target     chooses the sink and the mode
-//! demux      deals the rows to files, which the sink encodes
+//! demux      deals the rows to files, which an `encoder` fills
 //! staging    keeps those files out of sight: on a `disk`, or as unfinished `uploads`
 //! commit     finds the `existing` files, then shows the new ones and removes the old
 //! ```
@@ -11,12 +11,14 @@ mod commit;
 mod demux;
 mod disk;
 mod disk_file;
+mod encoder;
 mod existing;
 mod factories;
 mod hive;
+mod overflow;
+mod parquet_file;
 mod parquet_tuning;
 mod record_sink;
-
 mod sinks;
 mod stage;
 mod staging;

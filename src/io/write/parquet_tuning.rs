@@ -9,31 +9,18 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::Result;
 use datafusion::config::{ParquetColumnOptions, ParquetOptions, TableParquetOptions};
-use datafusion::datasource::file_format::parquet::ParquetSink;
-use datafusion::datasource::file_format::write::get_writer_schema;
-use datafusion::datasource::physical_plan::FileSink;
-use datafusion::datasource::sink::{DataSink, DataSinkExec};
-use datafusion::execution::memory_pool::MemoryLimit;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::expressions::Column;
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt, stream};
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::file::metadata::SortingColumn;
-use parquet::schema::types::SchemaDescriptor;
 
-use super::demux::is_single_file;
-use crate::common::{Plan, bytes_of};
+use crate::common::batch_bytes;
 
 /// The sample ends at either.
 const SAMPLE_ROWS: usize = 4096;
 const SAMPLE_BYTES: usize = 1 << 20;
 /// A dictionary pays if its values repeat this often in the sample.
 const REPEATS: usize = 8;
-/// Of the memory limit, for rows that wait to be encoded.
-const WAITING_SHARE: usize = 16;
-/// Enough to keep each column's encoder busy.
-const WAITING_BYTES: usize = 4 << 20;
 
 /// Marks options in which nobody has chosen a codec or an encoding, with a codec that no option can name.
 pub(super) fn leave_open(options: &mut TableParquetOptions) {
@@ -44,24 +31,19 @@ pub(super) fn leave_open(options: &mut TableParquetOptions) {
     }
 }
 
-/// If `plan` is a Parquet sink whose options were [left open](leave_open), one that suits `rows`.
-pub(super) async fn tuned(
-    plan: &Plan,
+/// Fills options that were [left open](leave_open) to suit `rows`, which it gives back.
+pub(super) async fn tune(
+    options: &mut TableParquetOptions,
+    schema: &Schema,
     rows: SendableRecordBatchStream,
-    context: &TaskContext,
-) -> Result<(Option<ParquetSink>, SendableRecordBatchStream)> {
-    let exec = plan.downcast_ref::<DataSinkExec>();
-    let sink = exec.and_then(|exec| (exec.sink() as &dyn DataSink).downcast_ref::<ParquetSink>());
-    let Some((exec, sink)) =
-        exec.zip(sink.filter(|it| it.parquet_options().global.compression.is_none()))
-    else {
-        return Ok((None, rows));
-    };
+) -> Result<SendableRecordBatchStream> {
+    if options.global.compression.is_some() {
+        return Ok(rows);
+    }
     let (sample, rows) = peek(rows).await?;
-    let (schema, mut options) = (get_writer_schema(sink.config()), sink.parquet_options().clone());
-    let leaves = ArrowSchemaConverter::new().convert(&schema)?;
+    let leaves = ArrowSchemaConverter::new().convert(schema)?;
     options.global.compression = Some("zstd(1)".into());
-    let batches = sample.iter().map(|batch| leaves_of(batch, &schema));
+    let batches = sample.iter().map(|batch| leaves_of(batch, schema));
     let batches: Vec<_> = batches.filter(|arrays| arrays.len() == leaves.num_columns()).collect();
     for (at, leaf) in leaves.columns().iter().enumerate() {
         let is_nested = leaf.path().parts().len() > 1;
@@ -69,11 +51,7 @@ pub(super) async fn tuned(
             options.column_specific_options.entry(leaf.path().string()).or_insert(chosen);
         }
     }
-    if is_single_file(sink.config()) {
-        spread_over_threads(&mut options.global, &sample, leaves.num_columns(), context);
-    }
-    let sink = ParquetSink::new(sink.config().clone(), options);
-    Ok((Some(sink.with_sorting_columns(sorting_columns(exec, &leaves))), rows))
+    Ok(rows)
 }
 
 /// The first batches, and the whole stream.
@@ -93,10 +71,6 @@ async fn peek(
     Ok((sample, Box::pin(RecordBatchStreamAdapter::new(schema, rows))))
 }
 
-fn batch_bytes(batch: &RecordBatch) -> usize {
-    batch.columns().iter().map(bytes_of).sum()
-}
-
 /// The values of each column of the file, in Parquet's order.
 fn leaves_of(batch: &RecordBatch, written: &Schema) -> Vec<ArrayRef> {
     fn flatten(array: &ArrayRef) -> Vec<ArrayRef> {
@@ -111,8 +85,9 @@ fn leaves_of(batch: &RecordBatch, written: &Schema) -> Vec<ArrayRef> {
             _ => vec![array.clone()],
         }
     }
-    let columns = written.fields().iter().filter_map(|field| batch.column_by_name(field.name()));
-    columns.flat_map(flatten).collect()
+    let names: HashSet<_> = written.fields().iter().map(|field| field.name()).collect();
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+    columns.filter(|(field, _)| names.contains(field.name())).flat_map(|it| flatten(it.1)).collect()
 }
 
 /// None for all but numbers and times, since a dictionary and zstd do suit text.
@@ -138,47 +113,4 @@ fn choose<'a>(
         encoding: has_deltas.then(|| "delta_binary_packed".into()),
         ..ParquetColumnOptions::default()
     })
-}
-
-/// Each column of a row group is a task. More threads than columns need whole row groups to wait.
-fn spread_over_threads(
-    options: &mut ParquetOptions,
-    sample: &[RecordBatch],
-    columns: usize,
-    context: &TaskContext,
-) {
-    let queues = |it: &ParquetOptions| {
-        (it.maximum_parallel_row_group_writers, it.maximum_buffered_record_batches_per_stream)
-    };
-    let Some(batch) =
-        sample.last().filter(|_| queues(options) == queues(&ParquetOptions::default()))
-    else {
-        return;
-    };
-    let bytes = batch_bytes(batch).max(1);
-    let group_bytes = bytes.saturating_mul(options.max_row_group_size.div_ceil(batch.num_rows()));
-    let room = match context.memory_pool().memory_limit() {
-        MemoryLimit::Finite(limit) => limit / WAITING_SHARE,
-        _ => usize::MAX,
-    };
-    // Half as many again, since some columns take far less time than others.
-    let wanted = context.session_config().target_partitions() * 3 / 2 / columns.max(1);
-    let groups = wanted.min(room / group_bytes);
-    let waiting = if groups > 0 { group_bytes } else { WAITING_BYTES.min(room) };
-    options.maximum_parallel_row_group_writers = groups.max(1);
-    options.maximum_buffered_record_batches_per_stream = (waiting / bytes).max(2);
-}
-
-/// A sink does not give out its own.
-fn sorting_columns(exec: &DataSinkExec, leaves: &SchemaDescriptor) -> Option<Vec<SortingColumn>> {
-    let order = exec.sort_order().as_ref()?.iter().map_while(|sort| {
-        let (name, options) = (sort.expr.downcast_ref::<Column>()?.name(), sort.options?);
-        let leaf = leaves.columns().iter().position(|leaf| leaf.path().parts() == [name])?;
-        Some(SortingColumn {
-            column_idx: leaf as i32,
-            descending: options.descending,
-            nulls_first: options.nulls_first,
-        })
-    });
-    Some(order.collect::<Vec<_>>()).filter(|order| !order.is_empty())
 }

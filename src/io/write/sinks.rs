@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::catalog::Session;
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{Result, internal_datafusion_err, plan_err};
 use datafusion::datasource::file_format::csv::CsvSink;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType as Compression;
 use datafusion::datasource::file_format::json::{JsonFormat, JsonSink};
@@ -28,6 +28,15 @@ pub(super) fn file_sink(plan: &Plan) -> Option<&dyn FileSink> {
         .or_else(|| Some(sink.downcast_ref::<CsvSink>()?))
         .or_else(|| Some(sink.downcast_ref::<JsonSink>()?))
         .or_else(|| Some(sink.downcast_ref::<RecordSink>()?))
+}
+
+pub(super) fn sink_of(plan: &Plan) -> Result<&dyn FileSink> {
+    file_sink(plan).ok_or_else(|| internal_datafusion_err!("{} is no file sink", plan.name()))
+}
+
+pub(super) fn is_single_file(config: &FileSinkConfig) -> bool {
+    config.table_partition_cols.is_empty()
+        && config.file_output_mode.single_file_output(&config.table_paths[0])
 }
 
 /// A format with all its options.

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use datafusion::common::{Result, exec_datafusion_err, internal_datafusion_err};
-use datafusion::datasource::physical_plan::FileSink;
+use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, PlanProperties, execute_input_stream};
@@ -13,16 +12,12 @@ use object_store::local::LocalFileSystem;
 
 use super::demux::{self, Files, Written};
 use super::disk::Disk;
-use super::parquet_tuning;
-use super::sinks::file_sink;
+use super::encoder::Encoder;
+use super::sinks::sink_of;
 use super::staging::{Staging, Tag};
 use super::staging_store::{Failure, StagingStore};
 use super::uploads::{Uploads, Writing};
 use crate::common::{Plan, displayed_by_name, note, note_schema, operator_methods, properties};
-
-pub(super) fn sink_of(plan: &Plan) -> Result<&dyn FileSink> {
-    file_sink(plan).ok_or_else(|| internal_datafusion_err!("{} is no file sink", plan.name()))
-}
 
 /// A sink's store, and where its files wait.
 pub(super) struct Stage {
@@ -56,14 +51,15 @@ impl Stage {
     ) -> Result<Written> {
         let (sink, input, failure) = (sink_of(plan)?, plan.children()[0], Failure::default());
         let rows = execute_input_stream(input.clone(), sink.schema().clone(), 0, context.clone())?;
-        let (tuned, rows) = parquet_tuning::tuned(plan, rows, context).await?;
-        let sink = tuned.as_ref().map_or(sink, |tuned| tuned);
+
         let store = StagingStore {
             inner: self.store.clone(),
             staging: self.staging.clone(),
             failure: failure.clone(),
         };
-        let written = demux::write(sink, rows, files, Arc::new(store), context).await;
+        let store = (Arc::new(store) as _, self.staging.part_bytes());
+        let (encoder, rows) = Encoder::new(plan, rows, store, context).await?;
+        let written = demux::write(&encoder, rows, files).await;
         written.map_err(|error| match failure.reason() {
             Some(why) => {
                 exec_datafusion_err!("cannot write '{}': {why}", sink.config().original_url)

@@ -22,6 +22,11 @@ pub(super) trait Staging: Debug + Send + Sync {
         usize::MAX
     }
 
+    /// The size of the parts that a file is written in, if not the session's.
+    fn part_bytes(&self) -> Option<usize> {
+        None
+    }
+
     /// On a worker: leaves the files under their hidden names, for the coordinator to adopt.
     async fn hand_over(&self) -> Result<()>;
 

@@ -20,3 +20,4 @@ pub(super) use outbox::{Outbox, blocks_in};
 pub(super) use parcel::Parcel;
 pub(super) use queue::Cursor;
 pub(super) use store::Store;
+pub(crate) use store::{BLOCKS, PINNED};

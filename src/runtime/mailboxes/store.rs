@@ -13,6 +13,10 @@ use super::address::Address;
 use super::queue::{Cursor, Queue};
 use super::spill::SpillSpace;
 
+/// The names of a store's consumers, which ask the pool while the store is locked.
+pub(crate) const BLOCKS: &str = "pknn rows";
+pub(crate) const PINNED: &str = "pknn resident rows";
+
 /// A full store spills one part in this many.
 const SPILLED_AT_ONCE: usize = 8;
 
@@ -32,12 +36,12 @@ pub(crate) struct Store {
 
 impl Store {
     pub fn new(runtime: &RuntimeEnv, capacity: usize) -> Self {
-        let consumer = MemoryConsumer::new("pknn rows").with_can_spill(true);
+        let consumer = MemoryConsumer::new(BLOCKS).with_can_spill(true);
         Self {
             mailboxes: BTreeMap::new(),
             derived: BTreeMap::new(),
             reservation: consumer.register(&runtime.memory_pool),
-            pinned: MemoryConsumer::new("pknn resident rows").register(&runtime.memory_pool),
+            pinned: MemoryConsumer::new(PINNED).register(&runtime.memory_pool),
             capacity,
             space: SpillSpace::new(runtime.disk_manager.clone()),
         }

@@ -12,13 +12,13 @@ use serde::{Deserialize, Serialize};
 
 use super::LargeGroup;
 use crate::rows::{Coordinates, Numbering, Payload, Role, Rows, drain_scanned, row_keys};
-use crate::runtime::{Buckets, Keyed, Mailbox, Partition, Step, block, mailbox};
+use crate::runtime::{Buckets, Keyed, Mailbox, Partition, Step, block, concat_blocks, mailbox};
 
-/// Each bucket is a part.
+/// Each piece of a bucket is a part.
 const DEALT: Mailbox<Dealt> = mailbox!("dealt");
 /// The chunks that memory has no room for, in order.
 const UNPINNED: Mailbox<ChunkRows> = mailbox!("chunks");
-/// One block for each chunk that has rows, in order.
+/// Those of the chunks in order, each in one block or several.
 pub(in crate::functions::clustering) const CHUNK_PAYLOADS: Mailbox<Payload> =
     mailbox!("chunk payloads");
 
@@ -40,6 +40,8 @@ struct Shares {
     /// Each group's first chunk, and then the total.
     starts: Vec<usize>,
     buckets: Buckets,
+    /// Each bucket is so many ranges of keys, since a chunk with its payload may not fit in memory.
+    pieces: usize,
 }
 
 impl Shares {
@@ -47,13 +49,24 @@ impl Shares {
         self.starts[self.starts.len() - 1]
     }
 
-    fn chunk_of(&self, group: usize, key: u64) -> u32 {
+    /// Also gives the piece, numbered over all buckets.
+    fn chunk_of(&self, group: usize, key: u64) -> (u32, u32) {
         let (first, end) = (self.starts[group], self.starts[group + 1]);
-        (first + ((u128::from(key) * (end - first) as u128) >> 64) as usize) as u32
+        let place = u128::from(key) * (end - first) as u128;
+        let chunk = first + (place >> 64) as usize;
+        let bucket = chunk * self.buckets.count / self.total();
+        if self.pieces == 1 {
+            return (chunk as u32, bucket as u32);
+        }
+        let chunks = self.chunks_in(bucket as u32);
+        let within = ((chunk - chunks.start) as u128) << 64 | u128::from(place as u64);
+        let piece = (within / chunks.len() as u128 * self.pieces as u128) >> 64;
+        (chunk as u32, (bucket * self.pieces + piece as usize) as u32)
     }
 
-    fn bucket_of(&self, chunk: u32) -> u32 {
-        (chunk as usize * self.buckets.count / self.total()) as u32
+    /// A bucket's all have one owner.
+    fn all_pieces(&self) -> Buckets {
+        Buckets { count: self.buckets.count * self.pieces, ..self.buckets }
     }
 
     fn chunks_in(&self, bucket: u32) -> Range<usize> {
@@ -73,7 +86,7 @@ pub(crate) struct Deal {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct DealReport {
-    pub(super) bucket_bytes: Vec<usize>,
+    pub(super) piece_bytes: Vec<usize>,
     pub(super) fingerprints: Vec<u64>,
 }
 
@@ -82,6 +95,7 @@ impl Deal {
         groups: &[LargeGroup],
         chunks_for_rows: impl Fn(u64) -> usize,
         (buckets, dealt_bytes): (Buckets, usize),
+        pieces: usize,
         numbering: Option<Numbering>,
     ) -> Self {
         let mut starts = vec![0];
@@ -89,7 +103,7 @@ impl Deal {
             starts.push(starts[starts.len() - 1] + chunks_for_rows(group.rows));
         }
         let groups = groups.iter().map(|group| group.key.clone()).collect();
-        Self { groups, shares: Shares { starts, buckets }, dealt_bytes, numbering }
+        Self { groups, shares: Shares { starts, buckets, pieces }, dealt_bytes, numbering }
     }
 
     pub(super) fn arrange(&self, no_rows: Matrix, keeps_payload: bool) -> Arrange {
@@ -102,8 +116,8 @@ impl Step for Deal {
     type Report = DealReport;
 
     fn run(&self, partition: &Partition) -> Result<DealReport> {
-        let buckets = self.shares.buckets;
-        let (mut bucket_bytes, mut fingerprints) =
+        let buckets = self.shares.all_pieces();
+        let (mut piece_bytes, mut fingerprints) =
             (vec![0; buckets.count], vec![0u64; self.groups.len()]);
         for rows in drain_scanned(partition, Role::Base, self.numbering.as_ref(), self.dealt_bytes)
         {
@@ -115,10 +129,9 @@ impl Step for Deal {
                 fingerprints[group] = fingerprints[group].wrapping_add(key);
                 self.shares.chunk_of(group, key)
             });
-            let chunks: Vec<_> = chunks.collect();
-            let chosen = chunks.iter().map(|&chunk| self.shares.bucket_of(chunk));
-            partition.scatter(chosen, buckets.parts_of(DEALT), |members| {
-                let bucket = self.shares.bucket_of(chunks[members[0] as usize]);
+            let (chunks, pieces): (Vec<_>, Vec<_>) = chunks.unzip();
+            partition.scatter(pieces.iter().copied(), buckets.parts_of(DEALT), |members| {
+                let piece = pieces[members[0] as usize];
                 let dealt = Dealt {
                     keys: members.iter().map(|&row| keys[row as usize]).collect(),
                     chunks: members.iter().map(|&row| chunks[row as usize]).collect(),
@@ -127,15 +140,15 @@ impl Step for Deal {
                         payload: rows.payload.take(&UInt32Array::from(members))?,
                     },
                 };
-                bucket_bytes[bucket as usize] += dealt.rows.weight() as usize;
+                piece_bytes[piece as usize] += dealt.rows.weight() as usize;
                 Ok(dealt)
             })?;
         }
-        Ok(DealReport { bucket_bytes, fingerprints })
+        Ok(DealReport { piece_bytes, fingerprints })
     }
 }
 
-/// Sorts each bucket into its chunks.
+/// Sorts each piece of a bucket into its chunks.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Arrange {
     shares: Shares,
@@ -161,7 +174,38 @@ struct Slot {
 }
 
 impl Arrange {
-    fn keep(&self, partition: &Partition, chunk: usize, chunk_rows: ChunkRows) -> Result<Slot> {
+    /// Adds the piece's rows to those of their chunks, of which `found` starts with the `first`.
+    fn sort(
+        &self,
+        partition: &Partition,
+        dealt: Dealt,
+        first: usize,
+        found: &mut [Vec<ChunkRows>],
+    ) -> Result<()> {
+        let Dealt { keys, chunks, rows } = dealt;
+        let order =
+            (0..).zip(keys.iter().zip(&chunks)).map(|(row, (&key, &chunk))| (chunk, key, row));
+        let mut order: Vec<(u32, u64, u32)> = order.collect();
+        order.sort_unstable_by_key(|&(chunk, key, _)| u128::from(chunk) << 64 | u128::from(key));
+        for own in order.chunk_by(|a, b| a.0 == b.0) {
+            let (keys, members): (Vec<_>, Vec<_>) =
+                own.iter().map(|&(_, key, row)| (key, row)).unzip();
+            let values = rows.coordinates.take_coordinates(&members);
+            found[own[0].0 as usize - first].push(ChunkRows { keys: keys.into(), values });
+            if self.keeps_payload {
+                partition.keep(CHUNK_PAYLOADS, &rows.payload.take(&UInt32Array::from(members))?)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn keep(&self, partition: &Partition, chunk: usize, pieces: Vec<ChunkRows>) -> Result<Slot> {
+        let chunk_rows = match pieces.is_empty() {
+            true => {
+                ChunkRows { keys: Vec::new().into(), values: Coordinates::of(self.no_rows.clone()) }
+            }
+            false => concat_blocks(pieces)?,
+        };
         let group = self.shares.starts.partition_point(|&start| start <= chunk) - 1;
         let rows = chunk_rows.keys.len();
         let bytes = chunk_rows.values.bytes() + rows * size_of::<(u64, u32)>();
@@ -182,39 +226,15 @@ impl Step for Arrange {
     fn run(&self, partition: &Partition) -> Result<()> {
         let mut slots = Vec::new();
         for bucket in self.shares.buckets.owned_by(partition.id) {
-            let dealt =
-                partition.drain_chunks(DEALT.part(bucket), usize::MAX).next().transpose()?;
-            let mut order: Vec<(u32, u64, u32)> = Vec::new();
-            if let Some(Dealt { keys, chunks, .. }) = &dealt {
-                order.extend(
-                    (0..)
-                        .zip(keys.iter().zip(chunks))
-                        .map(|(row, (&key, &chunk))| (chunk, key, row)),
-                );
-            }
-            order
-                .sort_unstable_by_key(|&(chunk, key, _)| u128::from(chunk) << 64 | u128::from(key));
-            let mut rest = &order[..];
-            for chunk in self.shares.chunks_in(bucket) {
-                let own;
-                (own, rest) = rest.split_at(rest.partition_point(|row| row.0 as usize == chunk));
-                let (keys, members): (Vec<_>, Vec<_>) =
-                    own.iter().map(|&(_, key, row)| (key, row)).unzip();
-                let mut coordinates = Coordinates::of(self.no_rows.clone());
-                if let Some(Dealt { rows, .. }) = dealt.as_ref().filter(|_| !members.is_empty()) {
-                    coordinates = rows.coordinates.take_coordinates(&members);
-                    if self.keeps_payload {
-                        partition.keep(
-                            CHUNK_PAYLOADS,
-                            &rows.payload.take(&UInt32Array::from(members))?,
-                        )?;
-                    }
+            let (chunks, pieces) = (self.shares.chunks_in(bucket), self.shares.pieces as u32);
+            let mut found: Vec<_> = chunks.clone().map(|_| Vec::new()).collect();
+            for piece in bucket * pieces..(bucket + 1) * pieces {
+                if let Some(dealt) = partition.drain_chunks(DEALT.part(piece), usize::MAX).next() {
+                    self.sort(partition, dealt?, chunks.start, &mut found)?;
                 }
-                slots.push(self.keep(
-                    partition,
-                    chunk,
-                    ChunkRows { keys: keys.into(), values: coordinates },
-                )?);
+            }
+            for (chunk, pieces) in chunks.zip(found) {
+                slots.push(self.keep(partition, chunk, pieces)?);
             }
         }
         partition.hold(Held { no_rows: self.no_rows.clone(), slots });

@@ -39,6 +39,7 @@ pub(super) struct Layout {
 
 /// What a fit asks of the layout.
 pub(super) struct Demand {
+    pub function: String,
     pub dims: usize,
     pub is_sparse: bool,
     pub clusters: usize,
@@ -63,11 +64,16 @@ pub(super) async fn lay_out(
         buckets_for(loaded.totals.weight, workspace, coordinator.partitions());
     let (mut numbering, chunk_rows) = (loaded.numbering.clone(), chunk_rows(demand, loaded.totals));
 
+    // Wide rows may fill a cell before they fill a chunk.
+    let row_weight = loaded.totals.weight.div_ceil(loaded.totals.rows);
+    let fitting_rows = (workspace.cell_bytes() as u64 / 3 / row_weight).max(1);
+
     let (mut large, mut fingerprint, mut fullest) = (Vec::new(), 0u64, 0);
     if demand.is_grouped {
         coordinator.run(Gather { buckets, dealt_bytes, numbering: numbering.take() }).await?;
-        for report in
-            coordinator.run(Census { buckets, dealt_bytes, most_rows: chunk_rows }).await?
+        for report in coordinator
+            .run(Census { buckets, dealt_bytes, most_rows: chunk_rows.min(fitting_rows) })
+            .await?
         {
             large.extend(report.large);
             fingerprint = fingerprint.wrapping_add(report.fingerprint);
@@ -79,24 +85,35 @@ pub(super) async fn lay_out(
         large.push(LargeGroup { key: Vec::new(), rows, scaling, fingerprint: 0 });
     }
 
+    let largest = large.iter().map(|group| group.rows.min(chunk_rows)).max().unwrap_or(1);
+    let pieces = (largest.div_ceil(fitting_rows) as usize).min(MOST_PIECES / buckets.count).max(1);
     let deal = Deal::new(
         &large,
         |rows| chunk_count(demand, rows.div_ceil(chunk_rows)),
         (buckets, dealt_bytes),
+        pieces,
         numbering,
     );
     let arrange =
         deal.arrange(Matrix::new(Vec::new(), demand.dims, demand.is_sparse), demand.keeps_payload);
-    let mut bucket_bytes = vec![0; buckets.count];
+    let mut piece_bytes = vec![0; buckets.count * pieces];
     for report in coordinator.run(deal).await? {
-        bucket_bytes.iter_mut().zip(report.bucket_bytes).for_each(|(sum, more)| *sum += more);
+        piece_bytes.iter_mut().zip(report.piece_bytes).for_each(|(sum, more)| *sum += more);
         for (group, more) in large.iter_mut().zip(report.fingerprints) {
             group.fingerprint = group.fingerprint.wrapping_add(more);
             fingerprint = fingerprint.wrapping_add(more);
         }
     }
-    let least = least.max(Workspace::for_cell(bucket_bytes.into_iter().fold(fullest, usize::max)));
-    let workspace = coordinator.claim(Workspace::ROOMY, least, &demand.purpose).await?;
+    let for_rows = Workspace::for_cell(piece_bytes.into_iter().fold(fullest, usize::max));
+    let purpose = match &loaded.widest_column {
+        Some(name)
+            if for_rows > least && 2 * loaded.totals.payload_bytes > loaded.totals.weight =>
+        {
+            &format!("{}, with rows that carry '{name}',", demand.function)
+        }
+        _ => &demand.purpose,
+    };
+    let workspace = coordinator.claim(Workspace::ROOMY, least.max(for_rows), purpose).await?;
     coordinator.run(arrange).await?;
     let small = demand.is_grouped.then_some(SmallGroups(buckets));
     Ok(Layout { large, small, fingerprint, workspace })
@@ -122,6 +139,8 @@ fn chunk_count(demand: &Demand, least: u64) -> usize {
 
 /// With more, the blocks that partitions exchange get small.
 const FEW_BUCKETS: usize = 512;
+/// Of all the buckets together.
+const MOST_PIECES: usize = 1 << 18;
 
 /// Also returns how many bytes of rows are dealt at a time.
 fn buckets_for(weight: u64, workspace: Workspace, partitions: usize) -> (Buckets, usize) {

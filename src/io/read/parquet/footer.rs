@@ -103,7 +103,7 @@ pub(in crate::io::read) async fn describe(
 }
 
 /// For each column, about the bytes that a row takes once it is decoded, in its widest row group.
-fn widths(footer: &ParquetMetaData, schema: &Schema) -> Vec<Option<u32>> {
+pub(super) fn widths(footer: &ParquetMetaData, schema: &Schema) -> Vec<Option<u32>> {
     /// A number, or a view of a text.
     const BYTES_PER_VALUE: i64 = 16;
     let (leaves, columns) = (footer.file_metadata().schema_descr(), schema.fields().len());

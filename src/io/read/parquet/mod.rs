@@ -1,6 +1,7 @@
 //! Parquet, which DataFusion decodes.
 
 mod footer;
+mod large_groups;
 mod opener;
 mod ranges;
 mod reader;

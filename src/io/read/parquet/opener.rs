@@ -11,7 +11,7 @@ use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
     FileOpenFuture, FileOpener, FileScanConfig, FileSource, ParquetSource,
 };
-use datafusion::execution::cache::cache_manager::FileMetadataCache;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::functions::core::file_row_index;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column, lit};
@@ -22,17 +22,22 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use object_store::ObjectStore;
 
-use super::footer::{fetch, range_index, stored_schema};
+use super::footer::{fetch, range_index, stored_schema, widths};
+use super::large_groups::LargeGroups;
 use super::reader::Reader;
 use super::values::check_values;
 use crate::io::read::marks::RangeIndex;
 use crate::io::read::stored::{DAMAGED, StoredFile, blame};
 
+/// A batch may take one part in this many of what a row group may.
+const BATCHES_PER_GROUP: usize = 4;
+
 #[derive(Clone)]
 pub(super) struct Opener {
     pub source: ParquetSource,
     pub store: Arc<dyn ObjectStore>,
-    pub footers: Arc<FileMetadataCache>,
+    pub runtime: Arc<RuntimeEnv>,
+    pub partitions: usize,
     pub config: Arc<FileScanConfig>,
     pub partition: usize,
     pub batch_size: usize,
@@ -59,9 +64,25 @@ impl Opener {
         let file =
             StoredFile { store: self.store.clone(), meta: part.object_meta.clone(), is_local };
         let options = &self.source.table_parquet_options().global;
-        let footer = fetch(&file, &*self.footers, options).await?;
+        let footer =
+            fetch(&file, &*self.runtime.cache_manager.get_file_metadata_cache(), options).await?;
         let (stored, used) = (stored_schema(&footer, options)?, self.used_columns());
-        let reader = Reader::new(file, footer);
+        let large_groups = LargeGroups::new(self.runtime.clone(), self.partitions);
+        let is_used: Vec<_> = stored.fields().iter().map(|it| used.contains(it.name())).collect();
+        let is_used = |column: usize| is_used.get(column) == Some(&true);
+        let leaves = footer.file_metadata().schema_descr();
+        for (leaf, chunk) in
+            footer.row_groups().iter().take(1).flat_map(|it| it.columns().iter().enumerate())
+        {
+            if is_used(leaves.get_column_root_idx(leaf)) {
+                large_groups.check_pages(&file, chunk).await?;
+            }
+        }
+        let widths = widths(&footer, &stored).into_iter().enumerate().filter(|it| is_used(it.0));
+        let width = widths.filter_map(|it| it.1).fold(1, |sum, width| sum + width as usize);
+        let batch_size =
+            (large_groups.most_bytes / BATCHES_PER_GROUP / width).clamp(1, self.batch_size);
+        let reader = Reader::new(file, footer, large_groups.clone());
         let table = self.source.table_schema().file_schema();
         check_values(&reader, part.range.as_ref(), &stored, table, &used).await?;
 
@@ -70,7 +91,7 @@ impl Opener {
             _ => self.source.clone(),
         };
         let source = source.with_parquet_file_reader_factory(Arc::new(reader));
-        let files = source.with_batch_size(self.batch_size);
+        let files = source.with_batch_size(batch_size);
         let files = files.create_morselizer(self.store.clone(), &self.config, self.partition)?;
         let (mut planners, mut morsels) = (VecDeque::from([files.plan_file(part)?]), Vec::new());
         while let Some(planner) = planners.pop_front() {
@@ -82,7 +103,7 @@ impl Opener {
             }
         }
         let streams: Vec<_> = morsels.into_iter().map(|morsel| morsel.into_stream()).collect();
-        Ok(stream::iter(streams).flatten().boxed())
+        Ok(stream::iter(streams).flatten().inspect(move |_| large_groups.release()).boxed())
     }
 
     fn used_columns(&self) -> HashSet<String> {

@@ -14,18 +14,20 @@ use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ParquetMetaData;
 
+use super::large_groups::LargeGroups;
 use crate::io::read::stored::StoredFile;
 
 #[derive(Clone, Debug)]
 pub(super) struct Reader {
     pub file: StoredFile,
     pub footer: Arc<ParquetMetaData>,
+    pub large_groups: LargeGroups,
     bytes_scanned: Count,
 }
 
 impl Reader {
-    pub fn new(file: StoredFile, footer: Arc<ParquetMetaData>) -> Self {
-        Self { file, footer, bytes_scanned: Count::new() }
+    pub fn new(file: StoredFile, footer: Arc<ParquetMetaData>, large_groups: LargeGroups) -> Self {
+        Self { file, footer, large_groups, bytes_scanned: Count::new() }
     }
 }
 
@@ -36,7 +38,7 @@ impl AsyncFileReader for Reader {
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, Result<Vec<Bytes>>> {
         Box::pin(async move {
-            let found = self.file.ranges(&ranges).await;
+            let found = self.large_groups.read(&self.file, &ranges).await;
             let found = found.map_err(|error| ParquetError::External(error.into()))?;
             self.bytes_scanned.add(found.iter().map(Bytes::len).sum());
             Ok(found)

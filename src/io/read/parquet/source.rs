@@ -10,7 +10,7 @@ use datafusion::datasource::physical_plan::{
     FileOpener, FileScanConfig, FileScanConfigBuilder, FileSource, ParquetSource,
 };
 use datafusion::datasource::table_schema::TableSchema;
-use datafusion::execution::cache::cache_manager::FileMetadataCache;
+
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
@@ -27,7 +27,7 @@ type Source = Arc<dyn FileSource>;
 pub(super) struct CheckedSource {
     /// A [`ParquetSource`].
     pub inner: Source,
-    footers: Arc<FileMetadataCache>,
+    runtime: Arc<RuntimeEnv>,
     /// The store of a URL with a query string, which no registry holds.
     pub link: Option<Arc<dyn ObjectStore>>,
     batch_size: usize,
@@ -36,12 +36,7 @@ pub(super) struct CheckedSource {
 impl CheckedSource {
     pub fn new(inner: Source, runtime: &RuntimeEnv, link: Option<Arc<dyn ObjectStore>>) -> Self {
         // A scan sets the batch size before it opens a file.
-        Self {
-            inner,
-            footers: runtime.cache_manager.get_file_metadata_cache(),
-            link,
-            batch_size: 1,
-        }
+        Self { inner, runtime: Arc::new(runtime.clone()), link, batch_size: 1 }
     }
 
     fn around(&self, inner: Source) -> Source {
@@ -66,7 +61,8 @@ impl FileSource for CheckedSource {
         Ok(Arc::new(Opener {
             source: source.clone(),
             store: self.link.clone().unwrap_or(store),
-            footers: self.footers.clone(),
+            runtime: self.runtime.clone(),
+            partitions: config.file_groups.len(),
             config: Arc::new(settings.build()),
             partition,
             batch_size: self.batch_size,

@@ -18,6 +18,7 @@ const MISSING: [&str; 8] = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", 
 pub(in crate::io::read) struct Evidence {
     /// Whether cells that differ must stay apart, as `1.1` and `1.10` would not as numbers.
     is_key: bool,
+    pub bytes: usize,
     integers: u64,
     /// Whole numbers that an Int64 would change, such as `007`.
     codes: u64,
@@ -58,6 +59,7 @@ impl Evidence {
     }
 
     pub fn add(&mut self, cell: &str, line: u64, notation: Notation) {
+        self.bytes += cell.len();
         if !self.is_key && notation.decimal == '.' && is_plain_fraction(cell) {
             self.fractions += 1;
             return self.rule_out(cell, |other| other.decimal != '.');
@@ -108,6 +110,7 @@ impl Evidence {
 
     /// Takes in the same column of a later piece or file.
     pub fn absorb(&mut self, other: &Self) {
+        self.bytes += other.bytes;
         self.integers += other.integers;
         self.codes += other.codes;
         self.fractions += other.fractions;

@@ -1,6 +1,6 @@
 //! CSV and TSV. A row is never skipped on a guess: what does not fit the header is an error.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{Cursor, Read};
 use std::iter;
 use std::sync::Arc;
@@ -13,10 +13,10 @@ use pknn_udfs::TextOptions;
 
 use super::cells::Cells;
 use super::column_types::{Evidence, parse};
-use super::pieces::{Piece, Pieces};
+use super::pieces::{Allowance, Piece, Pieces};
 use super::quoting::Dialect;
 use super::splitter::Splitter;
-use crate::common::Helpers;
+
 use crate::io::read::formats::extension;
 use crate::io::read::stored::StoredFile;
 
@@ -27,6 +27,7 @@ const SNIFFED_BYTES: u64 = 64 << 10;
 pub(in crate::io::read) struct Delimited {
     header: Header,
     rows: Box<dyn Iterator<Item = Result<Piece>>>,
+    allowance: Allowance,
 }
 
 /// All that it takes to read a piece of a file's rows.
@@ -124,7 +125,7 @@ impl Header {
 }
 
 impl Delimited {
-    pub fn open(file: &StoredFile, options: &TextOptions) -> Result<Self> {
+    pub fn open(file: &StoredFile, options: &TextOptions, allowance: Allowance) -> Result<Self> {
         let (mut text, mut start) = (file.text(options)?, Vec::new());
         text.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start)?;
         let sniff = || {
@@ -139,15 +140,24 @@ impl Delimited {
             is_quote_given: options.quote.is_some(),
         };
         let first_line = 1 + options.skip_rows as u64;
-        let mut pieces = Pieces::new(Cursor::new(start).chain(text), Some(dialect), first_line);
+        let mut pieces = Pieces::new(
+            Cursor::new(start).chain(text),
+            Some(dialect),
+            first_line,
+            allowance.record_bytes,
+        );
         let mut header = Header { dialect, options: options.clone(), names: Vec::new(), line: 0 };
         let first = pieces.find_map(|piece| piece.and_then(|it| header.find(it)).transpose());
-        Ok(Self { rows: Box::new(first.transpose()?.map(Ok).into_iter().chain(pieces)), header })
+        Ok(Self {
+            rows: Box::new(first.transpose()?.map(Ok).into_iter().chain(pieces)),
+            header,
+            allowance,
+        })
     }
 
     /// What the cells of each column are, and the number of rows.
-    pub fn survey(self, helpers: Helpers) -> Result<(Vec<(String, Evidence)>, usize)> {
-        let Self { header, rows: pieces } = self;
+    pub fn survey(self) -> Result<(Vec<(String, Evidence)>, usize)> {
+        let Self { header, rows: pieces, allowance } = self;
         let blank = header.names.iter().map(|name| Evidence::new(header.options.is_key(name)));
         let (names, blank) = (header.names.clone(), Vec::from_iter(blank));
         let (mut columns, mut rows) = (blank.clone(), 0);
@@ -160,7 +170,7 @@ impl Delimited {
             }
             Ok((columns, cells.rows()))
         };
-        for surveyed in helpers.map(pieces, survey) {
+        for surveyed in allowance.map(pieces, survey) {
             let (later, more) = surveyed?;
             columns.iter_mut().zip(&later).for_each(|(column, later)| column.absorb(later));
             rows += more;
@@ -169,20 +179,17 @@ impl Delimited {
     }
 
     /// A batch for each piece, of those `wanted` columns that the file has.
-    pub fn batches(
-        self,
-        wanted: &Schema,
-        helpers: Helpers,
-    ) -> impl Iterator<Item = Result<RecordBatch>> + use<> {
-        let Self { header, rows: pieces } = self;
-        let names: Vec<_> = header.names.iter().map(|name| name.to_lowercase()).collect();
-        let found = wanted.fields().iter().filter_map(|field| {
-            let lower = field.name().to_lowercase();
-            Some((field.clone(), names.iter().position(|name| *name == lower)?))
-        });
-        let (fields, positions): (Vec<_>, Vec<_>) = found.unzip();
+    pub fn batches(self, wanted: &Schema) -> impl Iterator<Item = Result<RecordBatch>> + use<> {
+        let Self { header, rows: pieces, allowance } = self;
+        let places: HashMap<_, _> =
+            header.names.iter().map(|name| name.to_lowercase()).zip(0..).collect();
+        let found = wanted
+            .fields()
+            .iter()
+            .filter_map(|field| Some((field.clone(), *places.get(&field.name().to_lowercase())?)));
+        let (fields, positions): (Vec<_>, Vec<usize>) = found.unzip();
         let schema = Arc::new(Schema::new(fields));
-        helpers.map(pieces, move |piece| {
+        allowance.map(pieces, move |piece| {
             let cells = header.cells(&piece)?;
             let columns = schema.fields().iter().zip(&positions).map(|(field, &at)| {
                 let column = (0..cells.rows()).map(|row| cells.get(row, at));

@@ -15,8 +15,8 @@ use serde_json::Value;
 
 use super::column_types::Evidence;
 use super::long_integers::{Line, LongIntegers};
-use super::pieces::{Piece, Pieces};
-use crate::common::Helpers;
+use super::pieces::{Allowance, Piece, Pieces};
+use crate::common::MAX_NESTING;
 use crate::io::read::foreign::{TELLING_BYTES, identify, is_geojson};
 use crate::io::read::stored::StoredFile;
 
@@ -72,8 +72,11 @@ fn parse_object(text: &str) -> Result<Value, String> {
         Err(error) if is_at_non_finite(text, &error) => Err(
             "holds NaN or Infinity, as Python writes them, which are not JSON. Convert the file, as with pandas.read_json(path, lines=True).to_parquet(..).".into(),
         ),
-        _ => Err(
-            "is not one JSON object. Save the file with one object to a line, or as one array of objects.".into(),
+        Err(error) if error.to_string().starts_with("recursion limit") => {
+ Err(format!("nests lists or objects over {MAX_NESTING} deep, which is the limit."))
+}
+_ => Err(
+"is not one JSON object. Save the file with one object to a line, or as one array of objects.".into(),
         ),
     }
 }
@@ -134,6 +137,9 @@ impl Findings {
             };
             let cell = if value.is_number() { "0" } else { value.as_str().unwrap_or("") };
             cells.add(cell, line, Notation::default());
+            if value.is_array() || value.is_object() {
+                cells.bytes += nested_bytes(value);
+            }
         }
         self.long_integers.note(&mut Vec::new(), object, &Line::new(text));
         self.rows += 1;
@@ -146,6 +152,17 @@ impl Findings {
         self.long_integers.extend(&later.long_integers);
         self.rows += later.rows;
     }
+}
+
+/// About what it takes in an array.
+fn nested_bytes(value: &Value) -> usize {
+    size_of::<u64>()
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(nested_bytes).sum(),
+            Value::Object(members) => members.values().map(nested_bytes).sum(),
+            _ => 0,
+        }
 }
 
 /// Its keys and the kinds of its values. Like items that follow each other count as one.
@@ -181,19 +198,21 @@ fn write_shape(value: &Value, shape: &mut Vec<u8>) {
     }
 }
 
-/// The file's columns and rows. Reads every object, since any may change a column's type.
+/// The file's columns, the bytes of each, and its rows. Reads every object, since any may change a column's type.
 pub(in crate::io::read) fn describe_json(
     file: &StoredFile,
     options: &TextOptions,
-    helpers: Helpers,
-) -> Result<(Schema, LongIntegers, usize)> {
+    allowance: Allowance,
+) -> Result<(Schema, Vec<usize>, LongIntegers, usize)> {
     let (mut lines, mut found) = (Lines::open(file, options)?, Findings::default());
     let (unit, first) = match lines {
         Lines::Plain(_) => ("line", 1 + options.skip_rows as u64),
         Lines::Array(_) => ("item", 1),
     };
-    let pieces =
-        helpers.map(Pieces::new(&mut lines, None, first), move |it| Findings::of(&it, unit));
+    let pieces = allowance
+        .map(Pieces::new(&mut lines, None, first, allowance.record_bytes), move |it| {
+            Findings::of(&it, unit)
+        });
     let examples = pieces.flat_map(|piece| match piece {
         Ok((later, examples)) => {
             found.absorb(later);
@@ -208,26 +227,28 @@ pub(in crate::io::read) fn describe_json(
     }
     let mark = |field: &FieldRef| {
         let (first_seen, cells) = evidence.remove(field.name()).unwrap_or_default();
-        (first_seen, cells.mark(Field::clone(field), cells.advice_on_strings()))
+        (first_seen, (cells.mark(Field::clone(field), cells.advice_on_strings()), cells.bytes))
     };
     let mut fields: Vec<_> = schema.fields().iter().map(mark).collect();
     // The parser sorts the keys, which would put latitude before longitude.
     fields.sort_by_key(|(first_seen, _)| *first_seen);
-    Ok((Schema::new(fields.into_iter().map(|(_, field)| field).collect::<Vec<_>>()), long, rows))
+    let (fields, bytes): (Vec<_>, _) = fields.into_iter().map(|(_, column)| column).unzip();
+    Ok((Schema::new(fields), bytes, long, rows))
 }
 
 pub(in crate::io::read) fn read_json(
     file: &StoredFile,
     options: &TextOptions,
     wanted: SchemaRef,
-    helpers: Helpers,
+    allowance: Allowance,
 ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
     let parse = move |piece: Piece| {
         let lines = 1 + memchr::memchr_iter(b'\n', &piece.bytes).count();
         let reader = ReaderBuilder::new(wanted.clone()).with_batch_size(lines);
         Ok(reader.with_coerce_primitive(true).build(&piece.bytes[..])?.collect::<Vec<_>>())
     };
-    let pieces = helpers.map(Pieces::new(Lines::open(file, options)?, None, 1), parse);
+    let pieces = allowance
+        .map(Pieces::new(Lines::open(file, options)?, None, 1, allowance.record_bytes), parse);
     Ok(pieces.flat_map(|batches| match batches {
         Ok(batches) => batches.into_iter().map(|batch| Ok(batch?)).collect(),
         Err(error) => vec![Err(error)],

@@ -14,3 +14,4 @@ pub(super) use column_types::Evidence;
 pub(super) use delimited::Delimited;
 pub(super) use json::{describe_json, read_json};
 pub(super) use long_integers::LongIntegers;
+pub(super) use pieces::Allowance;

@@ -2,13 +2,48 @@
 
 use std::io::Read;
 
-use datafusion::error::Result;
+use datafusion::common::{Result, human_readable_size, resources_err};
+use datafusion::execution::memory_pool::MemoryPool;
 use memchr::{memchr, memchr_iter, memchr2, memrchr, memrchr2};
 
 use super::quoting::Dialect;
+use crate::common::{Helpers, memory_limit};
 
 /// A piece, and the cells that it splits into, stay in one core's cache.
 const PIECE_BYTES: usize = 256 << 10;
+
+/// A record takes several times its bytes to parse, so it may have one part in this many of the memory limit.
+const RECORD_SHARE: usize = 16;
+/// The least and the most that this comes to.
+const RECORD_BYTES: [usize; 2] = [4 << 20, 128 << 20];
+
+/// What a reader of text may use.
+#[derive(Clone, Copy)]
+pub(in crate::io::read) struct Allowance {
+    helpers: Helpers,
+    pub(super) record_bytes: usize,
+}
+
+impl Allowance {
+    pub fn new(helpers: Helpers, pool: &dyn MemoryPool) -> Self {
+        let record_bytes =
+            (memory_limit(pool) / RECORD_SHARE).clamp(RECORD_BYTES[0], RECORD_BYTES[1]);
+        Self { helpers, record_bytes }
+    }
+
+    /// As [`Helpers::map`]. It works no more than one longest record ahead.
+    pub(super) fn map<T: Send + 'static, P: Iterator<Item = Result<Piece>>, W>(
+        self,
+        pieces: P,
+        work: W,
+    ) -> impl Iterator<Item = Result<T>> + use<T, P, W>
+    where
+        W: Fn(Piece) -> Result<T> + Send + Sync + 'static,
+    {
+        let most = self.record_bytes as f64 / self.helpers.callers as f64;
+        self.helpers.map(pieces, move |piece| piece.bytes.len() as f64 / most, work)
+    }
+}
 
 /// All but a file's first start with a line end, so that no parser takes their start for a file's.
 pub(super) struct Piece {
@@ -31,11 +66,29 @@ pub(super) struct Pieces<R> {
     dialect: Option<Dialect>,
     /// Read already. None once the text has ended or failed.
     rest: Option<Piece>,
+    record_bytes: usize,
 }
 
 impl<R: Read> Pieces<R> {
-    pub fn new(text: R, dialect: Option<Dialect>, first_line: u64) -> Self {
-        Self { text, dialect, rest: Some(Piece { bytes: Vec::new(), line: first_line }) }
+    pub fn new(text: R, dialect: Option<Dialect>, first_line: u64, record_bytes: usize) -> Self {
+        Self {
+            text,
+            dialect,
+            record_bytes,
+            rest: Some(Piece { bytes: Vec::new(), line: first_line }),
+        }
+    }
+}
+
+impl<R> Pieces<R> {
+    fn too_long(&self, piece: &Piece) -> Result<Piece> {
+        let line = piece.line + u64::from(piece.bytes.starts_with(b"\n"));
+        let doubt =
+            if self.dialect.is_some() { ", or has a quote that is never closed" } else { "" };
+        let [own, most] = [self.record_bytes, RECORD_BYTES[1]].map(human_readable_size);
+        resources_err!(
+            "the record in line {line} is longer than {own}{doubt}. A record's limit is 1/{RECORD_SHARE} of the memory limit, and at most {most}."
+        )
     }
 }
 
@@ -45,8 +98,13 @@ impl<R: Read> Iterator for Pieces<R> {
     fn next(&mut self) -> Option<Self::Item> {
         let mut piece = self.rest.take()?;
         loop {
+            // With the line ends before and after it.
+            let room = (self.record_bytes + 2).saturating_sub(piece.bytes.len());
+            if room == 0 {
+                return Some(self.too_long(&piece));
+            }
             // Doubling keeps the time for one long record linear.
-            let wanted = PIECE_BYTES.max(piece.bytes.len());
+            let wanted = PIECE_BYTES.max(piece.bytes.len()).min(room);
             piece.bytes.reserve_exact(wanted);
             match self.text.by_ref().take(wanted as u64).read_to_end(&mut piece.bytes) {
                 Err(error) => return Some(Err(error.into())),
