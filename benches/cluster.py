@@ -9,30 +9,29 @@ from measure import all_cores, build_pknn, counter, measure, median, sql_text, w
 
 
 @contextmanager
-def workers(pknn: str, cores: Sequence[int]) -> Iterator[str]:
-    """Starts a one-thread worker on each core, and gives their URLs."""
+def worker_processes(
+    pknn: str, cores: Sequence[int], flags: Sequence[str] = ()
+) -> Iterator[tuple[str, list[subprocess.Popen[str]]]]:
+    """Starts a one-thread worker on each core, and gives their URLs too."""
     processes, urls = [], []
     try:
         for core in cores:
-            command = [
-                "taskset",
-                "-c",
-                str(core),
-                pknn,
-                "worker",
-                "--listen",
-                "127.0.0.1:0",
-                "--threads",
-                "1",
-            ]
+            command = ["taskset", "-c", str(core), pknn, "worker", "--listen", "127.0.0.1:0"]
+            command += ["--threads", "1", *flags]
             processes.append(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
             assert processes[-1].stderr
             urls.append(processes[-1].stderr.readline().split()[-1])
-        yield ",".join(urls)
+        yield ",".join(urls), processes
     finally:
         for process in processes:
             process.terminate()
             process.wait()
+
+
+@contextmanager
+def workers(pknn: str, cores: Sequence[int]) -> Iterator[str]:
+    with worker_processes(pknn, cores) as (urls, _):
+        yield urls
 
 
 def main() -> None:

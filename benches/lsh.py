@@ -123,10 +123,14 @@ def routing() -> None:
         for probes in PROBES:
             options = f"method => 'entropy', probes => {probes}, hashes => {hashes:.0f}"
             call = PLANTED.call(f"{options}, width => {width}, {rule}")
-            run = run_csv(f"EXPLAIN ANALYZE SELECT * FROM {call}", ["--threads", str(PARTITIONS)])[0]
+            run = run_csv(f"EXPLAIN ANALYZE SELECT * FROM {call}", ["--threads", str(PARTITIONS)])[
+                0
+            ]
             names = ["messages", "bytes_shuffled", "fullest_lane_rows", "stored_rows"]
             messages, sent, fullest, rows = (counter(run.output, "LshJoinExec", it) for it in names)
-            points.append([messages / 100_000, sent / 1e6, run.seconds, fullest / rows * PARTITIONS])
+            points.append(
+                [messages / 100_000, sent / 1e6, run.seconds, fullest / rows * PARTITIONS]
+            )
             print(f"| {name} | {probes} | " + " | ".join(f"{x:.2f}" for x in points[-1]), "|")
         for axes, title, values in zip(grid, titles, zip(*points, strict=True), strict=True):
             axes.plot(PROBES, values, marker="o", label=name)

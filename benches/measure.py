@@ -57,18 +57,18 @@ def sql_text(text: str | Path) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
-def measure(command: Sequence[str | Path], cores: Sequence[int]) -> Measured:
-    """Runs `command` on `cores` alone."""
+def measure(command: Sequence[str | Path], cores: Sequence[int], status: int = 0) -> Measured:
+    """Runs `command` on `cores` alone. It must end with that `status`."""
     with tempfile.TemporaryFile("w+") as output:
         started = time.perf_counter()
         process = subprocess.Popen(
             ["taskset", "-c", ",".join(map(str, cores)), *command], stdout=output
         )
-        _, status, usage = os.wait4(process.pid, 0)
+        _, ending, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode != 0:
-            raise SystemExit(f"{command} failed")
+        process.returncode = os.waitstatus_to_exitcode(ending)
+        if process.returncode != status:
+            raise SystemExit(f"{command} ended with {process.returncode}")
         output.seek(0)
         return Measured(seconds, usage.ru_maxrss / 1024, output.read())
 

@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
 """Time and peak memory under --memory-limit, against the bound of 1.25 x the limit + 150 MB.
 
-Arguments choose the functions to run; the default is all.
+usage: memory.py [pknn|lof|dbscan|kmeans|statements|shapes|idle ...]
 """
 
 import sys
 
-from measure import all_cores, build_pknn, measure, median
+from measure import all_cores, build_pknn, measure
+from statements import bound, idle, shapes, statements
 
 PILE = "CASE WHEN id % 10 < 3 THEN 500 ELSE {0} END AS {0}"
 WIDE_ID = "lpad(CAST(id AS TEXT), 500, '0') AS id"
@@ -44,13 +45,13 @@ CASES = [
 ]
 
 
-def main() -> None:
+def functions(chosen: list[str]) -> None:
     pknn = build_pknn()
     print("| Case | Rows | Limit, MiB | Seconds | ns a row | Peak MiB | Bound, MiB |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name, rows, limit, call in CASES:
         function = call.partition("(")[0]
-        if function not in (sys.argv[1:] or TOTALS):
+        if function not in chosen:
             continue
         query = f"SELECT {TOTALS[function]} FROM {call.format(f'random_points({rows}, 2)')}"
         command = [
@@ -60,12 +61,17 @@ def main() -> None:
             query,
             *(["--memory-limit", f"{limit}M"] if limit else []),
         ]
-        runs = [measure(command, all_cores()) for _ in range(3)]
-        seconds, peak = median(runs).seconds, max(run.peak_mib for run in runs)
-        bound = f"{1.25 * limit + 150e6 / 2**20:.0f}" if limit else ""
-        figures = f"{seconds:.1f} | {seconds / rows * 1e9:,.0f} | {peak:.0f} | {bound}"
-        print(f"| {name} | {rows:,} | {limit or ''} | {figures} |", flush=True)
+        run = measure(command, all_cores())
+        seconds, peak = run.seconds, run.peak_mib
+        times = f"{seconds:.1f} | {seconds / rows * 1e9:,.0f}"
+        peaks = f"{peak:.0f} | {bound(limit) if limit else ''}"
+        print(f"| {name} | {rows:,} | {limit or ''} | {times} | {peaks} |", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    others = {part.__name__: part for part in [statements, shapes, idle]}
+    names = sys.argv[1:] or [*TOTALS, *others]
+    if set(names) & set(TOTALS):
+        functions(names)
+    for part_name in filter(others.__contains__, names):
+        others[part_name]()
