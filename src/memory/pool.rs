@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::runtime::{BLOCKS, PINNED, spill_blocks};
 
-/// A reservation is small up to one part in this many of a thread's share of the limit.
+/// A reservation that can spill is small up to one part in this many of a thread's share of the limit.
 const SMALL_SHARE: usize = 32;
 /// Small ones may pass the limit by one part in this many, so that a merge cannot starve them.
 const OVERDRAFT_SHARE: usize = 8;
@@ -126,8 +126,12 @@ impl SharedPool {
         let (consumer, size) = (reservation.consumer(), reservation.size());
         let taken = usage.fixed + usage.spilling + more;
         // A sort cannot do without its first batch, nor a merge of groups without its few at hand.
-        let is_small = size + more <= self.small_bytes;
-        match Kind::of(consumer) {
+        let kind = Kind::of(consumer);
+        let has_no_choice = kind == Kind::Fixed || size == 0;
+        let whole_overdraft = self.small_bytes * (SMALL_SHARE / OVERDRAFT_SHARE);
+        let is_small =
+            size + more <= if has_no_choice { whole_overdraft } else { self.small_bytes };
+        match kind {
             Kind::Blocks => usage.claimed() + more <= self.limit,
             _ if consumer.name() == PINNED => usage.claimed() + more <= self.limit,
             _ if is_small => taken <= self.limit + self.limit / OVERDRAFT_SHARE,

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use arrow::util::display::array_value_to_string;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionContext;
 use parquet::file::metadata::ParquetMetaDataReader;
 
@@ -30,6 +31,11 @@ fn lines(outcome: &Outcome) -> Vec<String> {
         })
     });
     rows.collect()
+}
+
+fn spill_count(plan: &dyn ExecutionPlan) -> usize {
+    let own = plan.metrics().and_then(|metrics| metrics.spill_count()).unwrap_or(0);
+    own + plan.children().into_iter().map(|child| spill_count(&**child)).sum::<usize>()
 }
 
 /// Rows must come in the same order if the statement ends in one.
@@ -79,12 +85,13 @@ async fn fuzzed_statements_around_each_function() {
         "SELECT pad, count(*) OVER (PARTITION BY id / 7) FROM r",
     ];
     let mut spills = 0;
-    for (mut fuzzer, call) in cases(calls.len() as u64).zip(calls.iter().cycle()) {
-        let (statement, threads) = (fuzzer.pick(&statements), *fuzzer.pick(&[1, 2, 4]));
+    let pairs = calls.iter().cycle().zip(statements.iter().cycle());
+    for (mut fuzzer, (call, statement)) in cases(calls.len() as u64).zip(pairs) {
+        let threads = *fuzzer.pick(&[1, 2, 4]);
         let sql = format!("WITH r AS (SELECT lpad(id::TEXT, 150, '.') AS pad, {call}) {statement}");
         let outcome =
             check(&limited((2 << 20) * threads + fuzzer.below(1 << 20), threads), &sql).await;
-        spills += outcome.counter("spill_count") + outcome.counter("merged_partitions");
+        spills += spill_count(&*outcome.plan);
     }
     assert!(spills > 0);
 }
