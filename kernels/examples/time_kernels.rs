@@ -101,7 +101,7 @@ fn with_kernel(kernel: Kernel, points: Points, sample: &[usize], k: usize) -> KD
         metric: METRIC,
         instructions: InstructionSet::best(),
     };
-    let index = Index::open(base.rows, &arranged.block_ends);
+    let index = Index::open(base.rows, METRIC, &arranged.block_ends);
 
     let (mut k_distances, mut distances) = (vec![0.0; points.len()], 0);
     for (first, rows) in (0..).step_by(1024).zip(arranged.order.chunks(1024)) {

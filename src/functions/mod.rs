@@ -32,6 +32,7 @@ static FUNCTIONS: &[Function] = &[
     function(&udfs::neighbors::HASHED_JOIN, approximate::STEPS, approximate::check),
     function(&udfs::density::LOF, density::lof::STEPS, density::lof::check),
     function(&udfs::density::DBSCAN, density::dbscan::STEPS, density::dbscan::check),
+    function(&udfs::density::DEDUP, density::dedup::STEPS, density::dedup::check),
     function(&udfs::clustering::KMEANS, clustering::STEPS, clustering::check),
     function(&udfs::clustering::KMEANS_FIT, clustering::STEPS, clustering::check),
     function(&udfs::clustering::FUZZY_KMEANS, clustering::STEPS, clustering::check),

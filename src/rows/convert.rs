@@ -1,16 +1,17 @@
 //! Turns an input's batch into rows, and checks their features.
 
-use arrow::array::{Array, AsArray, Float64Array, LargeListArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, Float64Array, LargeListArray, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Field, Float32Type, Float64Type};
 use datafusion::common::{Result, exec_err};
+use pknn_kernels::metric::bits::{words, words_for};
 use pknn_kernels::metric::sphere;
 use pknn_kernels::points::SparseMatrix;
 use pknn_kernels::{MAX_MAGNITUDE, Metric};
 use pknn_udfs::{
-    Axes, Features, Height, SparseColumn, as_lists, item_of, parse_vector, why_inexact,
-    why_not_numeric,
+    Axes, BitColumns, Features, Height, NOT_64_BITS, SparseColumn, as_lists, item_of, parse_vector,
+    why_inexact, why_not_numeric,
 };
 
 use super::coordinates::Values;
@@ -43,6 +44,16 @@ impl<'a> Converter<'a> {
         let groups: Vec<_> = layout.groups.iter().map(|&at| batch.column(at).clone()).collect();
         let keys = (!groups.is_empty()).then(|| group_keys(&groups)).transpose()?;
         let len = batch.num_rows();
+        if let Features::Bits(columns) = &layout.features {
+            let (values, finite) = self.bits(
+                &columns.iter().map(|&at| batch.column(at).clone()).collect::<Vec<_>>(),
+                &payload,
+            )?;
+            return Ok((
+                Rows { coordinates: Coordinates { values, keys, len }, payload },
+                Some(finite),
+            ));
+        }
         for (axis, &at) in layout.features.columns().iter().enumerate() {
             if let Some(why) = why_inexact(batch.column(at))? {
                 return exec_err!(
@@ -91,7 +102,9 @@ impl<'a> Converter<'a> {
                 let points = self.points(batch.column(at), height, payload)?;
                 return numbers::<T>(&Float64Array::from(points), nan);
             }
-            Features::Sparse(_) | Features::Text(_) => return Ok(Vec::new().into()),
+            Features::Sparse(_) | Features::Bits(_) | Features::Text(_) => {
+                return Ok(Vec::new().into());
+            }
         };
         let mut values = vec![T::Native::default(); batch.num_rows() * columns.len()];
         for (axis, &at) in columns.iter().enumerate() {
@@ -172,6 +185,25 @@ impl<'a> Converter<'a> {
             vector.copy_from_slice(&items[offsets[row] as usize - first..][..dims]);
         }
         Ok(values.into())
+    }
+
+    /// Also lists the rows without a NULL. The others have no bit set.
+    fn bits(&mut self, columns: &[ArrayRef], payload: &Payload) -> Result<(Values, Vec<u32>)> {
+        let (columns, mut bytes) = (BitColumns::new(columns)?, Vec::new());
+        let (mut values, mut whole) = (Vec::new(), Vec::new());
+        for row in 0..payload.len() {
+            let count = columns
+                .read(row, &mut bytes)
+                .or_else(|value| self.reading.refuse(payload, row, 0, &value, NOT_64_BITS))?;
+            if let Some(count) = count {
+                self.expect(count, payload, row)?;
+                values.resize(row * words_for(count), 0.0);
+                values.extend(words(&bytes));
+                whole.push(row as u32);
+            }
+        }
+        values.resize(payload.len() * words_for(self.dims().unwrap_or(1)), 0.0);
+        Ok((Values::F32(values.into()), whole))
     }
 
     /// Also lists the finite rows. The others are left empty.

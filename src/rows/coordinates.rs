@@ -72,6 +72,15 @@ impl Coordinates {
         if let Values::Sparse(sparse) = &self.values { Some(sparse.rows()) } else { None }
     }
 
+    /// Float32 rows are widened into `scratch`, and embedded.
+    pub fn embedded<'a>(&'a self, metric: Metric, scratch: &'a mut Vec<f64>) -> Vectors<'a> {
+        if !self.is_narrow() {
+            return self.vectors(scratch);
+        }
+        self.stored(metric).widen_into(scratch);
+        Vectors::Dense(Points::new(scratch, self.dims()))
+    }
+
     /// Not embedded. Float32 rows are widened into `scratch`.
     pub fn vectors<'a>(&'a self, scratch: &'a mut Vec<f64>) -> Vectors<'a> {
         self.sparse().map_or_else(|| Vectors::Dense(self.points(scratch)), Vectors::Sparse)
@@ -124,11 +133,28 @@ impl Coordinates {
         }
     }
 
-    pub(super) fn hashes(&self) -> Vec<u64> {
+    /// Equal for rows that are equal once embedded.
+    pub fn embedded_hashes(&self, metric: Metric) -> Vec<u64> {
         match &self.values {
-            Values::F32(values) => hash_rows(values, self.dims()),
-            _ => hash_rows(self.points(&mut Vec::new()).values(), self.dims()),
+            Values::F32(values) if metric != Metric::Cosine => hash_rows(values, self.dims()),
+            _ => {
+                let mut hashes = Vec::with_capacity(self.len);
+                self.for_each_piece(metric, |points| {
+                    hashes.extend(hash_rows(points.values(), points.dims()))
+                });
+                hashes
+            }
         }
+    }
+
+    /// The reported distance from one row to each of some `others`.
+    pub fn distances(&self, metric: Metric, row: usize, others: Range<usize>) -> Vec<f64> {
+        if let Some(rows) = self.sparse() {
+            return others.map(|other| rows.row(other).distance(rows.row(row), metric)).collect();
+        }
+        let (stored, mut own, mut scratch) = (self.stored(metric), Vec::new(), Vec::new());
+        let own = stored.row(row, &mut own);
+        others.map(|other| metric.distance(stored.row(other, &mut scratch), own)).collect()
     }
 
     /// Empty without groups.

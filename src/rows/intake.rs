@@ -134,6 +134,12 @@ impl<'a> Intake<'a> {
                 *sparse = SparseValues::new(units);
                 usable
             }
+            (Metric::Jaccard, Values::Sparse(sparse)) => {
+                let mut sets = SparseMatrix::of(sparse.rows().rows(), sparse.rows().dims());
+                (0..sets.view().len()).for_each(|row| sets.values_mut(row).fill(1.0));
+                *sparse = SparseValues::new(sets);
+                return Ok(rows);
+            }
             _ => return Ok(rows),
         };
         self.drop_unusable(rows, usable)

@@ -63,6 +63,11 @@ impl Shape {
                 first.dims,
                 reading.vocabulary_advice()
             ),
+            Some(first) if reading.metric.counts_bits() => exec_err!(
+                "{function}: the values in '{name}' differ in length: {} has {} bits, and {row} has {dims}.",
+                first.row,
+                first.dims
+            ),
             Some(first) => exec_err!(
                 "{function}: the lists in '{name}' differ in length: {} has {} numbers, and {row} has {dims}.",
                 first.row,

@@ -47,6 +47,23 @@ impl Partition<'_> {
         self.resident_of(to).store.lock().put(mailbox.address, parcel)
     }
 
+    /// The partition of this process that keeps what all of them share of the mailbox.
+    pub fn keeper<B>(&self, mailbox: Mailbox<B>) -> PartitionId {
+        let count = self.operator.run.per_executor;
+        PartitionId(self.id.0 / count * count + mailbox.address.cell as usize % count)
+    }
+
+    /// Sends one copy of the block to each process, to be [read](Self::read_shared) by all its partitions.
+    pub fn share<B: Block>(&self, mailbox: Mailbox<B>, block: &B) -> Result<()> {
+        let (run, own) = (&self.operator.run, self.keeper(mailbox).0);
+        let keepers = (own % run.per_executor..run.partitions()).step_by(run.per_executor);
+        keepers.map(PartitionId).try_for_each(|keeper| self.send(keeper, mailbox, block))
+    }
+
+    pub fn read_shared<B: Block>(&self, mailbox: Mailbox<B>) -> impl Iterator<Item = Result<B>> {
+        self.read_at(Some(self.keeper(mailbox)), mailbox)
+    }
+
     /// Sends each of some rows `to` the place of its bucket. `take` makes a block of a bucket's rows.
     pub fn scatter<B: Block>(
         &self,
@@ -90,10 +107,20 @@ impl Partition<'_> {
 
     /// As [`drain`](Self::drain), but the blocks stay.
     pub fn read<B: Block>(&self, mailbox: Mailbox<B>) -> impl Iterator<Item = Result<B>> {
+        self.read_at(None, mailbox)
+    }
+
+    fn read_at<B: Block>(
+        &self,
+        keeper: Option<PartitionId>,
+        mailbox: Mailbox<B>,
+    ) -> impl Iterator<Item = Result<B>> {
         let mut cursor = Cursor::default();
         let mut next = move || {
             self.check_cancelled()?;
-            let parcel = self.store_of(mailbox).read(mailbox.address, &mut cursor)?;
+            let store = keeper
+                .map_or_else(|| self.store_of(mailbox), |it| self.resident_of(it).store.lock());
+            let parcel = { store }.read(mailbox.address, &mut cursor)?;
             parcel.map(Parcel::open).transpose()
         };
         iter::from_fn(move || next().transpose())

@@ -47,16 +47,6 @@ impl Border<'_> {
     pub fn announce(&self, queries: &IndexedRows, area: &mut Option<SupportArea>) -> Result<()> {
         let (partition, search, coordinates) =
             (self.partition, self.search, &queries.rows().coordinates);
-        if coordinates.sparse().is_some() {
-            // Any other row may be a neighbour, so the area is everywhere.
-            self.surroundings.cover(
-                area,
-                coordinates.points(&mut Vec::new()).row(0),
-                f64::INFINITY,
-            );
-            let is_open = vec![true; coordinates.len().div_ceil(LEAF)].into();
-            return partition.keep(open_leaves(self.home), &OpenLeaves { is_open });
-        }
         let (metric, largest_covered) =
             (search.directory.metric, self.largest_covered(coordinates)?);
         let per_query =
@@ -111,7 +101,7 @@ impl Border<'_> {
             self.partition,
             workspace,
             limits,
-            Costs { per_query, payload_per_pair: 0 },
+            Costs { per_query, ..Costs::default() },
             runs,
         )
     }

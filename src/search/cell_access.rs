@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, UInt32Array};
 use datafusion::error::Result;
+use pknn_kernels::Kernel;
 use pknn_udfs::Support;
 use serde::{Deserialize, Serialize};
 
+use super::approximate::{Sharding, listed};
 use super::handover::{arranged_queries, open_leaves};
 use super::{Found, Limits, Request, Slice, Sources, SupportRows, queries_of, support, whole};
 use crate::rows::{Coordinates, PerRow, Rows};
@@ -24,12 +26,22 @@ pub(crate) struct Search {
     pub asked_column: Option<usize>,
     /// How many columns of a neighbour's payload the result takes.
     pub neighbor_columns: usize,
+    pub sourcing: Sourcing,
     pub support: Support,
     /// Whether [`follow_support`](Self::follow_support) is to work.
     pub remembers_support: bool,
     pub keeps_unmatched: bool,
     pub directory: Arc<Directory>,
     pub workspace: Workspace,
+}
+
+/// How a cell's queries come by their neighbours in other cells.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Sourcing {
+    Bounds,
+    Shared,
+    /// The centres are large, so only the coordinator has them here.
+    Overlap(#[serde(skip)] Option<Arc<Sharding>>),
 }
 
 /// A cell's rows, once they are arranged.
@@ -58,20 +70,26 @@ impl Search {
     }
 
     pub fn open(&self, partition: &Partition, rows: Arranged) -> Result<IndexedRows> {
-        partition.compute(|| IndexedRows::open(rows, self.directory.metric))
+        partition.compute(|| match self.directory.kernel {
+            Kernel::Unordered => IndexedRows::new(rows, self.directory.metric, Arc::default()),
+            _ => IndexedRows::open(rows, self.directory.metric),
+        })
     }
 
-    /// Indexes the cell on first use, and leaves it for a later step.
+    /// Arranges the cell on first use, and leaves it for a later step.
+    pub fn read_arranged(&self, partition: &Partition, home: CellId) -> Result<Arranged> {
+        if partition.holds(indexed(home)) {
+            return partition.read_all(indexed(home));
+        }
+        let rows = self.arrange_routed(partition, home)?;
+        self.keep_cell(partition, indexed(home), &rows)?;
+        Ok(rows)
+    }
+
+    /// As [`read_arranged`](Self::read_arranged), with its index.
     pub fn read_cell(&self, partition: &Partition, home: CellId) -> Result<IndexedRows> {
         let (mailbox, indexes) = (indexed(home), partition.derived(indexed(home)));
-        let rows = if partition.holds(mailbox) {
-            partition.read_all(mailbox)?
-        } else {
-            let rows = self.arrange_routed(partition, home)?;
-            self.keep_cell(partition, mailbox, &rows)?;
-            rows
-        };
-        let cell = self.reopen(partition, rows, indexes)?;
+        let cell = self.reopen(partition, self.read_arranged(partition, home)?, indexes)?;
         partition.keep_derived(mailbox, cell.indexes.clone(), cell.index_bytes());
         Ok(cell)
     }
@@ -158,15 +176,30 @@ impl Search {
         cell: &IndexedRows,
         mut visit: impl FnMut(Sources, &Rows, Slice) -> Result<()>,
     ) -> Result<()> {
-        let support = SupportRows::open(partition, self, support(home))?;
-        let sources = Sources { partition, search: self, cell, support: support.as_ref() };
+        let support = SupportRows::open(partition, self, home, support)?;
+        let sources =
+            Sources { partition, search: self, cell, support: support.as_ref(), listed: None };
         let own = self.is_self_join.then(|| Ok(cell.rows().clone()));
+        if matches!(self.sourcing, Sourcing::Overlap(_)) {
+            for (chunk, queries) in
+                (0..).zip(own.into_iter().chain(partition.drain(arranged_queries(home))))
+            {
+                let (queries, listed) = (queries?, Some(listed(home).part(chunk)));
+                visit(Sources { listed, ..sources }, &queries, whole(0..queries.len()))?;
+            }
+            return Ok(());
+        } else if self.is_self_join && self.asks_for_most(cell.rows()) {
+            cell.join_own(partition, self.limits, self.workspace)?;
+        }
         let unseen = self.take_queries(partition, home).map(|queries| Ok(queries?.rows));
         for queries in own.into_iter().chain(partition.drain(arranged_queries(home))).chain(unseen)
         {
             let queries = queries?;
             let [open, closed] = match partition.drain(open_leaves(home)).next().transpose()? {
                 Some(leaves) => leaves.runs(queries.len()),
+                None if support.is_some() && matches!(self.sourcing, Sourcing::Shared) => {
+                    [whole(0..queries.len()), Slice::new()]
+                }
                 // The cell has no border, so the initial search passed it over.
                 None => {
                     partition.count(EARLY_ROWS, queries.len());

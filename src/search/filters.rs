@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use pknn_udfs::{Side, Space, value_type};
 
-use super::{Search, Slice};
+use super::{Search, Slice, whole};
 use crate::rows::Rows;
 
 /// A self-join's queries are searched or skipped so many at a time, which keeps the kernels' lanes full.
@@ -83,6 +83,12 @@ impl Search {
         let (passes, first) =
             (queries.payload.0[column].as_boolean(), query - query % ASKED_TOGETHER);
         (first..passes.len().min(first + ASKED_TOGETHER)).any(|row| passes.value(row))
+    }
+
+    /// Whether so many of a cell's own rows are searched that each pair should serve both its rows.
+    pub(super) fn asks_for_most(&self, rows: &Rows) -> bool {
+        let asked = self.asked_among(rows, whole(0..rows.len()));
+        2 * asked.iter().map(|run| run.len()).sum::<usize>() > rows.len()
     }
 
     pub(super) fn asked_among(&self, queries: &Rows, runs: Slice) -> Slice {

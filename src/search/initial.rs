@@ -6,9 +6,9 @@ use datafusion::error::Result;
 use pknn_kernels::partition::SupportArea;
 use serde::{Deserialize, Serialize};
 
-use super::Search;
 use super::border::Border;
 use super::handover::arranged_queries;
+use super::{Search, Sourcing, support};
 use crate::runtime::{Partition, Step};
 use crate::search::cells::{CellId, routed_queries};
 
@@ -21,6 +21,10 @@ impl Step for InitialSearch {
 
     fn run(&self, partition: &Partition) -> Result<Self::Report> {
         let (search, mut areas) = (&self.0, Vec::new());
+        if matches!(search.sourcing, Sourcing::Shared) {
+            search.forget_shared(partition, support);
+            return Ok(areas);
+        }
         search.directory.for_each_cell(partition, |partition, home| {
             let surroundings = search.directory.surroundings(home);
             if surroundings.is_empty()

@@ -1,9 +1,10 @@
-//! The planned inputs of an exact function, from their scans to their cells.
+//! The planned inputs of a search, from their scans to their cells.
 
 use datafusion::catalog::Session;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use pknn_kernels::Metric;
+use pknn_kernels::metric::bits::words_for;
 use pknn_udfs::{Side, Space, metric_name};
 
 use super::Filters;
@@ -93,13 +94,16 @@ impl Inputs {
     }
 
     /// For a function that adds columns to each row. `columns` are those of its result that the query uses.
+    /// The payload ends in the input's column `last`, for the function's own use.
     pub async fn plan_per_row(
         session: &dyn Session,
         space: &Space,
         columns: &[usize],
         filters: &[Expr],
+        last: Option<usize>,
     ) -> Result<(Self, PerRow)> {
-        let (output, own, packed) = PerRow::plan_packed(space.asking(), columns);
+        let (output, mut own, packed) = PerRow::plan_packed(space.asking(), columns);
+        own.extend(last);
         let origin = |name: &str| Some(space.asking().fields().find(name)?.0);
         let (mut filters, mut kept) =
             (Filters::new(space, filters, origin)?, Kept { packed, ..Kept::default() });
@@ -133,6 +137,7 @@ impl Inputs {
             ("base_id", base.map(id)),
             ("partition_by", (!groups.is_empty()).then(|| format!("[{}]", groups.join(", ")))),
             ("metric", Some(metric_name(space.metric).into())),
+            ("recall", (space.recall < 1.0).then(|| space.recall.to_string())),
             ("pivots", Some(space.pivots.map_or("auto".into(), |pivots| pivots.to_string()))),
         ];
         shared.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
@@ -167,7 +172,8 @@ impl Inputs {
         neighbor_bytes: Option<usize>,
     ) -> Demand {
         let (setting, k) = (k.map_or("a search".into(), |k| format!("k = {k}")), k.unwrap_or(1));
-        let (space, dims) = (&self.space, base.dims.unwrap_or(1));
+        let (space, features) = (&self.space, base.dims.unwrap_or(1));
+        let dims = if space.metric.counts_bits() { words_for(features) } else { features };
         let payload_bytes = [base, queries.unwrap_or(base)]
             .map(|side| (side.totals.payload_bytes / side.totals.rows.max(1)) as usize);
         let is_sparse = space.base.layout.features.is_sparse();
@@ -179,7 +185,8 @@ impl Inputs {
         Demand {
             metric: space.metric,
             axes: if is_sparse { 1 } else { space.metric.axes(dims) },
-            is_sparse,
+            is_scanned: is_sparse || !space.metric.is_geometric(),
+            is_approximate: false,
             is_grouped: !space.base.layout.groups.is_empty(),
             k,
             pivots: space.pivots,
@@ -191,7 +198,7 @@ impl Inputs {
                 values,
             ),
             purpose: format!(
-                "{setting}, with {dims} features and {} bytes of id and kept columns,",
+                "{setting}, with {features} features and {} bytes of id and kept columns,",
                 payload_bytes[0]
             ),
         }

@@ -9,7 +9,7 @@ use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{UInt32Type, UInt64Type};
 use datafusion::error::Result;
 use pknn_kernels::Metric;
-use pknn_kernels::random::hash_row;
+
 use serde::{Deserialize, Serialize};
 
 use crate::rows::{Coordinates, Payload, PerRow, Rows};
@@ -51,7 +51,6 @@ pub(crate) enum Representative {
     Ids,
 }
 
-/// A cell's rows, each with the position of its location.
 struct Members {
     positions: UInt32Array,
     payload: Payload,
@@ -63,6 +62,12 @@ fn members(cell: CellId) -> Mailbox<Members> {
     mailbox!("members").cell(cell.0)
 }
 
+/// A cell's rows, each with the position of its location.
+pub(crate) fn take_members(partition: &Partition, home: CellId) -> Result<(UInt32Array, Payload)> {
+    let Members { positions, payload } = partition.take_all(members(home))?;
+    Ok((positions, payload))
+}
+
 /// Streams a cell's rows, given the `results` of its locations.
 pub(crate) fn emit_members(
     partition: &Partition,
@@ -71,7 +76,7 @@ pub(crate) fn emit_members(
     output: &PerRow,
     results: &[ArrayRef],
 ) -> Result<()> {
-    let Members { positions, payload } = partition.take_all(members(home))?;
+    let (positions, payload) = take_members(partition, home)?;
     output.emit(partition, search.workspace, &payload, &positions, results)
 }
 
@@ -108,9 +113,8 @@ impl Step for Collapse {
 impl Collapse {
     /// Also returns the position of each row's location.
     fn arrange(&self, home: CellId, rows: &Rows) -> Result<(Arranged, UInt32Array)> {
-        let (directory, mut hashes) = (&self.search.directory, Vec::with_capacity(rows.len()));
-        rows.coordinates
-            .for_each_piece(directory.metric, |points| hashes.extend(points.rows().map(hash_row)));
+        let directory = &self.search.directory;
+        let hashes = rows.coordinates.embedded_hashes(directory.metric);
         let copies = copies(&rows.coordinates, directory.metric, &hashes);
         let (standing, weights) =
             self.choose(copies, rows.len(), rows.payload.id_order(&rows.payload)?);
@@ -173,7 +177,7 @@ impl Collapse {
 }
 
 /// Each row that equals an earlier one of its group, after the first such.
-fn copies(coordinates: &Coordinates, metric: Metric, hashes: &[u64]) -> Vec<(u32, u32)> {
+pub(super) fn copies(coordinates: &Coordinates, metric: Metric, hashes: &[u64]) -> Vec<(u32, u32)> {
     const FREE: u32 = u32::MAX;
     let mut firsts = vec![FREE; (2 * coordinates.len()).next_power_of_two()];
     let (mask, stored) = (firsts.len() - 1, coordinates.stored(metric));

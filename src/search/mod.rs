@@ -1,4 +1,4 @@
-//! The exact search over pivot cells that the joins, `lof` and `dbscan` share.
+//! The search over pivot cells that the joins, `lof`, `dbscan` and `dedup` share.
 //!
 //! ```text
 //! initial search  queries near a cell's border find k neighbours in that cell, and send the ball
@@ -8,7 +8,11 @@
 //!
 //! One *area* around a cell can stand in for many of its bounds; its support is every row inside.
 //! Afterwards each query's neighbours are among its cell's rows and *support rows*.
+//!
+//! Where most balls would cross most cells, the cells are [`shared`] whole instead. With a `recall`
+//! below 1, the neighbours may come from an [`approximate`] search.
 
+pub(crate) mod approximate;
 mod border;
 mod cell_access;
 mod cells;
@@ -21,19 +25,20 @@ pub(crate) mod locations;
 mod neighborhoods;
 mod request;
 mod rounds;
+mod shared;
 mod slices;
 mod sources;
 mod support;
 
-pub(crate) use cell_access::{Search, indexed};
+pub(crate) use cell_access::{Search, Sourcing, indexed};
 pub(crate) use cells::{
-    Asked, CellId, DISTANCES_COMPUTED, Directory, IndexedRows, RouteQueries, chunks_to_route,
-    queries_at_once,
+    Arranged, Asked, CellId, DISTANCES_COMPUTED, Directory, IndexedRows, RouteQueries,
+    chunks_to_route, queries_at_once,
 };
 pub(crate) use filters::Filters;
 pub(crate) use found::{Found, Pairs};
 pub(crate) use inputs::{Inputs, Kept};
-pub(crate) use neighborhoods::{ExactSearch, LastStep, NeighborhoodFunction, Neighbors, SEARCHING};
+pub(crate) use neighborhoods::{CellSearch, LastStep, NeighborhoodFunction, Neighbors, SEARCHING};
 pub(crate) use request::{Limits, Request};
 pub(crate) use slices::{Costs, Slice, Slicer, queries_of, whole};
 pub(crate) use sources::{Sources, SupportRows};

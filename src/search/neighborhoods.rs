@@ -1,27 +1,48 @@
-//! The rounds that every exact function runs, around what it alone computes.
+//! The rounds that every function of neighbourhoods runs, around what it alone computes.
 
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::error::Result;
+use pknn_kernels::Kernel;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::approximate::{
+    DrawCenters, DrawQueries, MergeEdges, MoveCenters, Overlap, SearchShards, SendCopies, Sharding,
+    SurveyBase,
+};
 use super::border::BOUNDS_SENT;
 use super::cell_access::EARLY_ROWS;
-use super::cells::{CELLS, Route, Sample, Split, make_cells};
+use super::cells::{CELLS, Route, Sample, Split, judge_pruning, make_cells};
 use super::initial::InitialSearch;
 use super::locations::{self, Collapse, Representative};
+use super::shared::ProbeBorders;
 use super::support::{SUPPORT_ROWS, SendSupport};
-use super::{CellId, DISTANCES_COMPUTED, Inputs, Limits, RouteQueries, Search};
+use super::{CellId, DISTANCES_COMPUTED, Inputs, Limits, RouteQueries, Search, Sourcing};
 use crate::common::estimated_rows;
 use crate::rows::{Loaded, ROWS, UNUSABLE_ROWS, Unmatched};
 use crate::runtime::{Algorithm, AnyStep, Coordinator, Outline, Partition, Step, StepKind, steps};
 
 /// The steps that follow the loading, and come before a function's own.
-pub(crate) const SEARCHING: &[StepKind] =
-    steps![Sample, Route, Split, RouteQueries, Collapse, InitialSearch, SendSupport];
+pub(crate) const SEARCHING: &[StepKind] = steps![
+    Sample,
+    Route,
+    Split,
+    RouteQueries,
+    Collapse,
+    ProbeBorders,
+    InitialSearch,
+    SendSupport,
+    DrawQueries,
+    SurveyBase,
+    DrawCenters,
+    MoveCenters,
+    SendCopies,
+    SearchShards,
+    MergeEdges
+];
 
 /// A function of each row's neighbourhood. It travels to the partitions with its last step.
 #[async_trait]
@@ -37,6 +58,12 @@ pub(crate) trait NeighborhoodFunction:
 
     /// None if no query can have a neighbour among so many `rows` of the base, which has some.
     fn limits(&self, rows: usize) -> Option<Limits>;
+
+    /// If it asks only which rows are linked by chains of *cores*, so many rows make one. An approximate
+    /// search then lists no more pairs than that takes.
+    fn core_size(&self) -> Option<usize> {
+        None
+    }
 
     /// Its own rounds, once every cell has its support. Returns the search of the last step.
     async fn rounds(
@@ -66,27 +93,27 @@ pub(crate) enum Neighbors {
 
 /// The algorithm of any [`NeighborhoodFunction`].
 #[derive(Debug)]
-pub(crate) struct ExactSearch<F> {
+pub(crate) struct CellSearch<F> {
     pub function: F,
     pub inputs: Inputs,
 }
 
-impl<F: NeighborhoodFunction> ExactSearch<F> {
+impl<F: NeighborhoodFunction> CellSearch<F> {
     pub fn limits(&self, base: &Loaded, queries: Option<&Loaded>) -> Option<Limits> {
         let has_rows = base.totals.rows > 0 && queries.is_none_or(|it| it.totals.rows > 0);
         has_rows.then(|| self.function.limits(base.totals.rows as usize)).flatten()
     }
 
-    /// Runs the rounds between the loading and the last step, and returns that one.
+    /// Runs the rounds between the loading and the last step. Returns that one, and whether it is approximate.
     pub async fn search(
         &self,
         coordinator: &Coordinator,
         base: &Loaded,
         queries: Option<&Loaded>,
-    ) -> Result<Arc<dyn AnyStep>> {
+    ) -> Result<(Arc<dyn AnyStep>, bool)> {
         let (function, unmatched) = (self.function.clone(), Unmatched::new(base, queries));
         let Some(limits) = self.limits(base, queries) else {
-            return Ok(Arc::new(LastStep { function, search: None, unmatched }));
+            return Ok((Arc::new(LastStep { function, search: None, unmatched }), false));
         };
         let (representative, neighbor_columns, neighbor_bytes) = match function.neighbors() {
             Neighbors::Rows(columns) => (None, columns, None),
@@ -94,10 +121,31 @@ impl<F: NeighborhoodFunction> ExactSearch<F> {
                 (Some(chosen), locations::PAYLOAD_COLUMNS, bytes)
             }
         };
-        let demand = self.inputs.demand(base, queries, limits.k, neighbor_bytes);
-        let (directory, workspace) = make_cells(coordinator, base, queries, &demand).await?;
-        let asking = queries.filter(|_| representative.is_none());
-        let search = Search {
+        let mut demand = self.inputs.demand(base, queries, limits.k, neighbor_bytes);
+        let (asking, pruning) = (
+            queries.filter(|_| representative.is_none()),
+            judge_pruning(coordinator, base, &demand).await?,
+        );
+        let is_wide = !demand.is_scanned && pruning.kernel(demand.metric) == Kernel::Blocks;
+        let overlap = match is_wide {
+            true => Overlap::tune(coordinator, &self.inputs.space, (base, asking), limits).await?,
+            false => None,
+        };
+        demand.is_approximate = overlap.is_some();
+        let (directory, workspace) =
+            make_cells(coordinator, base, queries, &demand, pruning).await?;
+        let sourcing = match overlap {
+            Some(overlap) => Sourcing::Overlap(Some(Arc::new(Sharding::new(
+                coordinator,
+                overlap,
+                base.totals,
+                workspace,
+                function.core_size(),
+            )))),
+            None => Sourcing::Shared,
+        };
+        let mut search = Search {
+            sourcing,
             limits,
             is_self_join: asking.is_none(),
             asked_column: self.inputs.asked_column,
@@ -114,24 +162,43 @@ impl<F: NeighborhoodFunction> ExactSearch<F> {
                 .run(Collapse { search: search.clone(), representative, keeps_members })
                 .await?;
         }
+        if !demand.is_scanned && !demand.is_approximate {
+            search.sourcing = search.choose_sourcing(coordinator).await?;
+        }
         search.exchange(coordinator, asking).await?;
         let search = Some(function.rounds(coordinator, search, queries).await?);
-        Ok(Arc::new(LastStep { function, search, unmatched }))
+        Ok((Arc::new(LastStep { function, search, unmatched }), demand.is_approximate))
     }
 }
 
 #[async_trait]
-impl<F: NeighborhoodFunction> Algorithm for ExactSearch<F> {
+impl<F: NeighborhoodFunction> Algorithm for CellSearch<F> {
     fn outline(&self) -> Outline {
         let inputs = self.inputs.plans();
         let own = self.function.outline(estimated_rows(&inputs[0]));
-        let mut steps =
-            [self.inputs.loading_steps(), vec![Sample::NAME, Route::NAME, Split::NAME]].concat();
+        let if_approximate = |steps: &[&'static str]| {
+            if self.inputs.space.recall < 1.0 { steps.to_vec() } else { Vec::new() }
+        };
+        let tuning = if_approximate(&[
+            DrawQueries::NAME,
+            SurveyBase::NAME,
+            DrawCenters::NAME,
+            MoveCenters::NAME,
+        ]);
+        let mut steps = [
+            self.inputs.loading_steps(),
+            vec![Sample::NAME],
+            tuning,
+            vec![Route::NAME, Split::NAME],
+        ]
+        .concat();
         steps.extend(match self.function.neighbors() {
             Neighbors::Rows(_) => self.inputs.space.queries.as_ref().map(|_| RouteQueries::NAME),
             Neighbors::Locations(..) => Some(Collapse::NAME),
         });
-        steps.extend([InitialSearch::NAME, SendSupport::NAME].into_iter().chain(own.steps));
+        steps.extend([InitialSearch::NAME, SendSupport::NAME]);
+        steps.extend(if_approximate(&[SendCopies::NAME, SearchShards::NAME, MergeEdges::NAME]));
+        steps.extend(own.steps);
         steps.push(F::LAST_STEP);
         Outline {
             settings: [own.settings, self.inputs.settings()].concat(),
@@ -152,7 +219,7 @@ impl<F: NeighborhoodFunction> Algorithm for ExactSearch<F> {
 
     async fn prepare(&self, coordinator: &Coordinator) -> Result<Arc<dyn AnyStep>> {
         let (base, queries) = self.inputs.load(coordinator).await?;
-        self.search(coordinator, &base, queries.as_ref()).await
+        Ok(self.search(coordinator, &base, queries.as_ref()).await?.0)
     }
 }
 

@@ -2,15 +2,15 @@
 
 use datafusion::error::Result;
 
-use super::Search;
 use super::initial::InitialSearch;
 use super::support::SendSupport;
+use super::{Search, Sourcing};
 use crate::rows::Loaded;
 use crate::runtime::Coordinator;
 use crate::search::cells::RouteQueries;
 
 impl Search {
-    /// Brings every query to a cell, and every cell its support.
+    /// Brings every query to a cell, and every cell its support, or else its lists.
     pub async fn exchange(
         &self,
         coordinator: &Coordinator,
@@ -27,6 +27,9 @@ impl Search {
             };
             is_fenced = step.is_fenced();
             coordinator.run(step).await?;
+        }
+        if let Sourcing::Overlap(Some(sharding)) = &self.sourcing {
+            return sharding.exchange(coordinator, self).await;
         }
         let mut areas = vec![None; self.directory.cell_count()];
         for (cell, area) in

@@ -44,6 +44,8 @@ pub(crate) fn least_workspace(k: usize, payload_bytes: usize, dims: usize) -> Wo
 pub(crate) struct Costs {
     pub payload_per_pair: usize,
     pub per_query: usize,
+    /// Whether each wave opens stored rows, so that waves should be as large as memory allows.
+    pub is_wave_costly: bool,
 }
 
 /// Takes a query and the most pairs to hold.
@@ -68,7 +70,10 @@ impl Slicer {
     ) -> Self {
         let (k, pair_bytes) = (limits.k.unwrap_or(1), costs.payload_per_pair + BYTES_PER_PAIR);
         let query_bytes = k * pair_bytes + costs.per_query;
-        let wave_bytes = workspace.wave_bytes().min(WAVE_BYTES_PER_THREAD * partition.threads());
+        let wave_bytes = match costs.is_wave_costly {
+            true => workspace.chunk_bytes(),
+            false => workspace.wave_bytes().min(WAVE_BYTES_PER_THREAD * partition.threads()),
+        };
         let queries =
             (partition.batch_size() / k).min(wave_bytes / partition.threads() / query_bytes);
         // Less than a leaf wastes lanes, but a few huge values may leave no room for one.
@@ -85,9 +90,15 @@ impl Slicer {
         if limits.is_bounded() {
             return bounded;
         }
+        if costs.is_wave_costly && limits.k.is_some() {
+            let slices_per_wave = slices_per_wave.div_ceil(2);
+            let most_pairs = (wave_bytes / slices_per_wave / pair_bytes).max(fewest * k);
+            return Self { slices_per_wave, most_pairs, ..bounded };
+        }
         let slices_per_wave = slices_per_wave.min(2 * partition.threads());
         let most_pairs = (wave_bytes / slices_per_wave / pair_bytes).max(fewest * k);
-        Self { queries_per_slice: fewest, slices_per_wave, most_pairs, ..bounded }
+        let queries_per_slice = if costs.is_wave_costly { most_queries } else { fewest };
+        Self { queries_per_slice, slices_per_wave, most_pairs, ..bounded }
     }
 
     /// No slice has more `queries`.

@@ -1,15 +1,17 @@
 //! The rows that a cell's queries search: the cell's own, and its support.
 //!
 //! Support rows can outnumber the cell's, so only their first chunk stays open. The others are
-//! indexed once, stored, and opened again for each wave.
+//! arranged once, stored, and opened again for each wave, as are shared cells.
 
 use std::ops::Range;
 
 use datafusion::error::Result;
 
+use super::approximate::{Edges, read_lists};
 use super::found::Found;
+use super::shared::{shared_rows, shared_width};
 use super::slices::{Costs, Slice, Slicer, StreamList};
-use super::{Limits, Request, Search};
+use super::{CellId, Limits, Request, Search, Sourcing};
 use crate::rows::{Coordinates, Payload, Rows};
 use crate::runtime::{Mailbox, Partition, mailbox};
 use crate::search::cells::{Arranged, IndexedRows};
@@ -17,8 +19,9 @@ use crate::search::cells::{Arranged, IndexedRows};
 const STORED: Mailbox<Arranged> = mailbox!("indexed support");
 
 pub(crate) struct SupportRows {
-    first: IndexedRows,
+    first: Option<IndexedRows>,
     stored_chunks: usize,
+    shared: Vec<Mailbox<Arranged>>,
     widest_payload: usize,
 }
 
@@ -27,20 +30,36 @@ impl SupportRows {
     pub fn open(
         partition: &Partition,
         search: &Search,
-        mailbox: Mailbox<Rows>,
+        home: CellId,
+        from: fn(CellId) -> Mailbox<Rows>,
     ) -> Result<Option<Self>> {
         partition.discard(STORED);
-        let chunks = partition.drain_chunks(mailbox, search.workspace.chunk_bytes() / 2);
-        let mut chunks = chunks.map(|rows| search.arrange(partition, rows?));
-        let Some(first) = chunks.next().transpose()? else { return Ok(None) };
-        let (mut stored_chunks, mut widest_payload) = (0, first.rows.payload.widest());
-        for chunk in chunks {
-            let chunk = chunk?;
-            partition.keep(STORED, &chunk)?;
-            stored_chunks += 1;
-            widest_payload = widest_payload.max(chunk.rows.payload.widest());
+        let mut support =
+            Self { first: None, stored_chunks: 0, shared: Vec::new(), widest_payload: 0 };
+        if matches!(search.sourcing, Sourcing::Shared) {
+            for mailbox in search.directory.companions(home).map(from) {
+                if let Some(width) = partition.read_shared(shared_width(mailbox)).next() {
+                    support.widest_payload = support.widest_payload.max(width?[0] as usize);
+                    support.shared.push(shared_rows(mailbox));
+                }
+            }
         }
-        Ok(Some(Self { first: search.open(partition, first)?, stored_chunks, widest_payload }))
+        for rows in partition.drain_chunks(from(home), search.workspace.chunk_bytes() / 2) {
+            let chunk = search.arrange(partition, rows?)?;
+            support.widest_payload = support.widest_payload.max(chunk.rows.payload.widest());
+            if support.first.is_none() {
+                support.first = Some(search.open(partition, chunk)?);
+            } else {
+                partition.keep(STORED, &chunk)?;
+                support.stored_chunks += 1;
+            }
+        }
+        Ok((support.first.is_some() || support.closed() > 0).then_some(support))
+    }
+
+    /// How many chunks each wave must open.
+    fn closed(&self) -> usize {
+        self.stored_chunks + self.shared.len()
     }
 }
 
@@ -50,6 +69,8 @@ pub(crate) struct Sources<'a> {
     pub search: &'a Search,
     pub cell: &'a IndexedRows,
     pub support: Option<&'a SupportRows>,
+    /// In an approximate search, the queries' lists, which then stand for both.
+    pub listed: Option<Mailbox<Edges>>,
 }
 
 impl Sources<'_> {
@@ -64,19 +85,32 @@ impl Sources<'_> {
     }
 
     pub fn count(&self) -> usize {
-        1 + self.support.map_or(0, |support| 1 + support.stored_chunks)
+        1 + self
+            .support
+            .map_or(0, |support| usize::from(support.first.is_some()) + support.closed())
     }
 
     fn stored(&self) -> impl Iterator<Item = Result<IndexedRows>> {
-        let chunks = self.support.into_iter().flat_map(|_| self.partition.read(STORED));
+        let chunks = self.support.into_iter().flat_map(|support| {
+            let shared = support.shared.iter().flat_map(|&rows| self.partition.read_shared(rows));
+            self.partition.read(STORED).chain(shared)
+        });
         chunks.map(|chunk| self.search.open(self.partition, chunk?))
+    }
+
+    fn first_support(&self) -> Option<&IndexedRows> {
+        self.support?.first.as_ref()
+    }
+
+    fn opens_chunks(&self) -> bool {
+        self.support.is_some_and(|support| support.closed() > 0)
     }
 
     pub fn for_each_support(
         &self,
         mut visit: impl FnMut(&IndexedRows) -> Result<()>,
     ) -> Result<()> {
-        self.support.iter().try_for_each(|support| visit(&support.first))?;
+        self.first_support().into_iter().try_for_each(&mut visit)?;
         self.stored().try_for_each(|chunk| visit(&chunk?))
     }
 
@@ -92,7 +126,15 @@ impl Sources<'_> {
     ) -> Result<()> {
         let (&Search { limits, workspace, .. }, own) = (self.search, queries.payload.widest());
         let (repeated, per_query) = if stream.is_some() { (own, 0) } else { (0, own) };
-        let costs = Costs { payload_per_pair: self.widest_payload() + repeated, per_query };
+        if let Some(listed) = self.listed {
+            let listed = (listed, self.neighbor_payload(self.cell));
+            return read_lists(self.partition, workspace, listed, queries, finish, consume);
+        }
+        let costs = Costs {
+            payload_per_pair: self.widest_payload() + repeated,
+            per_query,
+            is_wave_costly: self.opens_chunks(),
+        };
         let search = |wave: &[Slice], most_pairs| {
             self.search_wave(&queries.coordinates, wave, limits, most_pairs, |slice, found| {
                 Ok((found.len(), finish(slice, found)?))
@@ -119,14 +161,14 @@ impl Sources<'_> {
                 .search(partition, self.cell)?;
             let found =
                 own.map(|own| Found::new(own, &self.neighbor_payload(self.cell))).transpose()?;
-            match self.support {
-                Some(support) => self.improve(request(slice), found, &support.first),
+            match self.first_support() {
+                Some(support) => self.improve(request(slice), found, support),
                 None => Ok(found),
             }
         };
         let end = |slice, found: Option<Found>| found.map(|found| finish(slice, found)).transpose();
         let slices = || wave.iter().map(Vec::as_slice);
-        if self.support.is_none_or(|support| support.stored_chunks == 0) {
+        if !self.opens_chunks() {
             // In one task, the lists stay in cache.
             return partition.compute_each(slices().collect(), |slice| end(slice, begin(slice)?));
         }

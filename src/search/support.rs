@@ -8,8 +8,9 @@ use pknn_kernels::partition::{SupportArea, Supported};
 use serde::{Deserialize, Serialize};
 
 use super::handover::{Bounds, bounds, open_leaves};
+use super::shared::share_rows;
 use super::slices::{Costs, Slice, Slicer, queries_of, whole};
-use super::{Request, Search};
+use super::{Request, Search, Sourcing};
 use crate::rows::Rows;
 use crate::runtime::{Block, Counter, Mailbox, Partition, Step, mailbox};
 use crate::search::cells::{CellId, IndexedRows};
@@ -22,7 +23,7 @@ pub(crate) fn support(cell: CellId) -> Mailbox<Rows> {
 }
 
 /// The positions of the rows that `cell` has sent; each cell that got some is a part.
-fn sent(cell: CellId) -> Mailbox<UInt32Array> {
+pub(super) fn sent(cell: CellId) -> Mailbox<UInt32Array> {
     mailbox!("sent support").cell(cell.0)
 }
 
@@ -35,14 +36,65 @@ impl Search {
         to: fn(CellId) -> Mailbox<B>,
         news: impl Fn(&[u32]) -> Result<Option<B>>,
     ) -> Result<()> {
-        for asker in partition.parts(sent(home)).into_iter().map(CellId) {
-            for rows in partition.read(sent(home).part(asker.0)) {
-                if let Some(news) = news(rows?.values())? {
-                    partition.send(self.directory.cell(asker).partition, to(asker), &news)?;
-                }
+        self.for_each_sent(partition, home, news, |asker, news| match self.sourcing {
+            Sourcing::Shared => partition.share(to(home), &news),
+            _ => partition.send(self.directory.cell(asker).partition, to(asker), &news),
+        })
+    }
+
+    /// As [`follow_support`](Self::follow_support), for news that is [support](SupportRows) itself.
+    pub fn follow_with_rows(
+        &self,
+        partition: &Partition,
+        home: CellId,
+        to: fn(CellId) -> Mailbox<Rows>,
+        news: impl Fn(&[u32]) -> Result<Option<Rows>>,
+    ) -> Result<()> {
+        if !matches!(self.sourcing, Sourcing::Shared) {
+            return self.follow_support(partition, home, to, news);
+        }
+        self.for_each_sent(partition, home, news, |_, rows| {
+            share_rows(partition, to(home), &self.arrange(partition, rows)?)
+        })
+    }
+
+    fn for_each_sent<B>(
+        &self,
+        partition: &Partition,
+        home: CellId,
+        news: impl Fn(&[u32]) -> Result<Option<B>>,
+        pass_on: impl Fn(CellId, B) -> Result<()>,
+    ) -> Result<()> {
+        for asker in partition.parts(sent(home)) {
+            for rows in partition.read(sent(home).part(asker)) {
+                news(rows?.values())?.map_or(Ok(()), |news| pass_on(CellId(asker), news))?;
             }
         }
         Ok(())
+    }
+
+    /// What has followed the support rows of `home`.
+    pub fn followed<'a, B: Block + 'a>(
+        &self,
+        partition: &'a Partition,
+        home: CellId,
+        from: fn(CellId) -> Mailbox<B>,
+    ) -> Box<dyn Iterator<Item = Result<B>> + 'a> {
+        match self.sourcing {
+            Sourcing::Shared => Box::new(
+                self.directory
+                    .companions(home)
+                    .flat_map(move |other| partition.read_shared(from(other))),
+            ),
+            _ => Box::new(partition.read(from(home))),
+        }
+    }
+
+    /// Drops that, unless other cells need it too.
+    pub fn discard_followed<B>(&self, partition: &Partition, mailbox: Mailbox<B>) {
+        if !matches!(self.sourcing, Sourcing::Shared) {
+            partition.discard(mailbox);
+        }
     }
 }
 
@@ -62,6 +114,9 @@ impl Step for SendSupport {
     fn run(&self, partition: &Partition) -> Result<()> {
         let Search { directory, workspace, .. } = &self.search;
         directory.for_each_cell(partition, |partition, home| {
+            if matches!(self.search.sourcing, Sourcing::Shared) {
+                return self.share(partition, home);
+            }
             let surroundings = directory.surroundings(home);
             let mut askers: BTreeMap<_, _> =
                 partition.parts(bounds(home)).into_iter().map(|asker| (asker, None)).collect();
@@ -115,6 +170,22 @@ impl Step for SendSupport {
 }
 
 impl SendSupport {
+    fn share(&self, partition: &Partition, home: CellId) -> Result<()> {
+        if self.search.directory.companions(home).next().is_none() {
+            return Ok(());
+        }
+        let mut cell = self.search.read_arranged(partition, home)?;
+        cell.rows.payload = cell.rows.payload.leading(self.search.neighbor_columns);
+        partition.count(SUPPORT_ROWS, cell.rows.len());
+        if self.search.remembers_support {
+            partition.keep(
+                sent(home).part(home.0),
+                &UInt32Array::from_iter_values(0..cell.rows.len() as u32),
+            )?;
+        }
+        share_rows(partition, support(home), &cell)
+    }
+
     /// The rows that may be another cell's neighbours. In a radius self-join that is mutual, so they
     /// are among those that have a neighbour elsewhere.
     fn candidates(&self, partition: &Partition, home: CellId, rows: usize) -> Result<Slice> {

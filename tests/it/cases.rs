@@ -8,7 +8,7 @@ use proptest::sample::select;
 use crate::families::Family;
 use crate::fixtures::register_table;
 use crate::oracle::{Pair, Rules, Table};
-use crate::plain::METRICS;
+use crate::plain::{GEOMETRIC, METRICS};
 
 const STRATEGIES: [&str; 5] = ["balanced", "random", "kmeans", "lattice", "sparse"];
 const SUPPORTS: [&str; 4] =
@@ -101,7 +101,10 @@ impl Case {
         let table = Table::scrambled(values, dims);
         register_table(ctx, name, &table, 1 + seed as usize % 3);
         let number = if form.is_float32 { "FLOAT" } else { "DOUBLE" };
-        let axes = (0..dims).map(|axis| format!("CAST(x{axis} AS {number})"));
+        let axes = (0..dims).map(|axis| match self.rules.metric {
+            "hamming" | "jaccard" => format!("CASE WHEN NOT isnan(x{axis}) THEN x{axis} > 0 END"),
+            _ => format!("CAST(x{axis} AS {number})"),
+        });
         let features = if form.is_list {
             format!("[{}] AS v", axes.collect::<Vec<_>>().join(", "))
         } else {
@@ -136,7 +139,7 @@ pub fn for_trees() -> impl Strategy<Value = Case> {
     cases(
         prop_oneof![1 => 0..4usize, 2 => 4..40usize, 6 => 40..300usize],
         prop_oneof![4 => 1..4usize, 1 => 4..10usize],
-        &METRICS,
+        &METRICS[..GEOMETRIC],
     )
 }
 
@@ -150,6 +153,18 @@ pub fn for_hashes() -> impl Strategy<Value = Case> {
 
 /// So many columns always get the blocked kernel.
 pub fn for_blocks() -> impl Strategy<Value = Case> {
-    cases(600..700usize, 49..53usize, &["euclidean", "cosine"])
-        .prop_map(|case| Case { tuning: format!("pivots => {}", 1 + case.seed % 2), ..case })
+    cases(600..700usize, 49..53usize, &["euclidean", "cosine", "cosine", "manhattan", "chebyshev"])
+        .prop_map(|case| Case { tuning: format!("pivots => {}", 1 + case.seed % 3), ..case })
+}
+
+pub fn for_bits() -> impl Strategy<Value = Case> {
+    cases(prop_oneof![0..4usize, 4..200usize], 1..28usize, &["hamming", "jaccard"])
+}
+
+pub fn for_inner_products() -> impl Strategy<Value = Case> {
+    cases(
+        prop_oneof![0..4usize, 4..400usize],
+        prop_oneof![1..5usize, 24..28usize],
+        &["inner_product"],
+    )
 }

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use crate::cases::{Case, for_blocks, for_trees};
+use crate::cases::{Case, for_bits, for_blocks, for_trees};
 use crate::density_oracle::assert_close;
 use crate::fixtures::{block_on, run, seeded, session};
 use crate::oracle::Rules;
@@ -35,7 +35,7 @@ proptest! {
     #![proptest_config(seeded(150))]
 
     #[test]
-    fn in_trees(case in for_trees(), cut_at: prop::sample::Index) {
+    fn in_trees_and_of_bits(case in prop_oneof![5 => for_trees(), 1 => for_bits()], cut_at: prop::sample::Index) {
         Case { cut_at: Some(cut_at), ..case }.check_dbscan();
     }
 }

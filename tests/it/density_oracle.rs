@@ -1,4 +1,4 @@
-//! LOF and DBSCAN from their definitions, over all pairs.
+//! LOF, DBSCAN and deduplication from their definitions, over all pairs.
 
 use std::collections::BTreeMap;
 
@@ -104,6 +104,21 @@ impl Rules {
             ]
         };
         lists.iter().map(label).collect()
+    }
+
+    /// `duplicate_of, distance`, where rows are taken in the order of `turn`.
+    pub fn dedup(&self, input: &Table, max_distance: f64, turn: impl Fn(i64) -> i64) -> Results {
+        let (lists, mut results) = (self.lists(input, None, Some(max_distance)), BTreeMap::new());
+        let mut ids = input.ids.clone();
+        ids.sort_by_key(|&id| (turn(id), id));
+        for id in ids {
+            let nearest = lists[&id].iter().find(|(_, other)| results.get(other) == Some(&None));
+            results.insert(id, nearest.copied());
+        }
+        let row = |(id, nearest): (i64, Option<(f64, i64)>)| {
+            vec![Some(id as f64), nearest.map(|it| it.1 as f64), nearest.map(|it| it.0)]
+        };
+        results.into_iter().map(row).collect()
     }
 }
 

@@ -159,7 +159,8 @@ fn a_file_that_is_no_parquet_is_named_for_what_it_is() {
         ("a.gpkg", &geopackage, "a GeoPackage"),
         ("a.geojson", geojson, "GeoJSON"),
         ("a.json", geojson, "GeoJSON"),
-        ("a.npy", b"\x93NUMPY\x01\0v\0{'descr': '<f8'}", "a NumPy array"),
+        ("a.npy", b"\x93NUMPY\x01\0v\0{'descr': '<f8'}", "its header is damaged"),
+        ("a.bin", b"\x93NUMPY\x01\0v\0{'descr': '<f8'}", "a NumPy array"),
         ("a.data", b"x,y\n1,2\n3,4\n5,6\n", "end its name in .csv"),
     ] {
         std::fs::write(folder.path().join(name), bytes).unwrap();

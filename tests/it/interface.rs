@@ -17,7 +17,9 @@ fn sample_arguments(function: &str) -> Option<String> {
     Some(match function.trim_end_matches("_fit") {
         "pknn" | "lsh_knn" => format!("{POINTS}, 2, keep => 'x0'"),
         "pknn_join" | "lsh_join" => format!("{POINTS}, {POINTS}, 2, keep => 'x0'"),
-        "lof" | "dbscan" | "kmeans" | "fuzzy_kmeans" | "balance" => format!("{POINTS}, 2"),
+        "lof" | "dbscan" | "dedup" | "kmeans" | "fuzzy_kmeans" | "balance" => {
+            format!("{POINTS}, 2")
+        }
         "dirichlet" => POINTS.into(),
         "vectorize" => ARTICLES.into(),
         "lda" => format!("{ARTICLES}, 2"),

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use crate::cases::{Case, for_blocks, for_trees};
+use crate::cases::{Case, for_bits, for_blocks, for_inner_products, for_trees};
 use crate::fixtures::{block_on, run, seeded, session};
 use crate::oracle::{Pair, Rules, Table};
 
@@ -79,6 +79,15 @@ proptest! {
 
     #[test]
     fn in_trees(case in for_trees()) {
+        case.check_join()?;
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    #[test]
+    fn of_bits_and_by_inner_product(case in prop_oneof![for_bits(), for_inner_products()]) {
         case.check_join()?;
     }
 }

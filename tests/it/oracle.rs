@@ -120,28 +120,24 @@ impl Rules {
             let (point, mut list) = (queries.row(query), Vec::new());
             for &row in usable.iter().take_while(|_| is_usable(self.metric, point)) {
                 if !(is_self_join && row == query) && self.group(base.ids[row]) == self.group(id) {
-                    list.push((
-                        distance(self.metric, point, base.row(row)).to_bits(),
-                        base.ids[row],
-                    ));
+                    list.push((distance(self.metric, point, base.row(row)), base.ids[row]));
                 }
             }
-            list.retain(|&(bits, _)| {
-                self.max_distance.is_none_or(|most| f64::from_bits(bits) <= most)
-            });
+            list.retain(|&(distance, _)| self.max_distance.is_none_or(|most| distance <= most));
+            let in_order = |a: &(f64, i64), b: &(f64, i64)| a.partial_cmp(b).unwrap();
             if let Some(k) = self.k.filter(|&k| k < list.len()) {
-                let last = *list.select_nth_unstable(k - 1).1;
+                let last = *list.select_nth_unstable_by(k - 1, in_order).1;
                 list.retain(|&other| other <= last || (self.includes_ties && other.0 == last.0));
             }
-            list.sort_unstable();
+            list.sort_unstable_by(in_order);
             if list.is_empty() && self.keeps_unmatched {
                 pairs.push(Pair { id, rank: 0, neighbor_id: 0, distance_bits: 0 });
             }
-            pairs.extend((1..).zip(list).map(|(rank, (distance_bits, neighbor_id))| Pair {
+            pairs.extend((1..).zip(list).map(|(rank, (distance, neighbor_id))| Pair {
                 id,
                 rank,
                 neighbor_id,
-                distance_bits,
+                distance_bits: distance.to_bits(),
             }));
         }
         pairs.sort_unstable();

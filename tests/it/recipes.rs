@@ -39,6 +39,23 @@ fn near_duplicates() {
 }
 
 #[test]
+fn clean_corpus() {
+    let tables = "CREATE TABLE documents(id INT, text TEXT, embedding FLOAT[]) AS VALUES
+        (1, 'a cat', [1, 0]), (2, 'a small cat', [9, 1]), (3, 'tax law', [0, 1]), (4, 'unembedded', NULL)";
+    let texts = rows_of("clean_corpus", tables)
+        .into_iter()
+        .map(|row| row.split(',').nth(1).unwrap().to_owned());
+    assert_eq!(Vec::from_iter(texts), ["a small cat", "tax law", "unembedded"]);
+}
+
+#[test]
+fn leaked_test_rows() {
+    let tables = "CREATE TABLE test(id INT, embedding FLOAT[]) AS VALUES (1, [1, 0]), (2, [1, 1]);
+        CREATE TABLE train(id INT, embedding FLOAT[]) AS VALUES (7, [0, 1]), (8, [7, 1]), (9, [4, 1])";
+    assert_eq!(rows_of("leaked_test_rows", tables), ["1,8,0.9899"]);
+}
+
+#[test]
 fn measure_recall() {
     let items = "CREATE TABLE items AS SELECT id, [x0, x1, x2, x3, x4, x5] AS embedding FROM random_points(3000, 6)";
     let recall: f64 = rows_of("measure_recall", items)[0].parse().unwrap();

@@ -44,6 +44,17 @@ class Writers(unittest.TestCase):
                 sql = "SELECT id, neighbor_id FROM pknn($PATH, 1) ORDER BY id"
                 self.assertEqual(self.run_sql(sql, name), nearest())
 
+    def test_numpy(self) -> None:
+        for name, array in {
+            "f8": XY,
+            "f4": XY.astype("f4"),
+            "big-endian": XY.astype(">f4"),
+            "by column": np.asfortranarray(XY),
+            "whole": (XY * 8).astype("u2"),
+        }.items():
+            np.save(self.folder / f"{name}.npy", array)
+        self.check_every_file(5)
+
     def test_pandas(self) -> None:
         frame = TABLE.to_pandas().sample(frac=1, random_state=0)
         for codec in [None, "snappy", "gzip", "brotli", "lz4", "zstd"]:

@@ -1,6 +1,6 @@
-//! `lof(input, k)` and `dbscan(input, eps)`.
+//! `lof(input, k)`, `dbscan(input, eps)` and `dedup(input, max_distance)`.
 
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::error::Result;
 
 use crate::per_row::{self, PREFIX};
@@ -39,6 +39,7 @@ pub static LOF: Signature = Signature {
         ),
         PREFIX,
         USE_Z,
+        RECALL,
         PIVOTS,
         PIVOT_STRATEGY,
         SUPPORT,
@@ -67,6 +68,39 @@ pub static DBSCAN: Signature = Signature {
         PARTITION_BY,
         PREFIX,
         USE_Z,
+        RECALL,
+        PIVOTS,
+        PIVOT_STRATEGY,
+        SEED,
+    ],
+};
+
+pub static DEDUP: Signature = Signature {
+    name: "dedup",
+    summary: "Adds the earlier surviving row that each row is a duplicate of, or NULL for a survivor.",
+    positional: 2,
+    arguments: &[
+        argument("input", Kind::Input, Omitted::Error, "The rows to deduplicate."),
+        argument(
+            "max_distance",
+            DISTANCE,
+            Omitted::Error,
+            "A row up to this distance from an earlier survivor is a duplicate.",
+        ),
+        argument(
+            "prefer",
+            Kind::Column,
+            Omitted::Inferred,
+            "Rows are taken by this column, highest first and NULL last, and then by id. Left out: by id.",
+        ),
+        FEATURES,
+        ID,
+        METRIC,
+        STANDARDIZE,
+        PARTITION_BY,
+        PREFIX,
+        USE_Z,
+        RECALL,
         PIVOTS,
         PIVOT_STRATEGY,
         SEED,
@@ -108,5 +142,30 @@ impl DbscanCall {
         let schema = per_row::schema(arguments, space.base.fields(), &added)?;
         let (eps, min_samples) = (arguments.get("eps")?, arguments.get("min_samples")?);
         Ok(Self { space, eps, min_samples, schema })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct DedupCall {
+    pub space: Space,
+    pub max_distance: f64,
+    /// A column of the input.
+    pub prefer: Option<usize>,
+    pub schema: SchemaRef,
+}
+
+impl DedupCall {
+    pub fn new(arguments: &Arguments) -> Result<Self> {
+        let space = Space::new(arguments, rows::INPUT, None)?;
+        let (side, columns) = (&space.base, space.base.columns(arguments.function, rows::INPUT));
+        columns.check_numbering(arguments, side)?;
+        let prefer = arguments
+            .optional::<String>("prefer")
+            .map(|name| columns.find(&name, "prefer"))
+            .transpose()?;
+        let added =
+            [side.id_field("duplicate_of"), Field::new("distance", DataType::Float64, true)];
+        let schema = per_row::schema_with(arguments, side.fields(), added)?;
+        Ok(Self { max_distance: arguments.get("max_distance")?, prefer, schema, space })
     }
 }

@@ -1,22 +1,28 @@
 //! The scalar `distance(a, b, metric)`, equal to the distances that joins report.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, LargeListArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::datatypes::{DataType, Field, Float64Type};
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use pknn_kernels::metric::bits::words;
 use pknn_kernels::metric::sphere;
 use pknn_kernels::points::SparseRow;
 use pknn_kernels::{MAX_MAGNITUDE, Metric};
 
+use crate::bits::{BIT_FORMS, holds_bits};
 use crate::features::is_vector;
 use crate::metrics::METRICS;
 use crate::sparse::is_sparse;
-use crate::{Kind, SparseColumn, Vocabulary, as_lists, check_dims, why_inexact};
+use crate::{
+    BitColumns, Kind, NOT_64_BITS, SparseColumn, Vocabulary, as_lists, check_dims, metric_name,
+    why_inexact,
+};
 
 /// Each has a second name, with `pknn_` before it, since a host may have taken the first.
 pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
@@ -41,7 +47,12 @@ impl ScalarUDFImpl for Distance {
             DataType::Null => true,
             DataType::Dictionary(_, values) => at == 2 && values.is_string(),
             _ if at == 2 => data_type.is_string(),
-            _ => is_vector(data_type) || is_sparse(data_type),
+            _ => {
+                is_vector(data_type)
+                    || is_sparse(data_type)
+                    || (types.len() == 3
+                        && holds_bits(&Field::new("", data_type.clone(), true), Metric::Hamming))
+            }
         };
         if !(2..=3).contains(&types.len()) || !types.iter().enumerate().all(takes) {
             return plan_err!(
@@ -63,7 +74,9 @@ impl ScalarUDFImpl for Distance {
         }
         let vocabulary = Vocabulary::of(call.arg_fields.iter().map(AsRef::as_ref));
         vocabulary.check("distance", "the two vectors")?;
-        let (a, b) = (Vectors::new(&arrays[0])?, Vectors::new(&arrays[1])?);
+        // Only the metric tells whether a list of bytes holds numbers or bits.
+        let (numbers, bits) = (OnceCell::new(), OnceCell::new());
+        let are_sparse = arrays[..2].iter().all(|array| is_sparse(array.data_type()));
         let names = arrays.get(2).map(|names| cast(names, &DataType::Utf8)).transpose()?;
         let distance = |row: usize| {
             let metric =
@@ -72,6 +85,15 @@ impl ScalarUDFImpl for Distance {
                     Some((names, row)) if names.is_null(row) => return Ok(None),
                     Some((names, row)) => metric_named(names.value(row))?,
                 };
+            if metric.counts_bits() && !(are_sparse && metric == Metric::Jaccard) {
+                return between_bits(
+                    &arrays,
+                    both(&bits, |at| bit_columns(&arrays[at], metric))?,
+                    row,
+                    metric,
+                );
+            }
+            let [a, b] = both(&numbers, |at| Vectors::new(&arrays[at]))?;
             let (Some(a), Some(b)) = (a.row(row)?, b.row(row)?) else { return Ok(None) };
             if a.dims() != b.dims() {
                 return exec_err!(
@@ -88,12 +110,67 @@ impl ScalarUDFImpl for Distance {
             if metric == Metric::Haversine {
                 return exec_err!("distance: haversine takes lists, not sparse vectors.");
             }
+            if let (Metric::Jaccard, Row::Sparse(_, a), Row::Sparse(_, b)) = (metric, &a, &b) {
+                let [a, b] =
+                    [a, b].map(|entries| Vec::from_iter(entries.iter().filter(|(_, x)| *x != 0.0)));
+                let shared = a
+                    .iter()
+                    .filter(|own| b.binary_search_by_key(&own.0, |it| it.0).is_ok())
+                    .count();
+                let is_usable = a.iter().chain(&b).all(|(_, x)| x.is_finite());
+                return Ok(is_usable
+                    .then(|| metric.of_bits(shared as u32, (a.len() + b.len() - shared) as u32)));
+            }
             let [a, b] = on_used_axes([a, b]);
             between(&a, &b, metric)
         };
         let distances = (0..call.number_rows).map(distance).collect::<Result<Float64Array>>()?;
         Ok(ColumnarValue::Array(Arc::new(distances)))
     }
+}
+
+/// The two arguments in one form, made when it is first needed.
+fn both<T>(made: &OnceCell<[T; 2]>, make: impl Fn(usize) -> Result<T>) -> Result<&[T; 2]> {
+    match made.get() {
+        Some(both) => Ok(both),
+        None => {
+            let both = [make(0)?, make(1)?];
+            Ok(made.get_or_init(|| both))
+        }
+    }
+}
+
+fn bit_columns(array: &ArrayRef, metric: Metric) -> Result<BitColumns> {
+    match holds_bits(&Field::new("", array.data_type().clone(), true), metric) {
+        true => BitColumns::new(std::slice::from_ref(array)),
+        false => exec_err!(
+            "distance: {} takes {BIT_FORMS}, not {}.",
+            metric_name(metric),
+            array.data_type()
+        ),
+    }
+}
+
+fn between_bits(
+    arrays: &[ArrayRef],
+    columns: &[BitColumns; 2],
+    row: usize,
+    metric: Metric,
+) -> Result<Option<f64>> {
+    let read = |at: usize| {
+        let mut bytes = Vec::new();
+        let count = columns[at].read(row % arrays[at].len(), &mut bytes);
+        let count = count.map_err(|value| {
+            exec_datafusion_err!("distance: a value is {value}, but {NOT_64_BITS}.")
+        })?;
+        Result::<_>::Ok(count.map(|count| (count, Vec::from_iter(words(&bytes).map(f64::from)))))
+    };
+    let (Some((bits, a)), Some((others, b))) = (read(0)?, read(1)?) else { return Ok(None) };
+    if bits != others {
+        return exec_err!("distance: one value has {bits} bits, and the other {others}.");
+    }
+    check_dims(metric, bits).map_err(|why| exec_datafusion_err!("distance: {why}."))?;
+    Ok(Some(metric.distance(&a, &b)))
 }
 
 fn metric_named(name: &str) -> Result<Metric> {
@@ -160,7 +237,12 @@ enum Vectors {
 
 impl Vectors {
     fn new(column: &ArrayRef) -> Result<Self> {
-        if let Some(why) = why_inexact(column)? {
+        if !is_vector(column.data_type()) && !is_sparse(column.data_type()) {
+            return exec_err!(
+                "distance: {} holds bits, which only hamming and jaccard compare.",
+                column.data_type()
+            );
+        } else if let Some(why) = why_inexact(column)? {
             return exec_err!("distance: a vector {why}.");
         }
         if is_sparse(column.data_type()) {

@@ -19,6 +19,8 @@ pub enum Features {
     /// Of lists, or of texts that spell them.
     Vector(usize),
     Sparse(usize),
+    /// One of bytes, of lists or of integers, or any number of booleans.
+    Bits(Vec<usize>),
     /// Of WKB, of structs with x and y, or of lists that are marked as points.
     Point(usize, Height),
     /// Of strings, or lists of them.
@@ -43,7 +45,7 @@ impl Height {
 impl Features {
     pub fn columns(&self) -> &[usize] {
         match self {
-            Self::Scalars(columns) => columns,
+            Self::Scalars(columns) | Self::Bits(columns) => columns,
             Self::Vector(column)
             | Self::Sparse(column)
             | Self::Point(column, _)
@@ -59,6 +61,7 @@ impl Features {
     pub(crate) fn moved(&self, position: impl Fn(&usize) -> usize) -> Self {
         match self {
             Self::Scalars(columns) => Self::Scalars(columns.iter().map(position).collect()),
+            Self::Bits(columns) => Self::Bits(columns.iter().map(position).collect()),
             Self::Vector(at) => Self::Vector(position(at)),
             Self::Sparse(at) => Self::Sparse(position(at)),
             Self::Point(at, height) => Self::Point(position(at), *height),
@@ -94,6 +97,7 @@ impl Features {
         match (self, fields[self.columns()[0]].data_type()) {
             (Self::Scalars(columns), _) => Some(columns.len()),
             (Self::Point(_, height), _) => Some(height.dims()),
+            (Self::Bits(_), _) => None,
             (_, &DataType::FixedSizeList(_, size)) => usize::try_from(size).ok(),
             _ => None,
         }

@@ -18,7 +18,7 @@ struct Candidates<'a> {
 
 impl Columns<'_> {
     /// `taken` are the columns that have another call.
-    pub fn inferred_features(&self, taken: &[usize], clues: &Clues) -> Result<Features> {
+    pub fn free(&self, taken: &[usize]) -> Vec<usize> {
         let mut free = self.positions(|field| {
             !is_added(field)
                 && !is_folder(field)
@@ -26,7 +26,11 @@ impl Columns<'_> {
                 && !field.name().starts_with("__index_level_")
         });
         free.retain(|at| !taken.contains(at));
-        let candidates = Candidates { columns: self, free };
+        free
+    }
+
+    pub fn inferred_features(&self, taken: &[usize], clues: &Clues) -> Result<Features> {
+        let candidates = Candidates { columns: self, free: self.free(taken) };
         candidates.refuse_outputs(clues)?;
         match candidates.which(is_any_vector)[..] {
             [] => candidates.scalars(clues),

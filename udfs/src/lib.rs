@@ -4,6 +4,7 @@
 
 mod arguments;
 pub mod balance;
+mod bits;
 pub mod clustering;
 mod columns;
 mod crs;
@@ -38,6 +39,7 @@ mod text_files;
 mod vocabulary;
 
 pub use arguments::{Arguments, Value};
+pub use bits::{BitColumns, NOT_64_BITS};
 pub use columns::{
     is_added, mark_added, mark_almost_numeric, mark_folder, sql_list, value_type, why_not_numeric,
 };

@@ -154,11 +154,18 @@ fn check_metric(arguments: &Arguments, side: &Side, metric: Metric) -> Result<()
     let (function, standardizes) = (arguments.function, arguments.get::<bool>("standardize")?);
     match (side.layout.features.is_sparse(), metric) {
         (true, Metric::Manhattan | Metric::Chebyshev | Metric::Haversine) => plan_err!(
-            "{function}: sparse vectors take metric => 'euclidean' or 'cosine', not '{}'.",
+            "{function}: sparse vectors take metric => 'euclidean' or 'cosine'{}, not '{}'.",
+            if arguments.allows("metric", "jaccard") { ", or as sets 'jaccard'" } else { "" },
             metric_name(metric)
         ),
         (true, _) if standardizes => {
             plan_err!("{function}: standardize would make sparse vectors dense. Leave it out.")
+        }
+        (false, Metric::Hamming | Metric::Jaccard) if standardizes => {
+            plan_err!(
+                "{function}: {} counts bits, so it cannot go with standardize.",
+                metric_name(metric)
+            )
         }
         (false, Metric::Haversine) if standardizes => {
             plan_err!("{function}: haversine needs degrees, so it cannot go with standardize.")

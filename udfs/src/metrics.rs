@@ -5,8 +5,18 @@ use pknn_kernels::Metric;
 use crate::features::MAX_DIMS;
 
 /// In the order of [`Metric::ALL`].
-pub(crate) const METRICS: [&str; 5] =
-    ["euclidean", "manhattan", "chebyshev", "cosine", "haversine"];
+pub(crate) const METRICS: [&str; 8] = [
+    "euclidean",
+    "manhattan",
+    "chebyshev",
+    "cosine",
+    "haversine",
+    "hamming",
+    "jaccard",
+    "inner_product",
+];
+/// Those that are never negative, and 0 from a row to itself.
+pub(crate) const DISTANCES: &[&str] = METRICS.split_at(7).0;
 
 pub fn metric_name(metric: Metric) -> &'static str {
     METRICS[metric as usize]

@@ -91,7 +91,7 @@ pub(crate) fn is_added_key(name: &str) -> bool {
 }
 
 /// The columns that our functions add, each with one that always comes with it.
-const OUTPUTS: [(&str, &str); 10] = [
+const OUTPUTS: [(&str, &str); 12] = [
     ("k_distance", "lrd"),
     ("lrd", "lof"),
     ("lof", "lof"),
@@ -102,6 +102,8 @@ const OUTPUTS: [(&str, &str); 10] = [
     ("topic_weights", "topic_id"),
     ("rank", "neighbor_id"),
     ("distance", "neighbor_id"),
+    ("duplicate_of", "distance"),
+    ("distance", "duplicate_of"),
 ];
 
 /// Whether some function adds a column of just this name.

@@ -4,6 +4,8 @@ use arrow::datatypes::DataType;
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::binary::comparison_coercion;
 
+use pknn_kernels::Metric;
+
 use crate::columns::{Columns, Naming};
 use crate::rows::feature_names;
 use crate::{Arguments, Features, RowLayout, Side};
@@ -77,7 +79,10 @@ impl Side {
     /// Inferred columns are paired by name, since the tables may list them in different orders.
     fn features_like(&self, queries: &Self, columns: Columns) -> Option<Features> {
         let (asked, held) = (&queries.layout.features, &self.layout.features);
-        let is_vector = |features: &Features| !matches!(features, Features::Scalars(_));
+        let is_vector = |features: &Features| match features {
+            Features::Scalars(_) => false,
+            _ => features.columns().len() == 1,
+        };
         let is_among_held = |features: &Features| {
             let (named, held) = (features.columns(), held.columns());
             self.has_no_types()
@@ -91,7 +96,13 @@ impl Side {
 
     fn features_named_as(&self, other: &Self, columns: Columns) -> Option<Features> {
         let names: Vec<_> = other.feature_names().into_iter().map(String::from).collect();
-        columns.named_features(&names).ok()
+        match other.layout.features {
+            // Hamming takes every form of bits.
+            Features::Bits(_) => {
+                columns.bit_features(Metric::Hamming, Some(&names), Vec::new()).ok()
+            }
+            _ => columns.named_features(&names).ok(),
+        }
     }
 
     /// As in a text file without rows, whose features are no more than a guess.

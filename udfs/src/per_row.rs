@@ -22,6 +22,18 @@ pub(crate) fn schema(
     input: &Fields,
     added: &[(&str, DataType)],
 ) -> Result<SchemaRef> {
+    schema_with(
+        arguments,
+        input,
+        added.iter().map(|(name, data_type)| Field::new(*name, data_type.clone(), true)),
+    )
+}
+
+pub(crate) fn schema_with(
+    arguments: &Arguments,
+    input: &Fields,
+    added: impl IntoIterator<Item = Field>,
+) -> Result<SchemaRef> {
     let (function, prefix) =
         (arguments.function, arguments.optional::<String>("prefix").unwrap_or_default());
     let mut fields = input.to_vec();
@@ -32,15 +44,15 @@ pub(crate) fn schema(
             twice.name()
         );
     }
-    for (name, data_type) in added {
-        let (is_label, name) = (*name == "cluster_id", format!("{prefix}{name}"));
+    for field in added {
+        let (is_label, name) = (field.name() == "cluster_id", format!("{prefix}{}", field.name()));
         if input.find(&name).is_some() {
             return plan_err!(
                 "{function}: the input already has a column '{name}'. Rename the added columns with prefix => 'p_{}'.",
                 prefix.replace('\'', "''")
             );
         }
-        let field = mark_added(Field::new(name, data_type.clone(), true));
+        let field = mark_added(field.with_name(name).with_nullable(true));
         fields.push(Arc::new(if is_label { mark_groups(field, arguments) } else { field }));
     }
     Ok(Arc::new(Schema::new(fields)))

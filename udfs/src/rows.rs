@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::columns::{Columns, Naming, sql_list, value_type};
 use crate::geometry::{Crs, crs_of, is_in_degrees};
 use crate::lineage::ancestry;
+use crate::metrics::METRICS;
 use crate::names::longitudes_and_latitudes;
 use crate::{Arguments, Features, Input, Vocabulary, metric_name};
 
@@ -87,12 +88,19 @@ impl Side {
 
     pub(crate) fn new(arguments: &Arguments, naming: Naming) -> Result<Self> {
         Self::with_features(arguments, naming, |columns, id, others| {
-            match feature_names(arguments, naming) {
-                Some(names) => columns.named_features(&names),
-                None => {
-                    let clues = arguments.get::<Input>(naming.argument)?.clues;
-                    columns.inferred_features(&[id.as_slice(), others].concat(), &clues)
+            let prefer = arguments
+                .optional::<String>("prefer")
+                .map(|name| columns.comparable(&name, "prefer"));
+            let taken = [id.as_slice(), others, prefer.transpose()?.as_slice()].concat();
+            let bits =
+                arguments.choice("metric", &METRICS, &Metric::ALL).filter(|it| it.counts_bits());
+            match (feature_names(arguments, naming), bits) {
+                (names, Some(metric)) => {
+                    columns.bit_features(metric, names.as_deref(), columns.free(&taken))
                 }
+                (Some(names), None) => columns.named_features(&names),
+                (None, None) => columns
+                    .inferred_features(&taken, &arguments.get::<Input>(naming.argument)?.clues),
             }
         })
     }

@@ -4,6 +4,7 @@
 //! processor, since they settle the result.
 
 use super::evidence::{Evidence, quantile};
+use super::overlap::Sizes;
 use super::scheme::Method;
 
 /// About how many rows the exact join's index holds together.
@@ -39,8 +40,19 @@ impl Evidence {
         self.base_rows * per_row + self.query_rows * per_query
     }
 
+    /// Of the best way without hashing.
+    pub(super) fn other_cost(&self) -> f64 {
+        let (dims, rows) =
+            (self.center.len(), self.others.iter().map(|(_, rows)| rows).sum::<f64>());
+        let query_rows = (!self.trials.seeking.is_self_join).then_some(self.query_rows as u64);
+        let pairs = Sizes { base_rows: self.base_rows as u64, query_rows, dims }
+            .usual_cost(rows / self.base_rows);
+        let measuring = self.query_rows * self.pairs_per_query * (100.0 + 0.5 * dims as f64);
+        self.block_cost().min(pairs * (0.1 + 0.001 * dims as f64) + measuring)
+    }
+
     /// The exact join passes over a block of rows only if it lies wholly beyond the neighbours.
-    pub(super) fn exact_cost(&self) -> f64 {
+    fn block_cost(&self) -> f64 {
         let (dims, rows) =
             (self.center.len() as f64, self.others.iter().map(|(_, rows)| rows).sum::<f64>());
         let length = |log: Option<f64>| log.map_or(0.0, libm::exp);

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::narrow::center_of;
 use super::survey::Sampled;
 use super::trials::Trials;
-use crate::metric::squared_distance;
+use crate::index::codes::center_of;
+use crate::metric::{normalize, squared_distance};
+use crate::random::{Draws, hash};
 
 /// Where nothing tells how far neighbours lie, they are taken to be as far as this share of the rows.
 const GUESSED_SHARE: f64 = 0.01;
@@ -15,6 +16,7 @@ const GUESSED_SHARE: f64 = 0.01;
 const QUERY_STRIDE: usize = 4;
 /// Lengths are binned in steps of 3%.
 const BINS_PER_LOG: f64 = 32.0;
+const FOR_MADE_UP_PAIRS: u64 = 3;
 
 /// Logarithms of lengths, rising, each with a weight. A length of 0 is minus infinity.
 pub(super) type Spread = Vec<(f64, f64)>;
@@ -36,7 +38,16 @@ impl Evidence {
     pub fn new(mut trials: Trials, queries: &[Sampled], base: &[Sampled], base_rows: u64) -> Self {
         let center = center_of(queries.iter().map(|query| &query.point[..]));
         let others = others(queries, base, base_rows);
-        trials.make_up_pairs(queries, quantile(&others, GUESSED_SHARE).map_or(0.0, libm::exp));
+        trials.make_up_pairs(
+            queries,
+            || guessed_length(queries, base),
+            |number, query, length| {
+                let mut direction = Draws::new(0, FOR_MADE_UP_PAIRS, hash(query.key, number))
+                    .normal_vector(center.len());
+                normalize(&mut direction);
+                query.point.iter().zip(direction).map(|(x, step)| x + step * length).collect()
+            },
+        );
         let hardest = if trials.made_up.is_empty() { &trials.real } else { &trials.made_up };
         let neighbors = spread(hardest.iter().flat_map(|trial| {
             let squares = trial.squares(center.len());
@@ -53,6 +64,10 @@ impl Evidence {
             trials,
         }
     }
+}
+
+pub(super) fn guessed_length(queries: &[Sampled], base: &[Sampled]) -> f64 {
+    quantile(&others(queries, base, 1), GUESSED_SHARE).map_or(0.0, libm::exp)
 }
 
 fn others(queries: &[Sampled], base: &[Sampled], base_rows: u64) -> Spread {

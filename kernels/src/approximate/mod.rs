@@ -1,4 +1,5 @@
-//! Locality-sensitive hashing of dense rows, under euclidean or cosine.
+//! Approximate neighbours of dense rows, under euclidean or cosine: by [`overlap`], or by
+//! locality-sensitive hashing. Both are tuned on the same survey.
 //!
 //! A *hash* cuts a random direction into *slabs* of one width. A *table* puts the rows that agree
 //! on all its hashes into one *bucket*, and a query *probes* its own bucket and some around it.
@@ -9,6 +10,7 @@ mod costs;
 mod evidence;
 mod hasher;
 mod narrow;
+pub mod overlap;
 mod probes;
 mod router;
 mod scheme;
@@ -19,9 +21,9 @@ mod tuning;
 pub use buckets::{Buckets, Searcher};
 pub use evidence::Evidence;
 pub use hasher::{Bucket, Hasher};
-pub use narrow::center_of;
+
 pub use router::Router;
 pub use scheme::{MAX_HASHES, MAX_PROBES, MAX_TABLES, Method, Scheme};
 pub use survey::{Nearby, Sampled, Seeking, Survey};
-pub use trials::Trials;
+pub use trials::{Recall, Trials};
 pub use tuning::{Goal, Overrides, Tuned, tune};

@@ -12,16 +12,6 @@ const LARGEST: f64 = 1e16;
 /// Sixteen vectors, axis by axis.
 pub(super) type Panel = Vec<[f32; LANES]>;
 
-/// The median of each axis, which no outlier moves.
-pub fn center_of<'a>(points: impl Iterator<Item = &'a [f64]> + Clone) -> Vec<f64> {
-    let median = |axis: usize| {
-        let mut values: Vec<_> = points.clone().map(|point| point[axis]).collect();
-        let middle = values.len() / 2;
-        *values.select_nth_unstable_by(middle, f64::total_cmp).1
-    };
-    (0..points.clone().next().map_or(0, <[f64]>::len)).map(median).collect()
-}
-
 #[inline(always)]
 pub(super) fn narrow(point: &[f64], center: &[f64], scale: f64, out: &mut [f32]) {
     for ((out, x), center) in out.iter_mut().zip(point).zip(center) {

@@ -4,16 +4,14 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::narrow::{
-    Allowance, LANES, Panel, STRIP, center_of, fold_strip, narrow, narrow_rows, panels,
-};
+use super::narrow::{Allowance, LANES, Panel, STRIP, fold_strip, narrow, narrow_rows, panels};
+use crate::index::codes::center_of;
 use crate::metric::Metric;
 use crate::points::Stored;
 use crate::random::hash;
 use crate::simd::{InstructionSet, Simd, Vector, dispatch};
 
-/// Each query keeps at most so many neighbours, and so many values.
-const MOST_KEPT: usize = 8;
+/// Each query keeps at most so many values.
 const MOST_VALUES: usize = 4096;
 /// Rounding leaves a multiple of a row, even in f32, within this cosine distance of it.
 const COSINE_ROUNDING: f64 = 1e-12;
@@ -25,6 +23,7 @@ pub struct Sampled {
     pub key: u64,
     /// A hash of its group.
     pub group: u64,
+    #[serde(with = "crate::points::packed")]
     pub point: Vec<f64>,
 }
 
@@ -37,11 +36,13 @@ pub struct Seeking {
     pub max_distance: f64,
     /// Whether a query is among the rows.
     pub is_self_join: bool,
+    /// How many of a query's neighbours to keep. With fewer, less of the base is read.
+    pub most_kept: usize,
 }
 
 impl Seeking {
     pub(super) fn kept(self, dims: usize) -> usize {
-        (MOST_VALUES / dims).clamp(1, MOST_KEPT).min(self.k.unwrap_or(usize::MAX))
+        (MOST_VALUES / dims).clamp(1, self.most_kept).min(self.k.unwrap_or(usize::MAX))
     }
 
     pub(super) fn is_copy(self, distance: f64) -> bool {
@@ -58,6 +59,7 @@ impl Seeking {
 pub(super) struct TrueNeighbor {
     /// The least are kept: the nearest or, without k, any but copies.
     order: [u64; 2],
+    #[serde(with = "crate::points::packed")]
     pub point: Vec<f64>,
 }
 
@@ -147,7 +149,7 @@ impl<'a> Survey<'a> {
     }
 
     fn offer(&mut self, tile: usize, lanes: u32, key: u64, point: &[f64]) {
-        let (Seeking { metric, k, max_distance, is_self_join }, tile) =
+        let (Seeking { metric, k, max_distance, is_self_join, .. }, tile) =
             (self.seeking, &mut self.tiles[tile]);
         let most = self.seeking.kept(point.len());
         for (lane, at) in

@@ -9,9 +9,9 @@ use rayon::prelude::*;
 use super::hasher::Hasher;
 use super::scheme::Scheme;
 use super::survey::{Nearby, Sampled, Seeking};
-use crate::metric::{MAX_MAGNITUDE, normalize, squared_distance};
+use crate::metric::{MAX_MAGNITUDE, squared_distance};
 use crate::points::{Points, Stored};
-use crate::random::{Draws, hash};
+
 use crate::simd::InstructionSet;
 
 /// Fewer queries that have a neighbour do not speak for the rest.
@@ -21,12 +21,15 @@ const MOST_SAMPLED: u64 = 2048;
 /// `max_distance` matters beside k once it cuts short the lists of one query in so many.
 const RARELY: u64 = 100;
 const MADE_UP_PAIRS: usize = 256;
-const FOR_MADE_UP_PAIRS: u64 = 3;
 
 /// A query and at least one neighbour, which follow it.
 pub(super) struct Trial(Vec<f64>);
 
 impl Trial {
+    pub fn values(&self) -> &[f64] {
+        &self.0
+    }
+
     pub fn squares(&self, dims: usize) -> impl ExactSizeIterator<Item = f64> {
         let (query, neighbors) = self.0.split_at(dims);
         neighbors.chunks(dims).map(move |point| squared_distance(query, point))
@@ -83,6 +86,21 @@ pub(super) struct Recalls {
     pub made_up: Recall,
 }
 
+impl Recalls {
+    /// From what each trial found and sought.
+    pub fn of(real: &[[f64; 2]], made_up: &[[f64; 2]]) -> Self {
+        Self {
+            by_query: Recall::of(real.iter().map(|[found, sought]| [found / sought, 1.0])),
+            by_pair: Recall::of(real.iter().copied()),
+            made_up: Recall::of(made_up.iter().copied()),
+        }
+    }
+
+    pub fn all(self) -> [Recall; 3] {
+        [self.by_query, self.by_pair, self.made_up]
+    }
+}
+
 pub struct Trials {
     pub(super) seeking: Seeking,
     pub(super) query_rows: u64,
@@ -136,8 +154,13 @@ impl Trials {
 
     /// Makes up pairs of the greatest length that may be sought, unless the real ones tell what is.
     /// Nearer pairs are likelier to be found, so the recall then holds for any part of the result.
-    /// `guess` is a length for a join that sets no limit.
-    pub(super) fn make_up_pairs(&mut self, queries: &[Sampled], guess: f64) {
+    /// `guess` gives a length for a join that sets no limit, and `neighbor` a numbered pair's other row.
+    pub(super) fn make_up_pairs(
+        &mut self,
+        queries: &[Sampled],
+        guess: impl FnOnce() -> f64,
+        neighbor: impl Fn(u64, &Sampled, f64) -> Vec<f64>,
+    ) {
         let Seeking { metric, k, max_distance, .. } = self.seeking;
         let is_cut =
             k.is_none() || (max_distance.is_finite() && self.short * RARELY > self.sampled);
@@ -152,15 +175,12 @@ impl Trials {
                 .iter()
                 .flat_map(|trial| trial.squares(dims))
                 .map(f64::sqrt)
-                .fold(guess, f64::max)
+                .fold(guess(), f64::max)
         };
         let pair = |(number, query): (u64, &Sampled)| {
-            let mut direction =
-                Draws::new(0, FOR_MADE_UP_PAIRS, hash(query.key, number)).normal_vector(dims);
-            normalize(&mut direction);
-            let steps = query.point.iter().zip(direction);
-            let neighbor = steps.map(|(x, step)| x + step * length.min(MAX_MAGNITUDE));
-            Trial(query.point.iter().copied().chain(neighbor).collect())
+            Trial(
+                [query.point.clone(), neighbor(number, query, length.min(MAX_MAGNITUDE))].concat(),
+            )
         };
         self.made_up = (0..).zip(queries.iter().cycle()).take(MADE_UP_PAIRS).map(pair).collect();
     }
@@ -170,11 +190,7 @@ impl Trials {
         let [real, made_up] = [&self.real, &self.made_up].map(|trials| {
             trials.par_iter().map(|trial| trial.outcome(&hasher, dims)).collect::<Vec<_>>()
         });
-        Recalls {
-            by_query: Recall::of(real.iter().map(|[found, sought]| [found / sought, 1.0])),
-            by_pair: Recall::of(real.iter().copied()),
-            made_up: Recall::of(made_up.iter().copied()),
-        }
+        Recalls::of(&real, &made_up)
     }
 
     /// The one that the user is told.

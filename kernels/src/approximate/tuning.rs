@@ -8,7 +8,7 @@ use super::collisions::{CollisionModel, Curve};
 use super::costs::Shape;
 use super::evidence::{Evidence, quantile};
 use super::scheme::{MAX_PROBES, Method, Scheme};
-use super::trials::{Recall, Recalls};
+use super::trials::Recall;
 
 const HASHES: [usize; 11] = [2, 4, 6, 8, 10, 12, 14, 16, 20, 24, 32];
 const PROBES: [usize; 11] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
@@ -35,7 +35,7 @@ pub struct Overrides {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Goal {
-    /// With none, multi-probe or else the exact join.
+    /// With none, multi-probe, unless another method is faster.
     pub method: Option<Method>,
     pub recall: f64,
     pub overrides: Overrides,
@@ -62,7 +62,7 @@ struct Tuner<'a> {
     reach: f64,
 }
 
-/// Gives none where the exact join is allowed, and is cheaper or alone in reaching the recall.
+/// Gives none where another method is allowed, and is cheaper or alone in reaching the recall.
 pub fn tune(goal: &Goal, evidence: &Evidence) -> Option<Tuned> {
     let seeking = evidence.trials.seeking;
     let reach = match (seeking.k, quantile(&evidence.neighbors, 0.5)) {
@@ -75,17 +75,17 @@ pub fn tune(goal: &Goal, evidence: &Evidence) -> Option<Tuned> {
     for attempt in 1..=ATTEMPTS {
         let misses = (1.0 - goal.recall).max(LEAST_MISSES) * TIGHTENING.powi(attempt);
         let (scheme, cost) = tuner.cheapest(&designs, misses)?;
-        if goal.method.is_none() && evidence.exact_cost() <= cost {
+        if goal.method.is_none() && evidence.other_cost() <= cost {
             return None;
         }
         if tuned.as_ref().is_some_and(|tuned| tuned.scheme == scheme) {
             continue;
         }
-        let recalls @ Recalls { by_query, by_pair, made_up } = evidence.trials.recalls_of(&scheme);
+        let recalls = evidence.trials.recalls_of(&scheme);
         tuned = Some(Tuned { scheme, recall: evidence.trials.reported(recalls) });
         let assured =
             |recall: Recall| recall.ratio() - (CONFIDENCE * recall.error - TOLERANCE).max(0.0);
-        if [by_query, by_pair, made_up].into_iter().all(|recall| assured(recall) >= goal.recall) {
+        if recalls.all().into_iter().all(|recall| assured(recall) >= goal.recall) {
             return tuned;
         }
     }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::dirichlet::{Gauging, Units, first_width, wider_start};
 use super::k_means::Seeding;
 use super::labeler::Labeler;
+use super::nearest::RowCodes;
 use super::pass::{Pass, StageWork};
 use super::protocol::{Chunk, Fitted, Labelled, Method, Progress, Sums, Task, embedded};
 use super::stages::Stage;
@@ -72,10 +73,10 @@ impl Fit {
         keys: &[u64],
         go_on: impl Fn() -> Result<(), E>,
     ) -> Result<Option<Fitted>, E> {
-        let (mut fit, mut hints) = (Self::new(task), Vec::new());
+        let (mut fit, mut hints, mut codes) = (Self::new(task), Vec::new(), RowCodes::default());
         while let Some(pass) = fit.pass(task) {
             go_on()?;
-            let chunk = Chunk { rows, keys, hints: &mut hints };
+            let chunk = Chunk { rows, keys, hints: &mut hints, codes: &mut codes };
             fit.absorb(task, pass.ready(rows.len(), task.instructions)(chunk));
         }
         Ok(fit.into_best())

@@ -32,6 +32,7 @@ mod stages;
 pub use dirichlet::{FIRST_MIXTURE_WIDTH, MAX_MIXTURE_WIDTH};
 pub use fit::Fit;
 pub use labeler::Labeler;
+pub use nearest::RowCodes;
 pub use pass::Pass;
 pub use protocol::{
     Chunk, Covariance, Fitted, Labelled, Method, Model, Settings, SumTree, Sums, Task, unit_vectors,

@@ -6,6 +6,7 @@ use super::dirichlet::{Differences, Units};
 use super::k_means::{KMeansWork, WarmWork};
 use super::labeler::Labeler;
 use super::lda::directions;
+use super::nearest::RowCodes;
 use super::protocol::{Chunk, Method, Model, Settings, Setup, SumChunk, Sums, Work};
 use super::stages::MethodWork;
 use crate::simd::InstructionSet;
@@ -42,7 +43,8 @@ impl Pass {
         let sum = work.ready(Setup { metric: self.settings.metric, rows, instructions });
         if let Some(units) = &self.units {
             return Box::new(move |chunk| {
-                sum(Chunk { rows: units.apply(chunk.rows.dense()).view(), ..chunk })
+                let codes = &mut RowCodes::default();
+                sum(Chunk { rows: units.apply(chunk.rows.dense()).view(), codes, ..chunk })
             });
         }
         if work.is_k_means() && matches!(self.settings.method, Method::Lda { .. }) {

@@ -1,6 +1,6 @@
 //! Counts the rows within a distance, no further than it must.
 
-use crate::index::{Base, Index, Neighbors, Queries, Wanted};
+use crate::index::{Base, Index, Queries};
 use crate::points::Points;
 
 /// Bounds the lists of one search.
@@ -24,11 +24,13 @@ impl Index {
             (0..lacking.len() as u32).filter(|&query| lacking[query as usize] > 0).collect();
         let (k, mut computed) = (lacking.iter().copied().max().unwrap_or(0).max(1) as usize, 0);
         for asking in unfinished.chunks(PAIRS_AT_ONCE.div_ceil(k)) {
+            let values = queries.points.take(asking);
+            let own_row = |at: usize| Some(queries.first_own_row? + asking[at] as usize);
             let found = self.nearest_within(
                 base,
-                Points::new(&queries.points.take(asking), base.rows.dims()),
-                k,
-                eps,
+                Points::new(&values, base.rows.dims()),
+                own_row,
+                (k, eps),
             );
             for (&query, list) in asking.iter().zip(found.lists()) {
                 let lacking = &mut lacking[query as usize];
@@ -39,19 +41,5 @@ impl Index {
             computed += found.distances_computed;
         }
         computed
-    }
-
-    pub(super) fn nearest_within(
-        &self,
-        base: Base,
-        points: Points,
-        k: usize,
-        eps: f64,
-    ) -> Neighbors {
-        let (radii, mut found) = (vec![eps; points.len()], Neighbors::default());
-        let queries = Queries { points, radii: Some(&radii), first_own_row: None };
-        self.search(base, queries, Wanted::nearest(k), &mut found)
-            .expect("lists of at most k have no limit");
-        found
     }
 }

@@ -13,9 +13,7 @@ use crate::random::hash;
 /// Queries in one task.
 const QUERIES_AT_ONCE: usize = 256;
 /// A row with fewer others within reach has all its links made by one search.
-const FIRST_LINKS: usize = 16;
-/// Fewer rows are not worth cutting into blocks.
-const LEAST_ROWS_FOR_BLOCKS: usize = 256;
+pub const FIRST_LINKS: usize = 16;
 
 /// Rows, each with its element of a [`UnionFind`].
 #[derive(Clone, Copy)]
@@ -51,8 +49,13 @@ impl Linking<'_> {
         if let Some(tree) = index.kd_tree() {
             return tree.with_view(base, |tree| self.link_in_tree(tree, elements, asking, is_own));
         }
-        let crowded =
-            self.link_nearest(index, base, elements, asking, &asking.taking_part(), FIRST_LINKS);
+        let crowded = self.link_nearest(
+            (index, base, elements),
+            asking,
+            &asking.taking_part(),
+            is_own,
+            FIRST_LINKS,
+        );
         let candidates = if is_own { crowded.clone() } else { held.taking_part() };
         self.link_by_halves(base, [asking, held], [crowded, candidates], is_own);
     }
@@ -83,19 +86,20 @@ impl Linking<'_> {
     /// Joins each of `queries` with its k nearest rows. Returns those that have as many.
     fn link_nearest(
         &self,
-        index: &Index,
-        base: Base,
-        elements: &[u32],
+        (index, base, elements): (&Index, Base, &[u32]),
         asking: Members,
         queries: &[u32],
+        is_own: bool,
         k: usize,
     ) -> Vec<u32> {
         let tasks = queries.par_chunks(QUERIES_AT_ONCE).filter(|_| !(self.is_cancelled)());
         tasks
             .flat_map_iter(|queries| {
                 let values = asking.rows.take(queries.iter().copied());
-                let found =
-                    index.nearest_within(base, Points::new(&values, base.rows.dims()), k, self.eps);
+                let (points, own_row) = (Points::new(&values, base.rows.dims()), |at: usize| {
+                    is_own.then(|| queries[at] as usize)
+                });
+                let found = index.nearest_within(base, points, own_row, (k, self.eps));
                 self.distances_computed.fetch_add(found.distances_computed, Relaxed);
                 let mut full = Vec::new();
                 for (&query, list) in queries.iter().zip(found.lists()) {
@@ -159,23 +163,14 @@ impl Linking<'_> {
             return false;
         }
         let (dims, ids) = (base.rows.dims(), &|a: usize, b: usize| a.cmp(&b));
-        let kernel =
-            if rows.len() < LEAST_ROWS_FOR_BLOCKS { Kernel::KdTree } else { Kernel::Blocks };
+        let kernel = Kernel::for_scans(base.metric).for_rows(base.metric, rows.len());
         let arranged = kernel
             .arrange(Stored::Wide(Points::new(&held.rows.take(rows.iter().copied()), dims)), ids);
         let rows = arranged.order.iter().map(|&at| rows[at as usize]);
         let (values, elements): (_, Vec<_>) =
             (held.rows.take(rows.clone()), rows.map(|row| held.elements[row as usize]).collect());
         let base = Base { rows: Stored::Wide(Points::new(&values, dims)), ids, ..base };
-        !self
-            .link_nearest(
-                &Index::open(base.rows, &arranged.block_ends),
-                base,
-                &elements,
-                asking,
-                queries,
-                1,
-            )
-            .is_empty()
+        let index = Index::open(base.rows, base.metric, &arranged.block_ends);
+        !self.link_nearest((&index, base, &elements), asking, queries, false, 1).is_empty()
     }
 }

@@ -5,7 +5,7 @@ mod link;
 mod neighborhood;
 mod sparse;
 
-pub use link::{Linking, Members};
+pub use link::{FIRST_LINKS, Linking, Members};
 pub use neighborhood::{Neighborhood, density, outlier_factor, reachability, weighted_mean};
 
 pub use crate::index::{NO_ELEMENT, UnionFind};

@@ -23,6 +23,8 @@ const PILES_AT_ONCE: usize = 32;
 const LEAST_COORDINATE: f64 = 1e-15;
 /// Where squares underflow, errors are absolute.
 const UNDERFLOW: f64 = 1e-290;
+/// A row below this length may be taken for 0.
+const SHORTEST: f64 = 1e-145;
 
 /// The order that an [`Inverted`] index needs its rows in: equal ones together, and by id.
 pub fn inverted_order(rows: SparseRows, ids: IdOrder) -> Vec<u32> {
@@ -77,7 +79,8 @@ fn direction<'a>(row: SparseRow<'a>, unit: &'a mut Vec<f64>) -> impl Iterator<It
 }
 
 impl Inverted {
-    /// `rows` are embedded, and in their [`inverted_order`]. `metric` is euclidean or cosine.
+    /// `rows` are embedded, and in their [`inverted_order`]. `metric` is one that
+    /// [`SparseRow::distance`] takes.
     pub fn open(rows: SparseRows, metric: Metric) -> Self {
         let firsts = (0..rows.len()).filter(|&row| row == 0 || rows.row(row) != rows.row(row - 1));
         let mut piles: Vec<_> = firsts.map(|row| row as u32).collect();
@@ -124,9 +127,14 @@ impl Inverted {
         self.piles[pile as usize] as usize..self.piles[pile as usize + 1] as usize
     }
 
-    /// The square that is reported as `distance`. The bounds' margins cover its rounding.
+    /// The square that is reported as `distance`. The bounds' margins cover its rounding. A metric
+    /// that is not geometric has its distances for squares.
     pub(crate) fn square_of(&self, distance: f64) -> f64 {
-        if self.metric == Metric::Cosine { 2.0 * distance } else { distance * distance }
+        match self.metric {
+            Metric::Euclidean => distance * distance,
+            Metric::Cosine => 2.0 * distance,
+            _ => distance,
+        }
     }
 
     /// Adds up the query's cosines. Returns whether `met` lists every pile that it shares an axis with.
@@ -175,9 +183,21 @@ impl Inverted {
         // everything else is rounded in f64.
         let error = (query.axes.len() + 8) as f64 * f64::from(f32::EPSILON)
             + self.most_entries as f64 * 4.0 * f64::EPSILON;
+        let metric = self.metric;
         let bound = |other: f64, cosine: f32, side: f64| {
-            (length * length + other * other) * (1.0 + side * error) + side * UNDERFLOW
-                - 2.0 * length * other * f64::from(cosine)
+            let squares = length * length + other * other;
+            let product = || length * other * (f64::from(cosine) - side * error);
+            match metric {
+                Metric::InnerProduct => {
+                    side * (UNDERFLOW + SHORTEST * (length + other)) - product()
+                }
+                Metric::Jaccard if squares == 0.0 => 0.0,
+                Metric::Jaccard => 1.0 - product().max(0.0) / (squares - product()) + side * error,
+                _ => {
+                    squares * (1.0 + side * error) + side * UNDERFLOW
+                        - 2.0 * length * other * f64::from(cosine)
+                }
+            }
         };
         // Whether the pile is within the limit.
         let mut offer = |pile: u32, cosine: f32, limit: &mut f64| {
@@ -189,7 +209,7 @@ impl Inverted {
             *limit = visit(Bounds { pile, lower, upper })?;
             ControlFlow::Continue(true)
         };
-        if lists_all && error < 1.0 {
+        if lists_all && error < 1.0 && metric.is_geometric() {
             met.sort_unstable();
             met.dedup();
             let _ = (|| {
@@ -280,7 +300,7 @@ impl NeighborIndex<Sparse> for Inverted {
                 }
                 shortlist.finish(counting_own, ids);
             }
-            out.push_others(
+            out.push_nearest_others(
                 &shortlist.found,
                 queries.first_own_row.map(|first| first + at),
                 wanted,

@@ -1,14 +1,18 @@
 //! Exact nearest-neighbour search. Each index implements [`NeighborIndex`], and [`Index`] chooses
 //! among the dense ones.
 
+mod bits;
 mod blocks;
+pub(crate) mod codes;
 mod dense;
+mod inner_product;
 mod inverted;
 pub mod kd_tree;
-mod pca_bounds;
+
 mod pivots;
 mod pruning;
 mod search;
+mod wide;
 mod wide_bvh;
 
 pub use dense::{Index, Kernel};
@@ -21,4 +25,4 @@ pub use search::{
     Arrangement, Base, Dense, IdOrder, NO_ELEMENT, NeighborIndex, Neighbors, Queries, RowKind,
     Sparse, SparseQueries, TooManyPairs, UnionFind, Wanted, lists_ending_at,
 };
-pub(crate) use search::{Neighbor, Shortlist};
+pub(crate) use search::{Context, Neighbor, Shortlist};

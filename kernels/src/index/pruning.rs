@@ -39,7 +39,7 @@ impl Pruning {
         (axes as f64 <= MAX_FOR_CELLS).then_some(Self { axes, dimension: axes as f64 })
     }
 
-    /// For sparse rows, which no box or cell rules out.
+    /// For rows that no box or cell rules out.
     pub const NONE: Self = Self { axes: usize::MAX, dimension: f64::INFINITY };
 
     /// `sample` is in random order.
@@ -66,7 +66,11 @@ impl Pruning {
 
     pub fn kernel(self, metric: Metric) -> Kernel {
         let suits_trees = self.dimension <= MAX_FOR_TREES && self.axes <= MAX_COLUMNS_FOR_TREES;
-        if suits_trees || !metric.has_euclidean_norm() { Kernel::KdTree } else { Kernel::Blocks }
+        if suits_trees && metric.is_geometric() {
+            Kernel::KdTree
+        } else {
+            Kernel::for_scans(metric)
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::limits::{UNDERFLOW, rounding};
-use super::sphere;
+use super::{bits, sphere};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Metric {
@@ -12,12 +12,34 @@ pub enum Metric {
     Chebyshev,
     Cosine,
     Haversine,
+    Hamming,
+    Jaccard,
+    InnerProduct,
 }
 
 impl Metric {
     /// In the order of their discriminants.
-    pub const ALL: [Self; 5] =
-        [Self::Euclidean, Self::Manhattan, Self::Chebyshev, Self::Cosine, Self::Haversine];
+    pub const ALL: [Self; 8] = [
+        Self::Euclidean,
+        Self::Manhattan,
+        Self::Chebyshev,
+        Self::Cosine,
+        Self::Haversine,
+        Self::Hamming,
+        Self::Jaccard,
+        Self::InnerProduct,
+    ];
+
+    /// Whether boxes and cells can rule rows out.
+    #[inline(always)]
+    pub const fn is_geometric(self) -> bool {
+        !self.counts_bits() && !matches!(self, Self::InnerProduct)
+    }
+
+    #[inline(always)]
+    pub const fn counts_bits(self) -> bool {
+        matches!(self, Self::Hamming | Self::Jaccard)
+    }
 
     /// The reported distance between embedded rows: summed in feature order without fused
     /// multiply-add, so that it has the same bits on every processor.
@@ -26,6 +48,9 @@ impl Metric {
         match self {
             Self::Cosine => 0.5 * squared_distance(a, b),
             Self::Haversine => sphere::distance(a, b),
+            Self::Hamming | Self::Jaccard => bits::distance(self, a, b),
+            // Subtracted, since negating would give -0.
+            Self::InnerProduct => 0.0 - a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b),
             _ => self.length(a.iter().zip(b).map(|(a, b)| a - b)),
         }
     }
@@ -64,7 +89,7 @@ impl Metric {
 
     #[inline(always)]
     pub(crate) const fn has_euclidean_norm(self) -> bool {
-        !matches!(self, Self::Manhattan | Self::Chebyshev)
+        matches!(self, Self::Euclidean | Self::Cosine | Self::Haversine)
     }
 
     #[inline(always)]

@@ -21,6 +21,8 @@ impl Margin {
         const SHARE: f64 = 1e-4;
         let (share, term) = match metric {
             Metric::Haversine => (SHARE, 2.0 * sphere::SLACK * sphere::SLACK / SHARE),
+            // Its estimates may be negative, and allow for rounding themselves.
+            Metric::InnerProduct => return Self { metric, factor: 1.0, term: 0.0 },
             // Where numbers underflow, errors are absolute.
             _ => (0.0, f64::MIN_POSITIVE),
         };
@@ -38,9 +40,10 @@ impl Margin {
     pub fn within_distance(self, distance: f64) -> f64 {
         let estimate = match self.metric {
             Metric::Euclidean => distance * distance,
-            Metric::Manhattan | Metric::Chebyshev => distance,
+
             Metric::Cosine => 2.0 * distance,
             Metric::Haversine => sphere::exact_chord(distance).powi(2),
+            _ => distance,
         };
         (estimate - self.term) / self.factor
     }

@@ -1,7 +1,8 @@
-//! The five metrics. Each is a norm, or an increasing function of one, on *embedded* rows: unit
+//! The metrics. A *geometric* one is a norm, or an increasing function of one, on *embedded* rows: unit
 //! vectors for cosine, points of the unit sphere for haversine, and the features themselves for the
 //! rest. Indexes and cells work with *lengths* in that norm; results report *distances*.
 
+pub mod bits;
 mod distance;
 mod limits;
 mod margin;

@@ -23,7 +23,7 @@ macro_rules! packed {
     )+};
 }
 
-packed!(u32, f64);
+packed!(u32, i64, f64);
 
 pub(crate) fn serialize<S: Serializer, T: Packed<BYTES>, const BYTES: usize>(
     numbers: &[T],

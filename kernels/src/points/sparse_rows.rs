@@ -50,9 +50,18 @@ impl<'a> SparseRow<'a> {
         sum
     }
 
-    /// As [`Metric::distance`], which must be euclidean or cosine.
+    /// As [`Metric::distance`], under euclidean, cosine or inner product. Under jaccard, every value is 1.
     pub fn distance(self, other: SparseRow, metric: Metric) -> f64 {
-        metric.of_square(self.squared_distance(other))
+        if metric.is_geometric() {
+            return metric.of_square(self.squared_distance(other));
+        }
+        let (mut product, mut either) = (0.0, 0);
+        self.beside(other, |_, a, b| (product, either) = (product + a * b, either + 1));
+        if metric == Metric::Jaccard {
+            metric.of_bits(product as u32, either)
+        } else {
+            0.0 - product
+        }
     }
 
     /// Equal for equal rows.

@@ -67,7 +67,8 @@ pub(crate) trait NarrowVector: Vector<f32, 16> {
 
 /// The lanes that a comparison's `mask` has a bit for, lowest first.
 #[inline(always)]
-pub(crate) fn set_bits(mut mask: u32) -> impl Iterator<Item = usize> {
+pub(crate) fn set_bits(mask: impl Into<u64>) -> impl Iterator<Item = usize> {
+    let mut mask = mask.into();
     std::iter::from_fn(move || {
         let lowest = (mask != 0).then(|| mask.trailing_zeros() as usize);
         mask &= mask.wrapping_sub(1);

@@ -1,7 +1,8 @@
 //! Fits against plain definitions, on every instruction set and however chunks are shared out.
 
 use pknn_kernels::clustering::{
-    Chunk, Covariance, Fit, Fitted, Labeler, Labelled, Method, Model, Settings, SumTree, Task,
+    Chunk, Covariance, Fit, Fitted, Labeler, Labelled, Method, Model, RowCodes, Settings, SumTree,
+    Task,
 };
 use pknn_kernels::random::{Draws, hash};
 use pknn_kernels::{InstructionSet, Matrix, Metric, Points, Vectors};
@@ -37,6 +38,7 @@ pub fn task(method: Method, k: usize, points: Vectors) -> Task {
 pub fn fit(task: &Task, points: Vectors, shares: usize, keeps_hints: bool) -> Fitted {
     let keys: Vec<_> = (0..points.len() as u64).map(|row| hash(1, row)).collect();
     let (mut fit, mut hints) = (Fit::new(task), vec![Vec::new(); points.len().div_ceil(100)]);
+    let mut codes = Vec::from_iter(hints.iter().map(|_| RowCodes::default()));
     while let Some(pass) = fit.pass(task) {
         let (sum, mut whole, chunks) =
             (pass.ready(points.len(), task.instructions), SumTree::default(), hints.len());
@@ -46,9 +48,15 @@ pub fn fit(task: &Task, points: Vectors, shares: usize, keeps_hints: bool) -> Fi
                 let (rows, hints) =
                     (number * 100..points.len().min(number * 100 + 100), &mut hints[number]);
                 hints.retain(|_| keeps_hints);
+                let codes = if keeps_hints { &mut codes[number] } else { &mut RowCodes::default() };
                 tree.add(
                     number as u64,
-                    sum(Chunk { rows: points.slice(rows.clone()), keys: &keys[rows], hints }),
+                    sum(Chunk {
+                        rows: points.slice(rows.clone()),
+                        keys: &keys[rows],
+                        hints,
+                        codes,
+                    }),
                 );
             }
             whole.append(tree);
@@ -97,7 +105,7 @@ proptest! {
     #[test]
     fn labels_are_brute_forces_whatever_the_hints(
         family in select(&Family::ALL[..]), metric in select(&[Metric::Euclidean, Metric::Cosine][..]),
-        dims in select(&[1, 2, 3, 8, 19][..]), k in select(&[1, 2, 7, 17, 40, 90][..]), seed: u64,
+        dims in select(&[1, 2, 3, 8, 19, 70, 150][..]), k in select(&[1, 2, 7, 17, 40, 90][..]), seed: u64,
     ) {
         let centers = usable_rows(family, metric, [k, dims], false, seed);
         let rows = embedded(metric, &usable_rows(family, metric, [300, dims], false, !seed));
@@ -113,6 +121,28 @@ proptest! {
                 Labeler::with_instructions(&model, usize::MAX, set).label(dense(&rows.concat(), dims), hints, &mut found);
                 prop_assert_eq!((&found.clusters, &found.measures), (&labels, &distances));
             }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn k_means_on_coded_rows_counts_the_nearest_rows_and_is_the_same_everywhere(
+        family in select(&Family::ALL[..]), dims in select(&[70, 150][..]), k in 17..70usize, seed: u64,
+    ) {
+        let values = family.generate(500, dims, seed);
+        let (points, mut task) = (dense(&values, dims), task(Method::KMeans, k, dense(&values, dims)));
+        task.settings.tol = 0.0;
+        let fitted = fit(&task, points, 1, true);
+        let centers = Vec::from_iter(centers_of(&fitted).chunks(dims).map(<[f64]>::to_vec));
+        let mut sizes = vec![0.0; centers.len()];
+        values.chunks(dims).for_each(|row| sizes[nearest(Metric::Euclidean, row, &centers).1 as usize] += 1.0);
+        prop_assert_eq!(&sizes, &fitted.sizes);
+        for instructions in InstructionSet::all() {
+            task.instructions = instructions;
+            prop_assert_eq!(centers_of(&fit(&task, points, 3, false)), centers.concat());
         }
     }
 }

@@ -25,11 +25,10 @@ proptest! {
 
     #[test]
     fn counts_and_links_equal_those_of_all_pairs(
-        family in select(&Family::ALL), metric in select(&Metric::ALL), rows in 30..600usize, dims in 1..10usize,
+        family in select(&Family::ALL), metric in select(&Metric::ALL[..7]), rows in 30..600usize, dims in prop_oneof![4 => 1..10usize, 1 => 24..40usize],
         in_blocks: bool, is_own: bool, narrow: bool, reach in prop_oneof![0..5usize, 5..25usize], enough in 1..40u32, seed: u64,
     ) {
-        let is_euclidean = !matches!(metric, Metric::Manhattan | Metric::Chebyshev);
-        let kernel = if in_blocks && is_euclidean { Kernel::Blocks } else { Kernel::KdTree };
+        let kernel = if in_blocks || !metric.is_geometric() { Kernel::for_scans(metric) } else { Kernel::KdTree };
         let narrow = narrow && metric != Metric::Haversine;
         let [held, asking] = [seed, seed ^ u64::from(!is_own)].map(|seed| usable_rows(family, metric, [rows, dims], narrow, seed));
         prop_assume!(held.len().min(asking.len()) > reach);

@@ -1,6 +1,6 @@
 //! Kinds of data on which a pruning rule without rounding slack goes wrong.
 
-use pknn_kernels::random::Draws;
+use pknn_kernels::random::{Draws, hash};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Family {
@@ -34,7 +34,11 @@ impl Family {
         dims: usize,
         seed: u64,
     ) -> (Vec<f64>, usize) {
-        if metric != "haversine" {
+        if matches!(metric, "hamming" | "jaccard") {
+            // Equal values give equal bits, and few are set in some families.
+            let bit = |x: f64| f64::from(hash(0, x.to_bits()).is_multiple_of(2 + self as u64));
+            return (self.generate(rows, dims, seed).into_iter().map(bit).collect(), dims);
+        } else if metric != "haversine" {
             return (self.generate(rows, dims, seed), dims);
         }
         let place = |row: &[f64]| match self {

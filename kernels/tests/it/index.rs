@@ -10,10 +10,10 @@ use crate::families::Family;
 use crate::{embedded, name, plain, seeded, usable_rows};
 
 /// Each neighbour's distance bits and id.
-type Lists = Vec<Vec<(u64, u64)>>;
+pub type Lists = Vec<Vec<(u64, u64)>>;
 
 pub struct Cell {
-    metric: Metric,
+    pub metric: Metric,
     /// Raw features, arranged.
     pub rows: Vec<Vec<f64>>,
     ids: Vec<u64>,
@@ -58,7 +58,7 @@ impl Cell {
     ) -> T {
         let (rows, ids) = (self.stored(), &|a: usize, b: usize| self.ids[a].cmp(&self.ids[b]));
         work(
-            &Index::open(rows, &self.block_ends),
+            &Index::open(rows, self.metric, &self.block_ends),
             Base { rows, ids, metric: self.metric, instructions },
         )
     }
@@ -73,14 +73,15 @@ impl Cell {
         self.with_index(instructions, |index, base| {
             index.search(base, queries, wanted, &mut found)
         })?;
-        let entry = |at: usize| (found.distances[at].to_bits(), self.ids[found.rows[at] as usize]);
-        Ok((
-            found.lists().map(|list| list.map(entry).collect()).collect(),
-            found.distances_computed,
-        ))
+        Ok((self.lists(&found), found.distances_computed))
     }
 
-    fn brute_force(
+    pub fn lists(&self, found: &Neighbors) -> Lists {
+        let entry = |at: usize| (found.distances[at].to_bits(), self.ids[found.rows[at] as usize]);
+        found.lists().map(|list| list.map(entry).collect()).collect()
+    }
+
+    pub fn brute_force(
         &self,
         query: &[f64],
         own_row: Option<usize>,
@@ -90,23 +91,22 @@ impl Cell {
         let rows = self.rows.iter().enumerate().filter(|&(row, _)| Some(row) != own_row);
         let all = rows
             .map(|(row, point)| (plain::distance(name(self.metric), query, point), self.ids[row]));
-        let mut within: Vec<_> =
-            all.filter(|&(d, _)| d <= radius).map(|(d, id)| (d.to_bits(), id)).collect();
-        within.sort_unstable();
+        let mut within: Vec<_> = all.filter(|&(distance, _)| distance <= radius).collect();
+        within.sort_by(|a, b| a.partial_cmp(b).unwrap());
         match within.get(wanted.k - 1) {
             Some(&(last, _)) if wanted.ties => within.retain(|&(distance, _)| distance <= last),
             _ => within.truncate(wanted.k),
         }
-        within
+        within.into_iter().map(|(distance, id)| (distance.to_bits(), id)).collect()
     }
 
-    fn check_own(&self, rows: std::ops::Range<usize>, wanted: Wanted) {
+    pub fn check_own(&self, rows: std::ops::Range<usize>, wanted: Wanted) {
         let expected =
             |row: usize| self.brute_force(&self.rows[row], Some(row), f64::INFINITY, wanted);
         self.check(self.own(rows.clone()), wanted, rows.map(expected).collect());
     }
 
-    fn check(&self, queries: Queries, wanted: Wanted, expected: Lists) {
+    pub fn check(&self, queries: Queries, wanted: Wanted, expected: Lists) {
         for instructions in InstructionSet::all() {
             let (found, _) = self.search(queries, wanted, instructions).unwrap();
             assert!(found == expected, "{instructions:?}");
@@ -114,16 +114,16 @@ impl Cell {
     }
 }
 
-fn any_wanted() -> impl Strategy<Value = Wanted> {
+pub fn any_wanted() -> impl Strategy<Value = Wanted> {
     let k = prop_oneof![6 => 1..12usize, 1 => 12..400usize, 1 => Just(usize::MAX)];
     (k, any::<bool>()).prop_map(|(k, ties)| Wanted { ties, ..Wanted::nearest(k) })
 }
 
 /// A kernel, a metric that it serves, and whether rows are f32.
 fn any_kernel() -> impl Strategy<Value = (Kernel, Metric, bool)> {
-    let trees = (Just(Kernel::KdTree), select(&Metric::ALL));
-    let blocks = (Just(Kernel::Blocks), select(&[Metric::Euclidean, Metric::Cosine][..]));
-    (prop_oneof![3 => trees, 2 => blocks], proptest::bool::weighted(0.25)).prop_map(
+    let trees = (Just(Kernel::KdTree), select(crate::GEOMETRIC));
+    let scans = select(&Metric::ALL).prop_map(|metric| (Kernel::for_scans(metric), metric));
+    (prop_oneof![trees, scans], proptest::bool::weighted(0.25)).prop_map(
         |((kernel, metric), narrow)| (kernel, metric, narrow && metric != Metric::Haversine),
     )
 }
@@ -134,7 +134,7 @@ fn any_shape() -> impl Strategy<Value = [usize; 2]> {
 }
 
 proptest! {
-    #![proptest_config(seeded(500))]
+    #![proptest_config(seeded(700))]
 
     #[test]
     fn own_rows_match_brute_force_on_every_instruction_set(
@@ -196,31 +196,6 @@ proptest! {
         for row in (0..cell.rows.len()).step_by(97) {
             cell.check_own(row..row + 1, Wanted::nearest(k));
         }
-    }
-}
-
-/// Rows that are searched by PCA bounds: a family of few axes, spread over many, with `noise`
-/// in the other directions.
-#[test]
-fn very_wide_rows_match_brute_force() {
-    const DIMS: usize = 390;
-    for (family, metric, noise, narrow) in [
-        (Family::Uniform, Metric::Euclidean, 0.1, true),
-        (Family::Uniform, Metric::Cosine, 0.1, false),
-        (Family::Lattice, Metric::Euclidean, 0.0, false),
-        (Family::Duplicates, Metric::Euclidean, 0.0, true),
-        (Family::FarOffset, Metric::Euclidean, 0.0, false),
-        (Family::MixedScales, Metric::Euclidean, 1e-9, false),
-        (Family::Underflow, Metric::Euclidean, 0.0, false),
-        (Family::Huge, Metric::Euclidean, 0.0, false),
-    ] {
-        let (few, errors) = (family.generate(4200, 5, 1), Family::Uniform.generate(4200, DIMS, 2));
-        let rows = few.chunks(5).zip(errors.chunks(DIMS)).map(|(few, errors)| {
-            let values = few.iter().cycle().zip(errors).map(|(x, error)| x / 4.0 + error * noise);
-            values.map(|x| if narrow { f64::from(x as f32) } else { x }).collect()
-        });
-        Cell::new(Kernel::Blocks, metric, rows.collect(), narrow)
-            .check_own(2000..2024, Wanted::nearest(7));
     }
 }
 

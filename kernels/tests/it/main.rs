@@ -7,15 +7,19 @@ mod density;
 mod families;
 mod federation;
 mod index;
+mod overlap;
 mod partition;
 mod plain;
 mod samples;
 mod sparse;
+mod wide;
 
 use pknn_kernels::Metric;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::families::Family;
+
+const GEOMETRIC: &[Metric] = Metric::ALL.split_at(plain::GEOMETRIC).0;
 
 fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }

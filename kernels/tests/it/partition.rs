@@ -82,7 +82,7 @@ proptest! {
 
     #[test]
     fn no_bound_misses_a_row_that_it_reaches(
-        family in select(&Family::ALL), metric in select(&Metric::ALL), rows in 1..200usize,
+        family in select(&Family::ALL), metric in select(crate::GEOMETRIC), rows in 1..200usize,
         dims in prop_oneof![1..3usize, 3..9usize], pivots in prop_oneof![3 => 1..6usize, 1 => 6..71usize],
         k in 1..8usize, seed: u64,
     ) {

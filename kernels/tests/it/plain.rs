@@ -1,8 +1,18 @@
-//! The five distances from raw features, written apart from the kernels' own, as an oracle must be.
+//! The distances from raw features, written apart from the kernels' own, as an oracle must be.
 
 use std::f64::consts::PI;
 
-pub const METRICS: [&str; 5] = ["euclidean", "manhattan", "chebyshev", "cosine", "haversine"];
+pub const METRICS: [&str; 8] = [
+    "euclidean",
+    "manhattan",
+    "chebyshev",
+    "cosine",
+    "haversine",
+    "hamming",
+    "jaccard",
+    "inner_product",
+];
+pub const GEOMETRIC: usize = 5;
 
 pub fn is_usable(metric: &str, row: &[f64]) -> bool {
     row.iter().all(|x| x.is_finite()) && (metric != "cosine" || row.iter().any(|&x| x != 0.0))
@@ -10,7 +20,14 @@ pub fn is_usable(metric: &str, row: &[f64]) -> bool {
 
 pub fn distance(metric: &str, a: &[f64], b: &[f64]) -> f64 {
     let gaps = (0..a.len()).map(|axis| (a[axis] - b[axis]).abs());
+    let bits = |of: fn(u32, u32) -> u32| {
+        f64::from(a.iter().zip(b).map(|(&a, &b)| of(a as u32, b as u32).count_ones()).sum::<u32>())
+    };
     match metric {
+        "hamming" => bits(|a, b| a ^ b),
+        "jaccard" if bits(|a, b| a | b) == 0.0 => 0.0,
+        "jaccard" => 1.0 - bits(|a, b| a & b) / bits(|a, b| a | b),
+        "inner_product" => 0.0 - a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>(),
         "euclidean" => sum_of_squares(gaps).sqrt(),
         "manhattan" => gaps.sum(),
         "chebyshev" => gaps.fold(0.0, f64::max),

@@ -9,26 +9,29 @@ use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use parking_lot::Mutex;
-use pknn_kernels::approximate::{Hasher, Router, Sampled, Scheme, Seeking, Tuned, tune};
-use pknn_kernels::{InstructionSet, Points, Pruning, Stored};
+use pknn_kernels::approximate::{Evidence, Hasher, Router, Sampled, Scheme, Seeking, Tuned, tune};
+use pknn_kernels::{InstructionSet, Metric, Points, Pruning, Stored};
 use pknn_udfs::neighbors::{Hashing, NeighborsCall, Routing, method_name};
 use pknn_udfs::{Arguments, MAX_PIVOTS};
 
 use super::merge::MergeLists;
 use super::parcels::Layout;
 use super::route::{MESSAGES, RouteByHash};
-use super::sampling::{DrawQueries, SAMPLED_QUERIES, SurveyBase, gather_evidence};
+
 use super::search::{BYTES_PER_PAIR, CANDIDATES, SearchBuckets};
 use crate::functions::function::{CheckedCall, Planned, Selection};
 use crate::functions::neighbors::{Join, PAIR_ORDER};
 use crate::functions::row_order::RowOrder;
 use crate::rows::{Loaded, ROWS, Role, Totals, UNUSABLE_ROWS, Unmatched};
 use crate::runtime::{Algorithm, AnyStep, Coordinator, Counter, Outline, Step, Workspace};
-use crate::search::ExactSearch;
+use crate::search::CellSearch;
+use crate::search::approximate::{DrawQueries, Sampling, SurveyBase, Surveyed, report_recall};
 
 /// Its name is a released one.
 const FULLEST_PARTITION_ROWS: Counter = Counter("fullest_lane_rows");
-const SAMPLE_RECALL: Counter = Counter("sample_recall");
+/// Each costs a pass of products over the base.
+const SAMPLED_QUERIES: usize = 256;
+const SAMPLED_NEIGHBORS: usize = 8;
 /// The fullest shard is about this many times the mean.
 const IMBALANCE: f64 = 1.2;
 /// For each bucket that a row is listed for while it is routed.
@@ -66,12 +69,14 @@ impl CheckedCall for HashedCall {
 #[derive(Clone, Debug)]
 enum Choice {
     Exact,
+    Overlap,
+
     Hashed(Scheme),
 }
 
 #[derive(Debug)]
 struct HashedJoin {
-    exact: ExactSearch<Join>,
+    exact: CellSearch<Join>,
     hashing: Hashing,
     choice: Mutex<Option<Choice>>,
 }
@@ -85,12 +90,13 @@ impl HashedJoin {
     fn is_surely_exact(&self, base: &Loaded, asking: &Loaded) -> bool {
         let (goal, features) = (self.hashing.goal, &self.exact.inputs.space.base.layout.features);
         let is_cheap = features.is_sparse()
+            || !matches!(self.exact.inputs.space.metric, Metric::Euclidean | Metric::Cosine)
             || Pruning::known(base.dims.unwrap_or(1)).is_some()
             || asking.totals.rows <= SAMPLED_QUERIES as u64;
         goal.method.is_none() && (is_cheap || goal.recall == 1.0)
     }
 
-    /// Also returns a sample of the base. Gives none where the exact join is to run.
+    /// Also returns a sample of the base. Gives none where another method is to run.
     async fn tune(
         &self,
         coordinator: &Coordinator,
@@ -102,21 +108,20 @@ impl HashedJoin {
         if self.is_surely_exact(base, queries.unwrap_or(base)) {
             return Ok(None);
         }
-        let (evidence, sample) =
-            gather_evidence(coordinator, (base, queries), seeking, goal.seed).await?;
-        let Some(Tuned { scheme, recall }) =
-            coordinator.compute(move || tune(&goal, &evidence)).await?
-        else {
-            return Ok(None);
+        let sampling = Sampling {
+            seeking,
+            seed: goal.seed,
+            queries: SAMPLED_QUERIES,
+            skips_small_groups: false,
         };
-        let pairs = [recall.found, recall.sought].map(|pairs| pairs.round() as usize);
-        coordinator.count_ratio(SurveyBase::NAME, SAMPLE_RECALL, pairs);
-        let (function, reached) = (self.function(), recall.ratio());
-        if reached < goal.recall {
-            log::warn!(target: "pknn", "{function}: the recall on a sample is {reached:.3}, below {}. Allow more tables, probes or width.", goal.recall);
-        } else {
-            log::info!(target: "pknn", "{function}: the recall on a sample is {reached:.3}");
-        }
+        let Surveyed { trials, queries, sample, .. } =
+            sampling.survey(coordinator, (base, queries)).await?;
+        let rows = base.totals.rows;
+        let tuned = coordinator.compute(move || {
+            Some((tune(&goal, &Evidence::new(trials, &queries, &sample, rows))?, sample))
+        });
+        let Some((Tuned { scheme, recall }, sample)) = tuned.await? else { return Ok(None) };
+        report_recall(coordinator, self.function(), recall, goal.recall);
         Ok(Some((scheme, sample)))
     }
 
@@ -227,12 +232,13 @@ impl Algorithm for HashedJoin {
     fn outline(&self) -> Outline {
         let (Hashing { goal, routing, .. }, mut exact) = (self.hashing, self.exact.outline());
         let mut settings = exact.settings;
-        settings.retain(|&(name, _)| name != "pivots");
+        settings.retain(|&(name, _)| !["pivots", "recall"].contains(&name));
         settings.extend([("recall", goal.recall.to_string()), ("routing", routing.name().into())]);
         // After an execution, they include what it chose.
         match self.choice.lock().clone() {
             None => settings.push(("method", method_name(goal.method).into())),
             Some(Choice::Exact) => settings.push(("method", "exact".into())),
+            Some(Choice::Overlap) => settings.push(("method", "overlap".into())),
             Some(Choice::Hashed(scheme)) => settings.extend([
                 ("method", method_name(Some(scheme.method)).into()),
                 ("tables", scheme.tables.to_string()),
@@ -249,9 +255,9 @@ impl Algorithm for HashedJoin {
             SearchBuckets::NAME,
             MergeLists::NAME,
         ];
-        exact.steps.extend(
-            own.into_iter().chain(exact_steps.into_iter().filter(|_| goal.method.is_none())),
-        );
+        let others =
+            exact_steps.into_iter().filter(|step| goal.method.is_none() && !own.contains(step));
+        exact.steps.extend(own.into_iter().chain(others));
         let name =
             if self.exact.inputs.space.queries.is_some() { "LshJoinExec" } else { "LshKnnExec" };
         Outline { name, settings, counters: &[ROWS, UNUSABLE_ROWS, MESSAGES, CANDIDATES], ..exact }
@@ -267,11 +273,16 @@ impl Algorithm for HashedJoin {
                 k: limits.k,
                 max_distance: limits.max_distance,
                 is_self_join: queries.is_none(),
+                most_kept: SAMPLED_NEIGHBORS,
             };
             let Some(tuned) = self.tune(coordinator, &base, queries, seeking).await? else {
-                log::info!(target: "pknn", "{}: the exact join is the better choice here", self.function());
-                *self.choice.lock() = Some(Choice::Exact);
-                return self.exact.search(coordinator, &base, queries).await;
+                let (step, is_approximate) = self.exact.search(coordinator, &base, queries).await?;
+                if !is_approximate {
+                    log::info!(target: "pknn", "{}: the exact join is the better choice here", self.function());
+                }
+                *self.choice.lock() =
+                    Some(if is_approximate { Choice::Overlap } else { Choice::Exact });
+                return Ok(step);
             };
             *self.choice.lock() = Some(Choice::Hashed(tuned.0.clone()));
             let layout = self.lay_out(coordinator, &base, queries, seeking, tuned).await?;

@@ -11,7 +11,7 @@ mod join;
 mod merge;
 mod parcels;
 mod route;
-mod sampling;
+
 mod search;
 
 use super::neighbors::Join;
@@ -24,12 +24,5 @@ pub(super) use join::check;
 pub(super) const STEPS: StepLists = &[
     LOADING,
     SEARCHING,
-    steps![
-        LastStep<Join>,
-        sampling::DrawQueries,
-        sampling::SurveyBase,
-        route::RouteByHash,
-        search::SearchBuckets,
-        merge::MergeLists,
-    ],
+    steps![LastStep<Join>, route::RouteByHash, search::SearchBuckets, merge::MergeLists,],
 ];

@@ -6,15 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::rows::{Coordinates, Payload, Rows};
 use crate::runtime::{Mailbox, PartitionId, Workspace, block, mailbox};
-use crate::search::Pairs;
+use crate::search::approximate::Edges;
 
 /// Each shard is a part.
 pub(super) const STORED: Mailbox<StoredRows> = mailbox!("hashed rows");
 pub(super) const ASKED: Mailbox<Questions> = mailbox!("hashed queries");
 /// A block for each *batch* of queries, in order, which waits in the partition that read it.
 pub(super) const WAITING: Mailbox<Payload> = mailbox!("waiting queries");
-/// Each batch is a part.
-pub(super) const ANSWERS: Mailbox<Answers> = mailbox!("answers");
+/// Each batch is a part. The queries are its rows, and the keys are serials.
+pub(super) const ANSWERS: Mailbox<Edges> = mailbox!("answers");
 
 /// What every step of the join knows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -75,19 +75,3 @@ pub(super) struct Questions {
 }
 
 block!(Questions { serials, keys, coordinates });
-
-/// Pairs of one batch's queries.
-pub(super) struct Answers {
-    /// Rows of the batch.
-    pub queries: ScalarBuffer<u32>,
-    /// The neighbours'.
-    pub serials: ScalarBuffer<u64>,
-    pub pairs: Pairs,
-}
-
-impl Answers {
-    /// The columns to sort by: query, distance, id and serial.
-    pub const ORDER: &[usize] = &[0, 2, 3, 1];
-}
-
-block!(Answers { queries, serials, pairs });

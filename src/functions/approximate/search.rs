@@ -7,8 +7,9 @@ use pknn_kernels::approximate::{Buckets, Hasher, Searcher};
 use pknn_kernels::{Base, InstructionSet, Neighbors, Wanted};
 use serde::{Deserialize, Serialize};
 
-use super::parcels::{ANSWERS, ASKED, Answers, Layout, Questions, STORED, StoredRows};
+use super::parcels::{ANSWERS, ASKED, Layout, Questions, STORED, StoredRows};
 use crate::runtime::{Counter, Partition, Step};
+use crate::search::approximate::Edges;
 use crate::search::{Costs, Limits, Pairs, Slice, Slicer, queries_of, whole};
 
 pub(super) const CANDIDATES: Counter = Counter("candidates");
@@ -53,7 +54,8 @@ impl Step for SearchBuckets {
                     stored: &stored,
                     buckets,
                 };
-                let costs = Costs { payload_per_pair: stored.rows.payload.widest(), per_query: 0 };
+                let costs =
+                    Costs { payload_per_pair: stored.rows.payload.widest(), ..Costs::default() };
                 for questions in partition.read(ASKED.part(shard)) {
                     piece.answer(partition, &questions?, costs)?;
                 }
@@ -155,14 +157,14 @@ impl Piece<'_> {
         Ok(Some(found))
     }
 
-    fn answers(&self, questions: &Questions, slice: &Slice, found: Neighbors) -> Result<Answers> {
+    fn answers(&self, questions: &Questions, slice: &Slice, found: Neighbors) -> Result<Edges> {
         let mut queries = Vec::with_capacity(found.rows.len());
         for (query, &end) in queries_of(slice).zip(&found.ends) {
             queries.resize(end, self.step.layout.origin(questions.serials[query]).2);
         }
-        Ok(Answers {
+        Ok(Edges {
             queries: queries.into(),
-            serials: found.rows.iter().map(|&row| self.stored.serials[row as usize]).collect(),
+            keys: found.rows.iter().map(|&row| self.stored.serials[row as usize]).collect(),
             pairs: Pairs::new(found.distances, found.rows, &self.stored.rows.payload)?,
         })
     }

@@ -110,7 +110,7 @@ impl Output {
                 Output::Model(output) => (None, Some(ModelWriter::new(partition, output))),
             };
             let (mut group, mut widened) = (0..0, Vec::new());
-            let all = coordinates.vectors(&mut widened);
+            let all = coordinates.embedded(tasks.settings.metric, &mut widened);
             while group.end < rows.len() {
                 partition.check_cancelled()?;
                 group = group.end..coordinates.run_end(group.end..rows.len());

@@ -9,7 +9,7 @@ use datafusion::error::Result;
 use pknn_kernels::Metric;
 use pknn_kernels::clustering::Method;
 use pknn_udfs::clustering::{Algorithm as Kind, Description, FitCall};
-use pknn_udfs::{Side, Vocabulary, metric_name};
+use pknn_udfs::{Features, Side, Vocabulary, metric_name};
 
 use super::checkpoint::began_in_version_1;
 use super::driver::PASSES;
@@ -42,6 +42,10 @@ impl CheckedCall for FitCall {
         let reading = Reading {
             metric: call.metric,
             has_unit_vectors: true,
+            is_narrow: matches!(call.side.layout.features, Features::Vector(_))
+                && call.side.layout.features.fit_float32(call.side.fields())
+                && call.metric != Metric::Haversine
+                && !call.standardizes,
             standardizes: call.standardizes,
             keeps_unmatched: call.labels_rows,
             keeps_scalings: true,

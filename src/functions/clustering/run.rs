@@ -121,6 +121,7 @@ impl Run<'_> {
             (&self, &self.tasks);
         let demand = Demand {
             function: (*function).into(),
+            metric: self.tasks.settings.metric,
             dims: *dims,
             is_sparse: *is_sparse,
             clusters: self.tasks.clusters(),

@@ -75,7 +75,7 @@ impl Holdings {
         let points = Points::new(&values, width);
         let order = Kernel::KdTree.arrange(Stored::Wide(points), &|a, b| a.cmp(&b)).order;
         let values = points.take(&order);
-        let index = Index::open(Stored::Wide(Points::new(&values, width)), &[]);
+        let index = Index::open(Stored::Wide(Points::new(&values, width)), metric, &[]);
         let types = types.iter().map(ToString::to_string).collect();
         Ok(Self { metric, dims, values, width, index, order, shared, types, crs, _memory: memory })
     }

@@ -20,7 +20,7 @@ use crate::functions::row_order::RowOrder;
 use crate::rows::{LOADING, Unmatched};
 use crate::runtime::{Outline, Partition, StepLists, steps};
 use crate::search::{
-    CellId, ExactSearch, Filters, Found, Inputs, LastStep, Limits, NeighborhoodFunction, Neighbors,
+    CellId, CellSearch, Filters, Found, Inputs, LastStep, Limits, NeighborhoodFunction, Neighbors,
     SEARCHING, Search, whole,
 };
 
@@ -44,8 +44,9 @@ impl CheckedCall for NeighborsCall {
         Ok(Some(RowOrder::Columns(PAIR_ORDER.into())))
     }
 
+    /// An approximate search is tuned on all the rows, and on k.
     fn takes_filters(&self) -> bool {
-        true
+        self.space.recall == 1.0
     }
 
     async fn plan(&self, session: &dyn Session, selection: Selection) -> Result<Planned> {
@@ -67,7 +68,7 @@ impl Join {
         session: &dyn Session,
         call: &NeighborsCall,
         selection: Selection,
-    ) -> Result<ExactSearch<Self>> {
+    ) -> Result<CellSearch<Self>> {
         let (NeighborsCall { space, max_distance, .. }, filters) = (call, &selection.filters);
         let origin = |name: &str| Some(call.origins[call.schema.index_of(name).ok()?]);
         let of_query = |name: &str| match origin(name)? {
@@ -84,7 +85,7 @@ impl Join {
         kept.repeats = k.unwrap_or(LEAST_BLOCK_PAIRS);
         let filters = Filters::new(space, filters, of_query)?;
         let is_self_join = space.queries.is_none();
-        Ok(ExactSearch {
+        Ok(CellSearch {
             function: Self { k, max_distance: *max_distance, includes_ties, is_self_join, output },
             inputs: Inputs::plan(session, space, kept, filters, call.keeps_unmatched).await?,
         })

@@ -25,10 +25,7 @@ pub(super) fn identify(start: &[u8]) -> Option<String> {
         },
         () if begins(b"\0\0\x27\x0a") => ("a shapefile", WITH_GEOPANDAS),
         () if begins(b"fgb\x03") => ("FlatGeobuf", WITH_GEOPANDAS),
-        () if begins(b"\x93NUMPY") => (
-            "a NumPy array (.npy)",
-            "Convert it, as with pandas.DataFrame({'v': list(numpy.load(path))}).to_parquet(..).",
-        ),
+        () if begins(b"\x93NUMPY") => ("a NumPy array (.npy)", "End its name in .npy."),
         () if begins(b"PK\x03\x04") => {
             ("a ZIP archive, such as an Excel or .npz file", "Save its table as Parquet or CSV.")
         }

@@ -11,7 +11,11 @@ pub(super) enum Format {
     Delimited,
     Json,
     Arrow,
+    Npy,
 }
+
+/// It is only read, so writers do not know it.
+const NPY: &str = "npy";
 
 /// The ending of a file's name, before any that names its compression.
 pub(super) fn extension(path: &Path) -> (Option<String>, Compression) {
@@ -25,13 +29,17 @@ impl Format {
     /// For a file that was found in a folder, and so may be no data at all.
     pub fn found(path: &Path) -> Option<Self> {
         let Some(ending) = extension(path).0 else { return Some(Self::Parquet) };
-        endings::Format::found(&ending).map(Self::from)
+        if ending == NPY {
+            Some(Self::Npy)
+        } else {
+            endings::Format::found(&ending).map(Self::from)
+        }
     }
 
     /// For a file that the user named.
     pub fn named(path: &Path) -> Self {
         let format = extension(path).0.and_then(|ending| endings::Format::named(&ending));
-        format.map_or(Self::Parquet, Self::from)
+        format.map(Self::from).or_else(|| Self::found(path)).unwrap_or(Self::Parquet)
     }
 }
 

@@ -12,6 +12,7 @@ mod listing;
 mod location;
 mod marks;
 mod merge;
+mod npy;
 mod parquet;
 mod snapshot;
 mod stored;

@@ -16,10 +16,10 @@ use pknn_udfs::TextOptions;
 
 use super::exact::widen;
 use super::formats::Format;
-use super::ipc;
 use super::location::Location;
 use super::stored::{DAMAGED, blame};
 use super::text::{Allowance, Delimited, read_json};
+use super::{ipc, npy};
 use crate::common::{
     Helpers, Plan, displayed_by_name, operator_methods, properties, result_batch, slices,
     statistics,
@@ -76,6 +76,7 @@ impl Streamed {
                 Box::new(Delimited::open(&stored, options, allowance)?.batches(&self.schema))
             }
             Format::Json => Box::new(read_json(&stored, options, self.schema.clone(), allowance)?),
+            Format::Npy => Box::new(npy::read(&stored)?),
             _ => Box::new(ipc::read(&stored)?),
         };
         for batch in batches {

@@ -17,7 +17,7 @@ use super::formats::Format;
 use super::merge::merge;
 use super::stored::{DAMAGED, StoredFile, blame};
 use super::text::{Allowance, Delimited, Evidence, LongIntegers, describe_json};
-use super::{ipc, parquet};
+use super::{ipc, npy, parquet};
 
 #[derive(Debug)]
 pub(super) struct Survey {
@@ -86,7 +86,8 @@ impl Survey {
                 Self { long_integers, widths, ..Self::new(schema, rows) }
             }
             _ => {
-                let (schema, rows) = ipc::describe(file)?;
+                let describe = if format == Format::Npy { npy::describe } else { ipc::describe };
+                let (schema, rows) = describe(file)?;
                 Self::new(schema, rows)
             }
         })

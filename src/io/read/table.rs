@@ -77,7 +77,7 @@ impl FileTable {
     }
 
     pub fn is_text(&self) -> bool {
-        !matches!(self.format, Format::Parquet | Format::Arrow)
+        matches!(self.format, Format::Delimited | Format::Json)
     }
 
     /// A view keeps its table from one statement to the next.

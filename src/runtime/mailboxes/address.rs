@@ -26,11 +26,13 @@ impl Buckets {
         start(partition.0)..start(partition.0 + 1)
     }
 
+    pub fn owner(self, bucket: u32) -> PartitionId {
+        PartitionId(bucket as usize * self.partitions / self.count)
+    }
+
     /// Each bucket's owner, and its part of `mailbox` there.
     pub fn parts_of<B>(self, mailbox: Mailbox<B>) -> impl Fn(u32) -> (PartitionId, Mailbox<B>) {
-        move |bucket| {
-            (PartitionId(bucket as usize * self.partitions / self.count), mailbox.part(bucket))
-        }
+        move |bucket| (self.owner(bucket), mailbox.part(bucket))
     }
 }
 
@@ -75,6 +77,16 @@ impl<B> Mailbox<B> {
     pub fn part(mut self, part: u32) -> Self {
         self.address.part = part;
         self
+    }
+
+    /// The same queue, for a use in which it holds other blocks.
+    pub fn of_type<C>(self) -> Mailbox<C> {
+        Mailbox {
+            name: self.name,
+            address: self.address,
+            is_of_a_cell: self.is_of_a_cell,
+            block: PhantomData,
+        }
     }
 }
 

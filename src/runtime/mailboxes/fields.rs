@@ -6,7 +6,7 @@ use arrow::array::{
     Array, ArrayRef, BooleanArray, LargeBinaryArray, LargeStringArray, PrimitiveArray, UInt32Array,
 };
 use arrow::buffer::ScalarBuffer;
-use arrow::datatypes::{Float64Type, Int64Type, UInt32Type, UInt64Type};
+use arrow::datatypes::{Float64Type, Int64Type, UInt16Type, UInt32Type, UInt64Type};
 use datafusion::error::Result;
 
 use super::{Block, Columns};
@@ -54,7 +54,7 @@ macro_rules! numbers {
     )+};
 }
 
-numbers!(f64: Float64Type, i64: Int64Type, u32: UInt32Type, u64: UInt64Type);
+numbers!(f64: Float64Type, i64: Int64Type, u16: UInt16Type, u32: UInt32Type, u64: UInt64Type);
 
 macro_rules! arrays {
     ($($array:ty),+) => {$(

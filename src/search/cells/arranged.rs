@@ -12,9 +12,10 @@ use pknn_kernels::{Kernel, Metric};
 use crate::rows::{Coordinates, Rows};
 use crate::runtime::block;
 
-/// A smaller group is always a tree, which is so cheap to open that it is not kept open.
+/// A smaller group is so cheap to open that it is not kept open.
 pub(super) const LARGE_GROUP_ROWS: usize = 256;
 
+#[derive(Clone)]
 pub(crate) struct Arranged {
     pub rows: Rows,
     /// Groups are in the order of their keys.
@@ -24,7 +25,9 @@ pub(crate) struct Arranged {
 
 impl Arranged {
     pub fn new(mut rows: Rows, metric: Metric, kernel: Kernel) -> Result<Self> {
-        if rows.coordinates.is_grouped() {
+        if kernel == Kernel::Unordered {
+            return Ok(Self { rows, group_ends: Vec::new().into(), block_ends: Vec::new().into() });
+        } else if rows.coordinates.is_grouped() {
             rows = rows.take(group_order(&rows.coordinates))?;
         }
         let (stored, by_id) =
@@ -43,11 +46,11 @@ impl Arranged {
                 );
                 continue;
             }
-            if group.len() <= LEAF {
+            if group.len() <= LEAF && metric.is_geometric() {
                 order.extend(group.map(|row| row as u32));
                 continue;
             }
-            let kernel = if group.len() < LARGE_GROUP_ROWS { Kernel::KdTree } else { kernel };
+            let kernel = kernel.for_rows(metric, group.len());
             let arrangement = kernel.arrange(stored.slice(group), ids);
             block_ends.extend(arrangement.block_ends.into_iter().map(|end| start as u32 + end));
             if start == 0 {

@@ -97,18 +97,24 @@ impl Directory {
         partition.for_each_cell(cells_of, visit)
     }
 
-    pub(super) fn cells_around(&self, pivots: Range<u32>) -> impl Iterator<Item = CellId> + Clone {
+    pub(super) fn cells_around(
+        &self,
+        pivots: Range<u32>,
+    ) -> impl Iterator<Item = CellId> + Clone + use<> {
         let first = |pivot| self.cells.partition_point(|cell| cell.pivot < pivot) as u32;
         (first(pivots.start)..first(pivots.end)).map(CellId)
     }
 
     /// The other cells of the same region.
+    pub fn companions(&self, home: CellId) -> impl Iterator<Item = CellId> + use<> {
+        self.cells_around(self.pivot_map.companions(self.cell(home).pivot))
+            .filter(move |&id| id != home)
+    }
+
+    /// The shapes of its [`companions`](Self::companions).
     pub fn surroundings(&self, home: CellId) -> Surroundings<'_> {
         let pivot = |id| self.pivot_map.pivots().row(self.cell(id).pivot as usize);
-        let others = self
-            .cells_around(self.pivot_map.companions(self.cell(home).pivot))
-            .filter(|&id| id != home);
-        let shapes = others.map(|id| CellShape {
+        let shapes = self.companions(home).map(|id| CellShape {
             number: id.0,
             pivot: pivot(id),
             bounds: &self.cell(id).contents.bounds,

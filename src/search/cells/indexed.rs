@@ -16,7 +16,8 @@ use pknn_kernels::{
 
 use super::arranged::{Arranged, LARGE_GROUP_ROWS};
 use crate::rows::{Coordinates, Rows};
-use crate::runtime::{Counter, Partition};
+use crate::runtime::{Counter, Partition, Workspace};
+use crate::search::Limits;
 
 pub(crate) const DISTANCES_COMPUTED: Counter = Counter("distances_computed");
 
@@ -30,10 +31,13 @@ pub(crate) struct IndexedRows {
     pub arranged: Arranged,
     metric: Metric,
     pub indexes: Arc<Indexes>,
+    /// Those that [`join_own`](Self::join_own) has made, which take their places.
+    joined: OnceLock<BTreeMap<usize, Index>>,
     id_order: DynComparator,
 }
 
 /// Of the large groups, by their first rows.
+#[derive(Default)]
 pub(crate) struct Indexes {
     dense: BTreeMap<usize, Index>,
     /// Several steps open a cell and never search it.
@@ -69,6 +73,7 @@ impl IndexedRows {
                 group.start,
                 Index::open(
                     coordinates.stored(metric).slice(group.clone()),
+                    metric,
                     &arranged.block_ends(&group),
                 ),
             )
@@ -85,7 +90,40 @@ impl IndexedRows {
     /// `indexes` were opened on the same rows.
     pub fn new(arranged: Arranged, metric: Metric, indexes: Arc<Indexes>) -> Result<Self> {
         let payload = &arranged.rows.payload;
-        Ok(Self { indexes, id_order: payload.id_order(payload)?, metric, arranged })
+        Ok(Self {
+            indexes,
+            id_order: payload.id_order(payload)?,
+            metric,
+            arranged,
+            joined: OnceLock::new(),
+        })
+    }
+
+    /// Prepares for most of the rows to search the others, within `limits` or less.
+    pub fn join_own(
+        &self,
+        partition: &Partition,
+        limits: Limits,
+        workspace: Workspace,
+    ) -> Result<()> {
+        // Arranging took two more copies of the rows than searching does.
+        let bytes_per_row =
+            (2 * workspace.cell_bytes()).max(self.rows().bytes()) / self.rows().len().max(1);
+        let (wanted, is_cancelled) =
+            ((limits.k.unwrap_or(usize::MAX), limits.max_distance), &|| {
+                partition.check_cancelled().is_err()
+            });
+        let join = |&start: &usize| {
+            let group = self.arranged.group_around(start);
+            let joined = self.with_index(&group, |index, base| {
+                index.joined(base, wanted, group.len() * bytes_per_row, is_cancelled)
+            });
+            Some((start, joined?))
+        };
+        let joined =
+            partition.compute(|| Ok(self.indexes.dense.keys().filter_map(join).collect()))?;
+        self.joined.get_or_init(|| joined);
+        partition.check_cancelled()
     }
 
     /// The most that the indexes take, once all their parts are built.
@@ -272,9 +310,11 @@ impl IndexedRows {
             metric: self.metric,
             instructions: InstructionSet::best(),
         };
-        match self.indexes.dense.get(&start) {
+        match self.joined.get().and_then(|all| all.get(&start)).or(self.indexes.dense.get(&start)) {
             Some(index) => work(index, base),
-            None => work(&Index::open(base.rows, &[]), base),
+            None => {
+                work(&Index::open(base.rows, self.metric, &self.arranged.block_ends(group)), base)
+            }
         }
     }
 }

@@ -14,10 +14,10 @@ mod split;
 use std::sync::Arc;
 
 use datafusion::error::Result;
-use pknn_kernels::Pruning;
+use pknn_kernels::{Kernel, Pruning};
 
 use self::pivot_map::PivotMap;
-use self::sizing::{Cut, Machine, comfortable};
+use self::sizing::{Counts, Cut, comfortable};
 use crate::rows::Loaded;
 use crate::runtime::{Coordinator, Counter, PartitionId, Step, Workspace};
 
@@ -27,27 +27,37 @@ pub(crate) use indexed::{Asked, DISTANCES_COMPUTED, IndexedRows, Indexes, querie
 pub(crate) use route::{Route, chunks_to_route};
 pub(crate) use route_queries::{RouteQueries, routed_queries};
 pub(crate) use sample::Sample;
-pub(crate) use sizing::Demand;
+pub(crate) use sizing::{Demand, Machine};
 pub(crate) use split::Split;
 
 pub(crate) const CELLS: Counter = Counter("cells");
 
-/// Samples, chooses pivots and routes. Returns the cells, and the workspace that each partition has for them.
+/// Judges how well the base prunes.
+pub(crate) async fn judge_pruning(
+    coordinator: &Coordinator,
+    base: &Loaded,
+    demand: &Demand,
+) -> Result<Pruning> {
+    match Pruning::known(demand.axes) {
+        _ if demand.is_scanned => Ok(Pruning::NONE),
+        Some(pruning) => Ok(pruning),
+        None => Sample::pruning(coordinator, base.totals, demand).await,
+    }
+}
+
+/// Chooses pivots and routes. Returns the cells, and the workspace that each partition has for them.
 pub(crate) async fn make_cells(
     coordinator: &Coordinator,
     base: &Loaded,
     queries: Option<&Loaded>,
     demand: &Demand,
+    pruning: Pruning,
 ) -> Result<(Arc<Directory>, Workspace)> {
     let claim = |heaviest| {
         coordinator.claim(comfortable(heaviest, queries), demand.least_workspace, &demand.purpose)
     };
     let workspace = claim(base.totals.weight).await?;
-    let pruning = match Pruning::known(demand.axes) {
-        _ if demand.is_sparse => Pruning::NONE,
-        Some(pruning) => pruning,
-        None => Sample::pruning(coordinator, base.totals, demand).await?,
-    };
+
     let machine = Machine {
         executors: coordinator.executors(),
         partitions: coordinator.partitions(),
@@ -55,14 +65,15 @@ pub(crate) async fn make_cells(
     };
     let cut =
         sizing::cut(demand, base.totals, queries.map(|queries| queries.totals), pruning, machine);
+    let is_whole = matches!(cut, Cut::Whole);
+    let choose = |counts| pivots::choose(coordinator, base.totals, demand, counts, workspace);
     let (pivot_map, owners) = match cut {
         Cut::Copies => (
             PivotMap::of_copies(demand.axes, coordinator.partitions()),
             (0..coordinator.partitions()).map(PartitionId).collect(),
         ),
-        Cut::Pivots(counts) => {
-            pivots::choose(coordinator, base.totals, demand, counts, workspace).await?
-        }
+        Cut::Whole => choose(Counts { pivots: 1, bundles: 0 }).await?,
+        Cut::Pivots(counts) => choose(counts).await?,
     };
     let route = Route {
         pivot_map,
@@ -71,12 +82,14 @@ pub(crate) async fn make_cells(
         numbering: base.numbering.clone(),
         workspace,
     };
-    let mut directory = route.rows(coordinator, pruning.kernel(demand.metric)).await?;
+    let kernel =
+        if demand.is_approximate { Kernel::Unordered } else { pruning.kernel(demand.metric) };
+    let mut directory = route.rows(coordinator, kernel).await?;
     coordinator.count_fullest_worker(
         Route::NAME,
         directory.cells.iter().map(|cell| (cell.partition, cell.contents.rows)),
     );
-    if directory.heaviest() > workspace.cell_bytes() as u64 {
+    if !is_whole && directory.heaviest() > workspace.cell_bytes() as u64 {
         directory = Split::oversized(coordinator, directory, workspace).await?;
     }
     coordinator.count(Route::NAME, CELLS, directory.cell_count() as u64);

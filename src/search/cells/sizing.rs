@@ -1,7 +1,7 @@
 //! How many cells to make, as a pure function of sizes.
 
 use pknn_kernels::partition::Strategy;
-use pknn_kernels::{Metric, Pruning};
+use pknn_kernels::{Kernel, Metric, Pruning};
 use pknn_udfs::MAX_PIVOTS;
 
 use crate::rows::{Loaded, Totals};
@@ -28,12 +28,18 @@ const MAX_COPIED_ROWS: u64 = 2 * ROWS_IN_CACHE;
 const MAX_PARTITIONS_FOR_ONE_CELL: u64 = 3;
 const MAX_ROWS_FOR_ONE_CELL: u64 = 10 * ROWS_IN_CACHE;
 
+/// Keeps the rows of a cell countable in 32 bits.
+const MAX_ROWS_FOR_WHOLE: u64 = 1 << 31;
+
 /// What an algorithm asks of its cells.
 pub(crate) struct Demand {
     pub metric: Metric,
     /// Of a pivot.
     pub axes: usize,
-    pub is_sparse: bool,
+    /// Whether no cell can rule a row out.
+    pub is_scanned: bool,
+    /// Whether the cells only hold the rows of an approximate search.
+    pub is_approximate: bool,
     pub is_grouped: bool,
     /// How many neighbours a row seeks.
     pub k: usize,
@@ -47,16 +53,27 @@ pub(crate) struct Demand {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Machine {
+pub(crate) struct Machine {
     pub executors: usize,
     pub partitions: usize,
     pub workspace: Workspace,
+}
+
+impl Machine {
+    /// Whether one process has room for the rows as one cell. Only one of its partitions then has rows
+    /// to hold, so it can have all their workspaces, and their mailboxes' share for a third copy.
+    pub fn holds_whole(self, base: Totals) -> bool {
+        let bytes = (self.workspace.0 as u64 / 2).saturating_mul(self.partitions as u64);
+        self.executors == 1 && base.bytes <= bytes && base.rows <= MAX_ROWS_FOR_WHOLE
+    }
 }
 
 /// How the base is shared out.
 pub(super) enum Cut {
     /// Every partition gets the whole base, and the queries stay where they are.
     Copies,
+    /// One cell, which outgrows a workspace.
+    Whole,
     Pivots(Counts),
 }
 
@@ -84,9 +101,16 @@ pub(super) fn cut(
     let (rows, partitions, cell_bytes) =
         (base.rows, machine.partitions as u64, machine.workspace.cell_bytes() as u64);
     let fits_one_cell = base.weight <= cell_bytes;
+    let is_kept_whole = pruning.kernel(demand.metric) != Kernel::KdTree
+        && demand.pivots.is_none()
+        && machine.holds_whole(base);
     let queries_dominate = queries.is_some_and(|queries| rows * partitions <= queries.rows);
-    if demand.pivots.is_none() && fits_one_cell && rows <= MAX_COPIED_ROWS && queries_dominate {
+    let may_be_copied =
+        demand.pivots.is_none() && !demand.is_approximate && rows <= MAX_COPIED_ROWS;
+    if may_be_copied && fits_one_cell && queries_dominate {
         return Cut::Copies;
+    } else if is_kept_whole && !fits_one_cell && !demand.is_grouped {
+        return Cut::Whole;
     }
 
     let for_memory = if fits_one_cell {
@@ -109,8 +133,8 @@ pub(super) fn cut(
     };
     let worthwhile =
         (rows / (MIN_ROWS_PER_NEIGHBOR * demand.k as u64)).max(machine.executors as u64);
-    // Each cell searches all the sparse rows of every other, so they are as few as will use the executors.
-    let for_speed = match demand.is_sparse && machine.executors > 1 {
+    // Each cell searches all the rows of every other, so they are as few as will use the executors.
+    let for_speed = match demand.is_scanned && machine.executors > 1 {
         true => partitions,
         false => for_speed.min(worthwhile),
     };

@@ -64,8 +64,14 @@ impl Hashing {
                 "{function}: sparse vectors are not hashed. Leave method out, for the exact join."
             );
         }
+        let is_hashable = matches!(space.metric, Metric::Euclidean | Metric::Cosine);
+        if method.is_some() && !is_hashable && space.metric != Metric::Haversine {
+            return plan_err!(
+                "{function}: only euclidean and cosine are hashed. Leave method out, for the exact join."
+            );
+        }
         // Two features prune so well that `auto` takes the exact join.
-        let method = method.filter(|_| space.metric != Metric::Haversine);
+        let method = method.filter(|_| is_hashable);
         let overrides = Overrides { tables, hashes, probes, width: arguments.optional("width") };
         let layered = Routing::Layered { width: arguments.optional("layer_width") };
         Ok(Some(Self {
@@ -80,11 +86,6 @@ impl Hashing {
     }
 }
 
-pub(super) const METRIC: Argument = Argument {
-    kind: Kind::Choice(&["euclidean", "cosine", "haversine"]),
-    description: "How distance is measured; haversine always runs the exact join. Left out: haversine for degrees, or else euclidean.",
-    ..shared::METRIC
-};
 pub(super) const RECALL: Argument = argument(
     "recall",
     Kind::Above(0.0, 1.0),
@@ -95,7 +96,7 @@ pub(super) const METHOD: Argument = argument(
     "method",
     Kind::Choice(&METHOD_NAMES),
     Omitted::Choice("auto"),
-    "Which buckets a query probes. auto is multiprobe, or the exact join where that is predicted to be faster.",
+    "Which buckets a query probes. auto is multiprobe, unless overlapping cells or the exact join are predicted to be faster.",
 );
 pub(super) const ROUTING: Argument = argument(
     "routing",

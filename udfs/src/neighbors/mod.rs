@@ -7,6 +7,8 @@ mod signatures;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, plan_err};
 
+use pknn_kernels::Metric;
+
 use crate::rows::{BASE, INPUT, QUERIES};
 use crate::{Arguments, Space};
 
@@ -36,6 +38,15 @@ impl NeighborsCall {
         let (first, second) =
             if arguments.takes("base") { (QUERIES, Some(BASE)) } else { (INPUT, None) };
         let space = Space::new(arguments, first, second)?;
+        let max_distance = arguments.optional::<f64>("max_distance");
+        if let Some(negative) =
+            max_distance.filter(|&it| it < 0.0 && space.metric != Metric::InnerProduct)
+        {
+            return plan_err!(
+                "{}: max_distance cannot be {negative}. It must be at least 0, except with metric => 'inner_product'.",
+                arguments.function
+            );
+        }
         for (side, naming) in
             [(space.asking(), first)].into_iter().chain(second.map(|it| (&space.base, it)))
         {
@@ -46,7 +57,7 @@ impl NeighborsCall {
             hashing: Hashing::of(arguments, &space)?,
             space,
             k: arguments.optional("k"),
-            max_distance: arguments.optional("max_distance"),
+            max_distance,
             includes_ties: arguments.get("include_ties")?,
             keeps_unmatched: arguments.get("keep_unmatched")?,
             schema,

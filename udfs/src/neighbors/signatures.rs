@@ -1,6 +1,7 @@
 //! The arguments of the neighbour joins.
 
 use super::hashing;
+use crate::metrics::METRICS;
 use crate::signature::{Omitted, argument};
 use crate::space::shared::*;
 use crate::{Argument, Kind, Signature};
@@ -14,24 +15,24 @@ macro_rules! arguments {
         ]
     };
     (exact $inputs:tt, [$($own:expr),*]) => {
-        arguments!($inputs, [$($own,)* METRIC], [PIVOTS, PIVOT_STRATEGY, SUPPORT, MAX_K_DISTANCE, SEED])
+        arguments!($inputs, [$($own,)* ANY_METRIC], [RECALL, PIVOTS, PIVOT_STRATEGY, SUPPORT, MAX_K_DISTANCE, SEED])
     };
     (hashed $inputs:tt, [$($own:expr),*]) => {{
-        use hashing::{HASHES, LAYER_WIDTH, METHOD, METRIC, PROBES, RECALL, ROUTING, SEED, TABLES, WIDTH};
-        arguments!($inputs, [$($own,)* METRIC], [RECALL, METHOD, ROUTING, TABLES, HASHES, WIDTH, PROBES, LAYER_WIDTH, SEED])
+        use hashing::{HASHES, LAYER_WIDTH, METHOD, PROBES, RECALL, ROUTING, SEED, TABLES, WIDTH};
+        arguments!($inputs, [$($own,)* ANY_METRIC], [RECALL, METHOD, ROUTING, TABLES, HASHES, WIDTH, PROBES, LAYER_WIDTH, SEED])
     }};
 }
 
 pub static SELF_JOIN: Signature = Signature {
     name: "pknn",
-    summary: "Returns each row's nearest other rows, exactly.",
+    summary: "Returns each row's nearest other rows, exactly unless recall is below 1.",
     positional: 2,
     arguments: arguments!(exact[INPUT], []),
 };
 
 pub static JOIN: Signature = Signature {
     name: "pknn_join",
-    summary: "Returns each query row's nearest base rows, exactly.",
+    summary: "Returns each query row's nearest base rows, exactly unless recall is below 1.",
     positional: 3,
     arguments: arguments!(exact [QUERIES, BASE], [BASE_FEATURES, BASE_ID]),
 };
@@ -62,6 +63,11 @@ const K: Argument = argument(
     Omitted::Inferred,
     "How many neighbours each row gets. Left out: all within max_distance.",
 );
+const ANY_METRIC: Argument = Argument {
+    kind: Kind::Choice(&METRICS),
+    description: "How distance is measured; haversine gives metres from longitude and latitude, hamming and jaccard compare bits, and inner_product is minus the dot product. Left out: haversine for degrees, or else euclidean.",
+    ..METRIC
+};
 const BASE_FEATURES: Argument = argument(
     "base_features",
     Kind::Columns,
@@ -76,9 +82,9 @@ const BASE_ID: Argument = argument(
 );
 const MAX_DISTANCE: Argument = argument(
     "max_distance",
-    DISTANCE,
+    Kind::Number(f64::MIN, f64::MAX),
     Omitted::Inferred,
-    "Drops the neighbours beyond this distance. Left out: no limit.",
+    "Drops the neighbours beyond this distance, which only an inner product makes negative. Left out: no limit.",
 );
 const INCLUDE_TIES: Argument = argument(
     "include_ties",

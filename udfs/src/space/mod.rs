@@ -1,4 +1,4 @@
-//! What the joins, `lof` and `dbscan` share: their inputs, how rows are compared, and how work is cut up.
+//! What the joins, `lof`, `dbscan` and `dedup` share: their inputs, how rows are compared, and how work is cut up.
 
 pub(crate) mod shared;
 
@@ -29,6 +29,8 @@ pub struct Space {
     pub queries: Option<Side>,
     pub metric: Metric,
     pub standardizes: bool,
+    /// 1 for an exact result.
+    pub recall: f64,
     pub pivots: Option<usize>,
     pub strategy: Strategy,
     pub support: Support,
@@ -71,6 +73,7 @@ impl Space {
             queries,
             metric,
             standardizes: arguments.get("standardize")?,
+            recall: arguments.optional("recall").unwrap_or(1.0),
             pivots: arguments.optional("pivots"),
             strategy: arguments
                 .choice("pivot_strategy", &STRATEGIES, &Strategy::ALL)

@@ -1,7 +1,7 @@
 //! Arguments that several functions take, as the exact join describes them.
 
 use super::{MAX_PIVOTS, STRATEGIES};
-use crate::metrics::METRICS;
+use crate::metrics::DISTANCES;
 use crate::signature::{Omitted, argument};
 use crate::{Argument, Kind};
 
@@ -28,9 +28,9 @@ pub(crate) const ID: Argument = argument(
 );
 pub(crate) const METRIC: Argument = argument(
     "metric",
-    Kind::Choice(&METRICS),
+    Kind::Choice(DISTANCES),
     Omitted::Inferred,
-    "How distance is measured; haversine gives metres from longitude and latitude. Left out: haversine for degrees, or else euclidean.",
+    "How distance is measured; haversine gives metres from longitude and latitude, and hamming and jaccard compare bits. Left out: haversine for degrees, or else euclidean.",
 );
 pub(crate) const STANDARDIZE: Argument = argument(
     "standardize",
@@ -43,6 +43,12 @@ pub(crate) const PARTITION_BY: Argument = argument(
     Kind::Columns,
     Omitted::Inferred,
     "A row's neighbours come only from the rows that share these columns' values. Left out: one group.",
+);
+pub(crate) const RECALL: Argument = argument(
+    "recall",
+    Kind::Above(0.0, 1.0),
+    Omitted::Number(1.0),
+    "The share of the exact neighbours to find. Below 1, wide rows are searched approximately where that is faster.",
 );
 pub(crate) const PIVOTS: Argument = argument(
     "pivots",
@@ -72,5 +78,5 @@ pub(crate) const SEED: Argument = argument(
     "seed",
     Kind::Integer(i64::MIN, i64::MAX),
     Omitted::Integer(0),
-    "Varies the sample that pivots come from; never changes the result.",
+    "Varies the samples; changes the result only with a recall below 1.",
 );

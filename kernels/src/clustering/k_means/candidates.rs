@@ -70,12 +70,12 @@ impl Search {
         }
         let Some(all) = &self.among_all else { return vec![1.0; rows.len()] };
         if hints.is_empty() {
-            return all.assign(rows, hints);
+            return all.assign(rows, chunk.codes, hints);
         }
         let mut squares = all.squares(rows, hints);
         if let Some(among_new) = &self.among_new {
             let mut rivals = Vec::new();
-            let theirs = among_new.assign(rows, &mut rivals).into_iter().zip(rivals);
+            let theirs = among_new.assign(rows, chunk.codes, &mut rivals).into_iter().zip(rivals);
             for (row, ((hint, square), (theirs, rival))) in
                 hints.iter_mut().zip(&mut squares).zip(theirs).enumerate()
             {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::candidates::{Candidates, Draw, distinct};
 use super::means::move_centers;
 use super::work::KMeansWork;
-use crate::clustering::nearest::Finder;
+use crate::clustering::nearest::{Finder, RowCodes};
 use crate::clustering::protocol::{
     Algorithm, Chunk, Iteration, Labelled, Model, Progress, Rule, Setup, Sums, Task,
 };
@@ -97,7 +97,12 @@ struct NearestCenter {
 impl Rule for NearestCenter {
     fn label(&self, rows: Vectors, hints: &[u32], _: InstructionSet, out: &mut Labelled) {
         let mut labels = hints.to_vec();
-        let nearest = self.finder.assign(rows, &mut labels).into_iter().zip(&labels).enumerate();
+        let nearest = self
+            .finder
+            .assign(rows, &mut RowCodes::default(), &mut labels)
+            .into_iter()
+            .zip(&labels)
+            .enumerate();
         out.measures.extend(nearest.map(|(row, (square, &label))| match self.metric {
             Metric::Haversine => sphere::arc(square),
             _ => self.finder.distance(rows, row, label, square),
@@ -107,7 +112,7 @@ impl Rule for NearestCenter {
 
     /// The score is the inertia.
     fn count(&self, chunk: Chunk, _: InstructionSet, sizes: &mut [f64], scores: &mut [f64]) {
-        let squares = self.finder.assign(chunk.rows, chunk.hints);
+        let squares = self.finder.assign(chunk.rows, chunk.codes, chunk.hints);
         for (&cluster, square) in chunk.hints.iter().zip(squares) {
             sizes[cluster as usize] += 1.0;
             scores[cluster as usize] += match self.metric {

@@ -7,7 +7,7 @@ use super::candidates::{Candidates, Draw, distinct};
 use super::means::{add_up, move_centers};
 use super::work::KMeansWork;
 use crate::clustering::arithmetic::tile::{Group, Tile, value};
-use crate::clustering::nearest::Finder;
+use crate::clustering::nearest::{Finder, RowCodes};
 use crate::clustering::protocol::{Sums, Task};
 use crate::clustering::sparse::{SparseCenters, Squares};
 use crate::points::{Matrix, Vectors};
@@ -162,9 +162,13 @@ fn spread_out<S: Simd>(
 /// Lloyd's passes over the weighted candidates. Returns their cost.
 fn polish(task: &Task, rows: Vectors, weights: &[f64], centers: &mut Matrix) -> f64 {
     let (k, metric, mut labels, mut cost) = (centers.len(), task.settings.metric, Vec::new(), 0.0);
+    let mut codes = RowCodes::default();
     for _ in 0..POLISHING_PASSES {
-        let squares =
-            Finder::new(centers.view(), metric, 0, task.instructions).assign(rows, &mut labels);
+        let squares = Finder::new(centers.view(), metric, 0, task.instructions).assign(
+            rows,
+            &mut codes,
+            &mut labels,
+        );
         let (totals, rest) =
             add_up(rows, &labels, &squares, Some(weights), k, task.instructions).into_weighted();
         cost = rest[k];

@@ -30,7 +30,7 @@ impl Work for KMeansWork {
                 let (finder, k) =
                     (Finder::new(centers.view(), metric, rows, instructions), centers.len());
                 Box::new(move |chunk| {
-                    let squares = finder.assign(chunk.rows, chunk.hints);
+                    let squares = finder.assign(chunk.rows, chunk.codes, chunk.hints);
                     add_up(chunk.rows, chunk.hints, &squares, None, k, instructions)
                 })
             }

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use super::centers::{DenseCenters, least, square};
+use super::coded::{CodedCenters, RowCodes};
 use super::estimates::Estimates;
 use super::nearby::NearbyCenters;
 use crate::clustering::sparse::{SparseCenters, Squares};
@@ -32,6 +33,7 @@ impl Finder {
                 dense: DenseCenters::new(centers, metric, rows, instructions),
                 estimates: OnceLock::new(),
                 nearby: OnceLock::new(),
+                coded: OnceLock::new(),
             })),
             Vectors::Sparse(centers) => {
                 Self::Sparse(Box::new(SparseCenters::new(centers, instructions)), metric)
@@ -40,9 +42,9 @@ impl Finder {
     }
 
     /// As [`Nearest::assign`].
-    pub fn assign(&self, rows: Vectors, labels: &mut Vec<u32>) -> Vec<f64> {
+    pub fn assign(&self, rows: Vectors, codes: &mut RowCodes, labels: &mut Vec<u32>) -> Vec<f64> {
         match self {
-            Self::Dense(nearest) => nearest.assign(rows.dense(), labels),
+            Self::Dense(nearest) => nearest.assign(rows.dense(), codes, labels),
             Self::Sparse(centers, metric) => {
                 let mut scratch = Squares::default();
                 let nearest = rows.sparse().rows().map(|row| {
@@ -92,23 +94,29 @@ pub(crate) struct Nearest {
     dense: DenseCenters,
     estimates: OnceLock<Option<Estimates>>,
     nearby: OnceLock<Option<NearbyCenters>>,
+    coded: OnceLock<CodedCenters>,
 }
 
 impl Nearest {
     /// Writes each row's centre to `labels`, and returns its [`square`]. Labels that are there
     /// already are hints: they change the speed, and nothing else.
-    pub fn assign(&self, points: Points, labels: &mut Vec<u32>) -> Vec<f64> {
+    pub fn assign(&self, points: Points, codes: &mut RowCodes, labels: &mut Vec<u32>) -> Vec<f64> {
         let dense = &self.dense;
         let (centers, mut squares) = (dense.centers(), vec![0.0; points.len()]);
         let nearby = (labels.len() == points.len())
             .then(|| self.nearby.get_or_init(|| NearbyCenters::new(dense)).as_ref());
-        labels.resize(points.len(), 0);
+
         let open = match nearby.flatten() {
             Some(near) => {
                 dispatch!(dense.instructions, simd => near.settle(simd, dense, points, labels, &mut squares))
             }
             None => (0..points.len() as u32).collect(),
         };
+        if CodedCenters::suit(centers) && open.len() >= LEAST_ESTIMATED_ROWS.max(points.len() / 4) {
+            let coded = self.coded.get_or_init(|| CodedCenters::new(centers, points, codes));
+            return coded.assign(dense, points, codes, labels);
+        }
+        labels.resize(points.len(), 0);
         let estimates = (open.len() >= LEAST_ESTIMATED_ROWS)
             .then(|| self.estimates.get_or_init(|| Estimates::new(centers)).as_ref());
         let doubtful = estimates.flatten().map(|estimates| {

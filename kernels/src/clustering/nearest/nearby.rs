@@ -203,7 +203,7 @@ fn scores<S: Simd>(simd: S, offsets: &[Ring], gaps: &[f32]) -> S::F32s {
 
 /// Makes `rival` the row's label if it is nearer, or as near and lower.
 #[inline(always)]
-fn challenge<S: Simd>(
+pub(super) fn challenge<S: Simd>(
     simd: S,
     dense: &DenseCenters,
     point: &[f64],

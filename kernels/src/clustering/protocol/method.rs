@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use super::model::Model;
 use super::sums::Sums;
 use super::task::{Progress, Task};
+use crate::clustering::nearest::RowCodes;
 use crate::metric::Metric;
 use crate::points::{Matrix, Vectors};
 use crate::simd::InstructionSet;
@@ -65,6 +66,7 @@ pub struct Chunk<'a> {
     pub keys: &'a [u64],
     /// What the fit's previous pass left here, or nothing. They change only the speed.
     pub hints: &'a mut Vec<u32>,
+    pub codes: &'a mut RowCodes,
 }
 
 /// How a model labels rows.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::metric::{UNDERFLOW, rounding};
+use crate::metric::{Metric, UNDERFLOW, rounding};
 use crate::points::Stored;
 
 /// So many equal rows get a block of their own.
@@ -36,42 +36,66 @@ pub(super) fn product_error(dims: usize) -> f64 {
 }
 
 impl Block {
-    pub fn new(all: Stored, rows: Range<usize>) -> Self {
+    pub fn new(all: Stored, metric: Metric, rows: Range<usize>) -> Self {
         let (dims, members) = (all.dims(), 0..rows.len() as u32);
-        let (own, mut scratch) = (all.slice(rows.clone()), Vec::new());
+        let own = all.slice(rows.clone());
         let center = own.mean(members.clone());
-        let spans = spans(own, members, &center);
+        let spans = spans(own, metric, members.clone(), &center);
         let longest = spans.iter().copied().fold(0.0, f64::max);
         let radius = longest * (1.0 + rounding(dims)) + UNDERFLOW;
 
-        let (first, scale) = (own.row(0, &mut scratch).to_vec(), 1.0 / radius);
+        let scale = 1.0 / radius;
         let mut offsets = Vec::with_capacity((rows.len() + MAX_STRIP) * dims);
-        let mut is_pile = rows.len() >= MIN_PILE;
-        for row in 0..rows.len() {
-            let row = own.row(row, &mut scratch);
-            is_pile = is_pile && row == first;
-            offsets.extend(row.iter().zip(&center).map(|(x, c)| ((x - c) * scale) as f32));
-        }
+        own.for_each(
+            members,
+            #[inline(always)]
+            |row| {
+                offsets.extend(row.iter().zip(&center).map(|(x, c)| ((x - c) * scale) as f32));
+            },
+        );
         offsets.resize((rows.len() + MAX_STRIP) * dims, 0.0);
         let bias =
             |span: &f64| (-0.5 * (1.0 - product_error(dims)) * (span * scale).powi(2)) as f32;
         let biases = spans.iter().map(bias).chain([f32::NEG_INFINITY; MAX_STRIP]).collect();
-        Self { rows, center, spans, radius, is_pile, offsets, biases }
+        Self { rows, center, spans, radius, is_pile: is_pile(own), offsets, biases }
     }
 }
 
+/// Whether a block's rows are all equal, and so sorted by id.
+pub(crate) fn is_pile(rows: Stored) -> bool {
+    let (mut scratch, mut other) = (Vec::new(), Vec::new());
+    let first = rows.row(0, &mut scratch);
+    rows.len() >= MIN_PILE && (1..rows.len()).rev().all(|row| rows.row(row, &mut other) == first)
+}
+
 /// Summed in several parts, which is faster and no less accurate than in order.
-pub(super) fn spans(all: Stored, rows: impl Iterator<Item = u32>, center: &[f64]) -> Vec<f64> {
-    let mut scratch = Vec::new();
-    let span = |row: u32| {
-        let mut sums = [0.0; 8];
-        for (row, center) in all.row(row as usize, &mut scratch).chunks(8).zip(center.chunks(8)) {
-            sums.iter_mut()
-                .zip(row)
-                .zip(center)
-                .for_each(|((sum, x), c)| *sum += (x - c) * (x - c));
-        }
-        sums.iter().sum::<f64>().sqrt()
-    };
-    rows.map(span).collect()
+pub(crate) fn spans(
+    all: Stored,
+    metric: Metric,
+    rows: impl Iterator<Item = u32>,
+    center: &[f64],
+) -> Vec<f64> {
+    const PARTS: usize = 16;
+    let mut spans = Vec::new();
+    all.for_each(
+        rows,
+        #[inline(always)]
+        |row| {
+            let gaps = row.iter().zip(center).map(|(x, c)| x - c);
+            if !metric.has_euclidean_norm() || row.len() < PARTS {
+                return spans.push(metric.length(gaps));
+            }
+            let mut sums = [0.0; PARTS];
+            for (row, center) in
+                row.as_chunks::<PARTS>().0.iter().zip(center.as_chunks::<PARTS>().0)
+            {
+                for at in 0..PARTS {
+                    sums[at] += (row[at] - center[at]) * (row[at] - center[at]);
+                }
+            }
+            let rest = gaps.skip(row.len() / PARTS * PARTS).map(|gap| gap * gap);
+            spans.push(sums.into_iter().chain(rest).sum::<f64>().sqrt());
+        },
+    );
+    spans
 }

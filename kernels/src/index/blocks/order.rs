@@ -3,18 +3,18 @@
 use rayon::prelude::*;
 
 use super::block::{MIN_PILE, spans};
-use crate::index::pivots::{k_means, rows_by_pivot};
+use crate::index::pivots::{rough_clusters, rows_by_pivot};
 use crate::index::search::{Arrangement, IdOrder};
-use crate::points::{Points, Stored};
-use crate::random::hash_row;
-use crate::simd::InstructionSet;
+use crate::metric::Metric;
+use crate::points::Stored;
+use crate::random::hash_rows;
 
 const MAX_BLOCK: usize = 1024;
 /// Testing a block costs as much as scanning about ten rows, so blocks aim for this many.
 const USUAL_BLOCK: usize = 192;
 /// Rows are split many ways at once, since halving would cut through clusters.
 const MAX_CENTERS: usize = 256;
-const SAMPLE_ROWS_PER_CENTER: usize = 8;
+
 const ROWS_PER_TASK: usize = 256;
 
 /// Each block is sorted by distance to its centre, or by id if it is a pile of equal rows.
@@ -31,9 +31,10 @@ pub(crate) fn block_order(rows: Stored, ids: IdOrder) -> Arrangement {
 
 /// The piles, and then the other rows in random order.
 fn find_piles(rows: Stored, ids: IdOrder) -> (Vec<Vec<u32>>, Vec<u32>) {
-    let key = |scratch: &mut Vec<f64>, row: u32| (hash_row(rows.row(row as usize, scratch)), row);
-    let all = (0..rows.len() as u32).into_par_iter().with_min_len(ROWS_PER_TASK);
-    let mut keyed: Vec<(u64, u32)> = all.map_init(Vec::new, key).collect();
+    let hashes = (0..rows.len()).into_par_iter().step_by(ROWS_PER_TASK).flat_map_iter(|first| {
+        hash_rows(&rows.slice(first..rows.len().min(first + ROWS_PER_TASK)).widen(), rows.dims())
+    });
+    let mut keyed: Vec<(u64, u32)> = hashes.collect::<Vec<_>>().into_iter().zip(0..).collect();
     keyed.sort_unstable();
 
     let (mut piles, mut others, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
@@ -57,21 +58,20 @@ fn split(rows: Stored, members: Vec<u32>, ids: IdOrder) -> Vec<Vec<u32>> {
     if members.is_empty() {
         return Vec::new();
     } else if members.len() <= MAX_BLOCK {
-        let spans = spans(rows, members.iter().copied(), &rows.mean(members.iter().copied()));
+        let spans = spans(
+            rows,
+            Metric::Euclidean,
+            members.iter().copied(),
+            &rows.mean(members.iter().copied()),
+        );
         let mut block: Vec<_> = spans.into_iter().zip(members).collect();
         block.sort_unstable_by(|a, b| {
             a.0.total_cmp(&b.0).then_with(|| ids(a.1 as usize, b.1 as usize))
         });
         return vec![block.into_iter().map(|(_, row)| row).collect()];
     }
-    let (dims, count) = (rows.dims(), (members.len() / USUAL_BLOCK).min(MAX_CENTERS));
-    let sample = rows.take(members[..count * SAMPLE_ROWS_PER_CENTER].iter().copied());
-    let centers = k_means(Points::new(&sample, dims), count);
-    let nearest = members.par_chunks(ROWS_PER_TASK).flat_map_iter(|members| {
-        let values = rows.take(members.iter().copied());
-        centers.nearest(Points::new(&values, dims), InstructionSet::best())
-    });
-    let mut cells = rows_by_pivot(&nearest.collect::<Vec<_>>(), centers.points().len());
+    let count = (members.len() / USUAL_BLOCK).min(MAX_CENTERS);
+    let mut cells = rows_by_pivot(&rough_clusters(rows, &members, count), count);
     cells.iter_mut().flatten().for_each(|position| *position = members[*position as usize]);
     // Rows that no centre separates are halved, which bounds the depth.
     if let Some(at) = cells.iter().position(|cell| cell.len() > members.len() / 8 * 7) {

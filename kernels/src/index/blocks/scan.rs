@@ -5,12 +5,13 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::block::{Block, MAX_STRIP, product_error};
+use super::terms::{minus_lengths, products};
 use crate::index::search::{
     Base, Candidate, Candidates, Context, NeighborIndex, Neighbors, Queries, TooManyPairs, Wanted,
 };
 use crate::metric::Metric;
 use crate::points::{Stored, load_group};
-use crate::simd::{F32s, F64s, GROUP, Simd, Vector, dispatch};
+use crate::simd::{F32s, F64s, GROUP, Simd, Vector, WideVector, dispatch};
 
 const TILE: usize = 32;
 const GROUPS: usize = TILE / GROUP;
@@ -28,11 +29,17 @@ pub(crate) struct Blocks {
 }
 
 impl Blocks {
-    pub fn new(rows: Stored, block_ends: &[u32]) -> Self {
-        let start_of = |block: usize| block.checked_sub(1).map_or(0, |at| block_ends[at] as usize);
-        let blocks = block_ends.par_iter().enumerate();
-        let blocks = blocks.map(|(block, &end)| Block::new(rows, start_of(block)..end as usize));
-        Self { blocks: blocks.collect() }
+    pub fn new(rows: Stored, metric: Metric, blocks: &[Range<usize>]) -> Self {
+        Self {
+            blocks: blocks
+                .par_iter()
+                .map(|block| Block::new(rows, metric, block.clone()))
+                .collect(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.blocks.is_empty()
     }
 
     #[inline(always)]
@@ -119,19 +126,7 @@ impl<'a, S: Simd> Tile<'a, S> {
         let (mut spans, mut nearest) =
             (Vec::with_capacity(blocks.len()), [(f64::INFINITY, 0); TILE]);
         for (number, block) in blocks.iter().enumerate() {
-            let mut squares = [zero; GROUPS];
-            for (axis, &center) in axes.iter().zip(&block.center) {
-                for (square, &query) in squares.iter_mut().zip(axis) {
-                    *square = (query - center).mul_add(query - center, *square);
-                }
-            }
-            let mut lengths = [0.0; TILE];
-            for (lengths, squares) in lengths.chunks_exact_mut(GROUP).zip(&squares) {
-                lengths
-                    .iter_mut()
-                    .zip(squares.lanes())
-                    .for_each(|(length, square)| *length = square.sqrt());
-            }
+            let lengths = spans_to(simd, context.base.metric, &axes, &block.center);
             for (nearest, &length) in nearest.iter_mut().zip(&lengths) {
                 *nearest = if length < nearest.0 { (length, number) } else { *nearest };
             }
@@ -147,14 +142,16 @@ impl<'a, S: Simd> Tile<'a, S> {
             all.push(candidates);
         }
         let mut tile = Self { simd, axes, queries: all, reaches: [-1.0; TILE], spans, is_nearest };
-        tile.update_reaches();
+        tile.update_reaches(context);
         tile
     }
 
     #[inline(always)]
-    fn update_reaches(&mut self) {
+    fn update_reaches(&mut self, context: &Context) {
+        let is_square = context.base.metric.has_euclidean_norm();
         for (reach, query) in self.reaches.iter_mut().zip(&self.queries) {
-            *reach = Metric::Euclidean.padded(query.limit.sqrt(), self.axes.len());
+            let length = if is_square { query.limit.sqrt() } else { query.limit };
+            *reach = Metric::Euclidean.padded(length, self.axes.len());
         }
     }
 
@@ -212,7 +209,7 @@ impl<'a, S: Simd> Tile<'a, S> {
         } else {
             self.filter::<3>(number, block, rows.clone(), offsets, context);
         }
-        self.update_reaches();
+        self.update_reaches(context);
         (rows.len() * TILE) as u64
     }
 
@@ -227,10 +224,20 @@ impl<'a, S: Simd> Tile<'a, S> {
         context: &Context,
     ) {
         let (error, unit) = (product_error(offsets.len()), block.radius * block.radius);
-        let slack = UNDERFLOW * unit + f64::MIN_POSITIVE;
-        // A row's lower bound is its query's floor less twice the product.
-        let floors = self.spans[number].map(|span| (1.0 - error) * span * span - slack);
-        let threshold = |floor: f64, limit: f64| (floor - limit) * (0.5 / unit);
+        let (metric, spans) = (context.base.metric, self.spans[number]);
+        let is_square = metric.has_euclidean_norm();
+        // A row's lower bound is its query's floor less `factor` times the filter's sum.
+        let (factor, slack) = match is_square {
+            true => (2.0 * unit, UNDERFLOW * unit + f64::MIN_POSITIVE),
+            false => (block.radius, error * block.radius),
+        };
+        let floors = spans.map(|span| match is_square {
+            true => (1.0 - error) * span * span - slack,
+            false if span > FAR * block.radius => (1.0 - error) * span - slack,
+            false => -error * span - slack,
+        });
+        let per_factor = 1.0 / factor;
+        let threshold = |floor: f64, limit: f64| (floor - limit) * per_factor;
         let mut thresholds = [f64::INFINITY; TILE];
         for (lane, query) in self.queries.iter().enumerate() {
             thresholds[lane] = threshold(floors[lane], query.limit);
@@ -238,7 +245,15 @@ impl<'a, S: Simd> Tile<'a, S> {
         let mut bars = self.narrowed(&thresholds);
 
         for first in rows.clone().step_by(STRIP) {
-            let products = products::<S, STRIP>(self.simd, block, first, offsets);
+            let products = match metric {
+                Metric::Manhattan => {
+                    minus_lengths::<S, STRIP, true>(self.simd, block, first, offsets)
+                }
+                Metric::Chebyshev => {
+                    minus_lengths::<S, STRIP, false>(self.simd, block, first, offsets)
+                }
+                _ => products::<S, STRIP>(self.simd, block, first, offsets),
+            };
             let mut best = products[0];
             for product in &products[1..] {
                 best = [best[0].max(product[0]), best[1].max(product[1])];
@@ -252,9 +267,13 @@ impl<'a, S: Simd> Tile<'a, S> {
                     let lane = lanes.trailing_zeros() as usize;
                     lanes &= lanes - 1;
                     let product = product[lane / (TILE / 2)].lanes()[lane % (TILE / 2)];
-                    let lower = floors[lane] - 2.0 * unit * f64::from(product);
-                    let squares = self.spans[number][lane].powi(2) + block.spans[row].powi(2);
-                    let upper = lower + 2.0 * (error * squares + slack);
+                    let lower = floors[lane] - factor * f64::from(product);
+                    let size = if is_square {
+                        spans[lane].powi(2) + block.spans[row].powi(2)
+                    } else {
+                        spans[lane]
+                    };
+                    let upper = lower + 2.0 * (error * size + slack);
                     let candidate =
                         Candidate { lower, upper, row: (block.rows.start + row) as u32 };
                     let query = &mut self.queries[lane];
@@ -274,26 +293,29 @@ impl<'a, S: Simd> Tile<'a, S> {
     }
 }
 
-/// `q·x` plus the bias of `x`, for every query and the `STRIP` rows from `first`.
+/// Each query's length from a centre, in the metric's norm.
 #[inline(always)]
-fn products<S: Simd, const STRIP: usize>(
+fn spans_to<S: Simd>(
     simd: S,
-    block: &Block,
-    first: usize,
-    offsets: &[[F32s<S>; 2]],
-) -> [[F32s<S>; 2]; STRIP] {
-    let dims = offsets.len();
-    let mut rows = [&block.offsets[..]; STRIP];
-    let mut sums = [offsets[0]; STRIP];
-    for at in 0..STRIP {
-        rows[at] = &block.offsets[(first + at) * dims..][..dims];
-        sums[at] = [simd.splat_narrow(block.biases[first + at]); 2];
-    }
-    for (axis, queries) in offsets.iter().enumerate() {
-        for (sum, row) in sums.iter_mut().zip(rows) {
-            let x = simd.splat_narrow(row[axis]);
-            *sum = [queries[0].mul_add(x, sum[0]), queries[1].mul_add(x, sum[1])];
+    metric: Metric,
+    axes: &[[F64s<S>; GROUPS]],
+    center: &[f64],
+) -> [f64; TILE] {
+    let mut sums = [simd.splat(0.0); GROUPS];
+    for (axis, &center) in axes.iter().zip(center) {
+        for (sum, &query) in sums.iter_mut().zip(axis) {
+            let gap = query - center;
+            *sum = match metric {
+                Metric::Manhattan => *sum + gap.abs(),
+                Metric::Chebyshev => sum.max(gap.abs()),
+                _ => gap.mul_add(gap, *sum),
+            };
         }
     }
-    sums
+    let mut lengths = [0.0; TILE];
+    for (lengths, sums) in lengths.as_chunks_mut().0.iter_mut().zip(&sums) {
+        *lengths =
+            if metric.has_euclidean_norm() { sums.lanes().map(f64::sqrt) } else { *sums.lanes() };
+    }
+    lengths
 }

@@ -46,6 +46,7 @@ macro_rules! specialized {
             (Chebyshev, _) => compiled_for!(Chebyshev, 0),
             (Cosine, _) => compiled_for!(Cosine, 0),
             (Haversine, _) => compiled_for!(Haversine, $crate::metric::sphere::WIDTH),
+            (Hamming | Jaccard | InnerProduct, _) => unreachable!("a tree needs a geometric metric"),
         }
     }};
 }

@@ -3,5 +3,5 @@
 mod k_means;
 mod nearest;
 
-pub(crate) use k_means::{cells_of, k_means, two_means};
+pub(crate) use k_means::{cells_of, k_means, rough_clusters, two_means};
 pub use nearest::{Pivots, rows_by_pivot};

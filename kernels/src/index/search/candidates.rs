@@ -1,4 +1,4 @@
-//! One query's rows that have passed an f32 filter, and wait for a reported distance.
+//! One query's rows that have passed a filter, and wait for a reported distance.
 //!
 //! Most are overtaken by nearer rows and never need one.
 
@@ -7,11 +7,13 @@ use super::neighbors::Neighbor;
 use super::query::{Queries, Wanted};
 use super::shortlist::Shortlist;
 use crate::metric::Margin;
-use crate::points::Stored;
+use crate::points::{ABREAST, Stored};
 use crate::simd::{F64s, GROUP, Simd, Vector, WideVector, prefetch};
 
 /// Keeping k bounds sorted costs k / 8 steps for each row; above this, selecting now and then is cheaper.
 const MAX_SORTED_K: usize = 160;
+/// Narrower rows are measured faster one by one.
+const LEAST_DIMS_ABREAST: usize = 64;
 /// Rows that may wait beyond a multiple of those wanted.
 const SPARE_ROWS: usize = 64;
 
@@ -35,6 +37,39 @@ impl<'a> Context<'a> {
     pub fn new(base: Base<'a>, queries: Queries, wanted: Wanted) -> Self {
         let margin = Margin::new(base.metric, base.rows.dims(), 0.0);
         Self { base, wanted: wanted.counting_own_row(queries), margin }
+    }
+
+    /// Measures candidates by their lower bounds, until the next is beyond the shortlist's radius.
+    pub fn measure(
+        &self,
+        query: &[f64],
+        candidates: &mut [Candidate],
+        shortlist: &mut Shortlist,
+        scratch: &mut Vec<f64>,
+    ) {
+        let Self { base, wanted, margin } = *self;
+        candidates.sort_unstable_by(|a, b| a.lower.total_cmp(&b.lower));
+        candidates.iter().take(ABREAST).for_each(|first| base.rows.prefetch(first.row));
+        for first in (0..candidates.len()).step_by(ABREAST) {
+            let limit = margin.beyond_distance(shortlist.radius);
+            let mut next = candidates[first..].iter().take_while(|it| it.lower < limit);
+            let (mut rows, mut count) = ([0; ABREAST], 0);
+            for candidate in next.by_ref().take(ABREAST) {
+                (rows[count], count) = (candidate.row, count + 1);
+            }
+            if count == 0 {
+                return;
+            }
+            next.take(ABREAST).for_each(|later| base.rows.prefetch(later.row));
+            let distances = base.rows.measure(base.metric, query, &rows[..count], scratch);
+            for (&row, distance) in rows[..count].iter().zip(distances) {
+                shortlist.offer(Neighbor { distance, row }, wanted, base.ids);
+            }
+            if shortlist.found.len() <= wanted.k.saturating_add(ABREAST) && wanted.k <= MAX_SORTED_K
+            {
+                shortlist.tighten(wanted, base.ids);
+            }
+        }
     }
 }
 
@@ -127,9 +162,8 @@ impl<'a, S: Simd> Candidates<'a, S> {
     #[inline(always)]
     fn drop_overtaken(&mut self, context: &Context) {
         if self.least.is_empty() && self.waiting.len() >= context.wanted.k {
-            let by_upper = |candidate: &Candidate| candidate.upper.to_bits();
-            let (_, last, _) =
-                self.waiting.select_nth_unstable_by_key(context.wanted.k - 1, by_upper);
+            let by_upper = |a: &Candidate, b: &Candidate| a.upper.total_cmp(&b.upper);
+            let (_, last, _) = self.waiting.select_nth_unstable_by(context.wanted.k - 1, by_upper);
             self.limit = self.limit.min(context.margin.beyond(last.upper));
         }
         // Without a branch, which would be a toss-up.
@@ -145,6 +179,10 @@ impl<'a, S: Simd> Candidates<'a, S> {
     #[inline(always)]
     fn settle(&mut self, context: &Context) {
         let (base, mut scratch) = (context.base, Vec::new());
+        if self.query.len() >= LEAST_DIMS_ABREAST {
+            context.measure(self.query, &mut self.waiting, &mut self.shortlist, &mut scratch);
+            return self.waiting.clear();
+        }
         for Candidate { row, .. } in self.waiting.drain(..) {
             let distance =
                 base.metric.distance(self.query, base.rows.row(row as usize, &mut scratch));

@@ -69,6 +69,20 @@ impl Neighbors {
         wanted.check(self.rows.len())
     }
 
+    /// As [`push_others`](Self::push_others), where a query need not be its own nearest row. Its list
+    /// then has one row too many, and with it any that tie.
+    pub(crate) fn push_nearest_others(
+        &mut self,
+        list: &[Neighbor],
+        own_row: Option<usize>,
+        wanted: Wanted,
+    ) -> Result<(), TooManyPairs> {
+        let kth = list.iter().filter(|found| Some(found.row as usize) != own_row).nth(wanted.k - 1);
+        let end =
+            kth.map_or(list.len(), |kth| list.partition_point(|it| it.distance <= kth.distance));
+        self.push_others(&list[..end], own_row, wanted)
+    }
+
     /// Adds empty lists.
     pub fn push_empty(&mut self, queries: usize) {
         self.ends.resize(self.ends.len() + queries, self.rows.len());

@@ -6,8 +6,8 @@ use std::ops::Range;
 use arrow::array::UInt32Array;
 use arrow::buffer::ScalarBuffer;
 use datafusion::common::{Result, internal_datafusion_err};
-use pknn_kernels::Matrix;
-use pknn_kernels::clustering::Chunk;
+use pknn_kernels::clustering::{Chunk, RowCodes};
+use pknn_kernels::{Matrix, Metric};
 use serde::{Deserialize, Serialize};
 
 use super::LargeGroup;
@@ -82,6 +82,7 @@ pub(crate) struct Deal {
     shares: Shares,
     dealt_bytes: usize,
     numbering: Option<Numbering>,
+    metric: Metric,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,17 +98,18 @@ impl Deal {
         (buckets, dealt_bytes): (Buckets, usize),
         pieces: usize,
         numbering: Option<Numbering>,
+        metric: Metric,
     ) -> Self {
         let mut starts = vec![0];
         for group in groups {
             starts.push(starts[starts.len() - 1] + chunks_for_rows(group.rows));
         }
         let groups = groups.iter().map(|group| group.key.clone()).collect();
-        Self { groups, shares: Shares { starts, buckets, pieces }, dealt_bytes, numbering }
+        Self { groups, shares: Shares { starts, buckets, pieces }, dealt_bytes, numbering, metric }
     }
 
     pub(super) fn arrange(&self, no_rows: Matrix, keeps_payload: bool) -> Arrange {
-        Arrange { shares: self.shares.clone(), no_rows, keeps_payload }
+        Arrange { shares: self.shares.clone(), no_rows, keeps_payload, metric: self.metric }
     }
 }
 
@@ -122,7 +124,7 @@ impl Step for Deal {
         for rows in drain_scanned(partition, Role::Base, self.numbering.as_ref(), self.dealt_bytes)
         {
             let rows = rows?;
-            let keys = row_keys(&rows)?;
+            let keys = row_keys(&rows, self.metric)?;
             let chunks = keys.iter().enumerate().map(|(row, &key)| {
                 let group = self.groups[1..]
                     .partition_point(|other| &other[..] <= rows.coordinates.key(row));
@@ -155,11 +157,13 @@ pub(crate) struct Arrange {
     /// What an empty chunk holds.
     no_rows: Matrix,
     keeps_payload: bool,
+    metric: Metric,
 }
 
 /// A partition's chunks, in order.
 struct Held {
     no_rows: Matrix,
+    metric: Metric,
     slots: Vec<Slot>,
 }
 
@@ -170,7 +174,7 @@ struct Slot {
     number: u64,
     rows: usize,
     /// With its hints, unless it is in [`UNPINNED`].
-    pinned: Option<(ChunkRows, Vec<u32>)>,
+    pinned: Option<(ChunkRows, Vec<u32>, RowCodes)>,
 }
 
 impl Arrange {
@@ -208,9 +212,10 @@ impl Arrange {
         };
         let group = self.shares.starts.partition_point(|&start| start <= chunk) - 1;
         let rows = chunk_rows.keys.len();
-        let bytes = chunk_rows.values.bytes() + rows * size_of::<(u64, u32)>();
+        let bytes = chunk_rows.values.bytes()
+            + rows * (size_of::<(u64, u32)>() + RowCodes::bytes_per_row(chunk_rows.values.dims()));
         let pinned = if partition.pin(bytes)? {
-            Some((chunk_rows, Vec::new()))
+            Some((chunk_rows, Vec::new(), RowCodes::default()))
         } else {
             partition.keep(UNPINNED, &chunk_rows)?;
             None
@@ -237,7 +242,7 @@ impl Step for Arrange {
                 slots.push(self.keep(partition, chunk, pieces)?);
             }
         }
-        partition.hold(Held { no_rows: self.no_rows.clone(), slots });
+        partition.hold(Held { no_rows: self.no_rows.clone(), metric: self.metric, slots });
         Ok(())
     }
 }
@@ -257,23 +262,26 @@ pub(in crate::functions::clustering) fn for_each_chunk(
     mut visit: impl FnMut(usize, u64, Chunk) -> Result<()>,
 ) -> Result<()> {
     let (mut held, mut unpinned) = (partition.held::<Held>()?, partition.read(UNPINNED));
-    let Held { no_rows, slots } = &mut *held;
+    let (Held { no_rows, metric, slots }, mut widened) = (&mut *held, Vec::new());
     for slot in slots {
         partition.check_cancelled()?;
         let mut read;
-        let (chunk_rows, hints) = match &mut slot.pinned {
+        let (chunk_rows, hints, codes) = match &mut slot.pinned {
             Some(pinned) => pinned,
             None => {
                 let chunk_rows =
                     unpinned.next().ok_or_else(|| internal_datafusion_err!("a chunk is gone"))?;
-                read = (chunk_rows?, Vec::new());
+                read = (chunk_rows?, Vec::new(), RowCodes::default());
                 &mut read
             }
         };
-        let mut widened = Vec::new();
-        let rows =
-            if slot.rows == 0 { no_rows.view() } else { chunk_rows.values.vectors(&mut widened) };
-        visit(slot.group, slot.number, Chunk { rows, keys: &chunk_rows.keys, hints })?;
+
+        let rows = if slot.rows == 0 {
+            no_rows.view()
+        } else {
+            chunk_rows.values.embedded(*metric, &mut widened)
+        };
+        visit(slot.group, slot.number, Chunk { rows, keys: &chunk_rows.keys, hints, codes })?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use datafusion::error::Result;
+use pknn_kernels::Metric;
 use pknn_kernels::ZScores;
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +59,7 @@ pub(crate) struct Census {
     pub(super) dealt_bytes: usize,
     /// Of a small group.
     pub(super) most_rows: u64,
+    pub(super) metric: Metric,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -101,8 +103,9 @@ impl Step for Census {
                 }
                 if !staying.is_empty() {
                     let rows = rows.subset(staying)?;
-                    report.fingerprint =
-                        row_keys(&rows)?.into_iter().fold(report.fingerprint, u64::wrapping_add);
+                    report.fingerprint = row_keys(&rows, self.metric)?
+                        .into_iter()
+                        .fold(report.fingerprint, u64::wrapping_add);
                     bytes += rows.weight() as usize;
                     partition.keep(SMALL.part(bucket), &rows)?;
                 }
@@ -124,7 +127,7 @@ impl Step for Census {
 
 /// The groups that are one chunk each.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(in crate::functions::clustering) struct SmallGroups(pub(super) Buckets);
+pub(in crate::functions::clustering) struct SmallGroups(pub(super) Buckets, pub(super) Metric);
 
 /// The small groups of one bucket.
 pub(in crate::functions::clustering) struct Bucket {
@@ -137,9 +140,9 @@ pub(in crate::functions::clustering) struct Bucket {
 impl SmallGroups {
     pub fn drain(self, partition: &Partition) -> impl Iterator<Item = Result<Bucket>> {
         self.0.owned_by(partition.id).filter(|&bucket| partition.holds(SMALL.part(bucket))).map(
-            |bucket| {
+            move |bucket| {
                 let rows = partition.take_all(SMALL.part(bucket))?;
-                let (keys, coordinates) = (row_keys(&rows)?, &rows.coordinates);
+                let (keys, coordinates) = (row_keys(&rows, self.1)?, &rows.coordinates);
                 let mut order: Vec<_> = (0..rows.len())
                     .map(|row| {
                         (coordinates.group_hash(row), coordinates.key(row), keys[row], row as u32)

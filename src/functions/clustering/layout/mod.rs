@@ -9,7 +9,7 @@ mod chunks;
 mod groups;
 
 use datafusion::error::Result;
-use pknn_kernels::{Matrix, ZScores};
+use pknn_kernels::{Matrix, Metric, ZScores};
 use serde::{Deserialize, Serialize};
 
 use crate::rows::{Loaded, Totals};
@@ -40,6 +40,7 @@ pub(super) struct Layout {
 /// What a fit asks of the layout.
 pub(super) struct Demand {
     pub function: String,
+    pub metric: Metric,
     pub dims: usize,
     pub is_sparse: bool,
     pub clusters: usize,
@@ -72,7 +73,12 @@ pub(super) async fn lay_out(
     if demand.is_grouped {
         coordinator.run(Gather { buckets, dealt_bytes, numbering: numbering.take() }).await?;
         for report in coordinator
-            .run(Census { buckets, dealt_bytes, most_rows: chunk_rows.min(fitting_rows) })
+            .run(Census {
+                buckets,
+                dealt_bytes,
+                metric: demand.metric,
+                most_rows: chunk_rows.min(fitting_rows),
+            })
             .await?
         {
             large.extend(report.large);
@@ -93,6 +99,7 @@ pub(super) async fn lay_out(
         (buckets, dealt_bytes),
         pieces,
         numbering,
+        demand.metric,
     );
     let arrange =
         deal.arrange(Matrix::new(Vec::new(), demand.dims, demand.is_sparse), demand.keeps_payload);
@@ -115,7 +122,7 @@ pub(super) async fn lay_out(
     };
     let workspace = coordinator.claim(Workspace::ROOMY, least.max(for_rows), purpose).await?;
     coordinator.run(arrange).await?;
-    let small = demand.is_grouped.then_some(SmallGroups(buckets));
+    let small = demand.is_grouped.then_some(SmallGroups(buckets, demand.metric));
     Ok(Layout { large, small, fingerprint, workspace })
 }
 

@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use arrow::array::{LargeBinaryArray, UInt32Array};
+use arrow::array::{Array, LargeBinaryArray, UInt32Array};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::take;
 use datafusion::error::Result;
-use pknn_kernels::density::{NO_ELEMENT, UnionFind};
+use pknn_kernels::density::{FIRST_LINKS, NO_ELEMENT, UnionFind};
 use serde::{Deserialize, Serialize};
 
-use super::names::names_of;
+use super::listed;
+use super::names::{Name, names_of};
 use crate::rows::{Payload, Rows};
 use crate::runtime::{Mailbox, Partition, Step, block, mailbox};
 use crate::search::locations::weights;
 use crate::search::{
-    Asked, CellId, DISTANCES_COMPUTED, IndexedRows, Search, Sources, SupportRows, queries_at_once,
-    support,
+    Asked, CellId, DISTANCES_COMPUTED, IndexedRows, Limits, Search, Sources, Sourcing, SupportRows,
+    queries_at_once, support,
 };
 
 /// A cell's sets of cores that are linked within it.
@@ -30,6 +31,25 @@ pub(super) struct Parts {
 block!(Parts { of, names, fringe });
 
 impl Parts {
+    /// Of one of these parts, or of the `foreign` ones that are numbered after them.
+    pub fn name<'a>(&'a self, part: usize, foreign: &'a [Name]) -> &'a [u8] {
+        part.checked_sub(self.names.len())
+            .map_or_else(|| self.names.value(part), |part| &foreign[part])
+    }
+
+    /// Enough links to tie together the sets of those.
+    pub fn links(
+        &self,
+        union_find: &UnionFind,
+        foreign: &[Name],
+    ) -> impl Iterator<Item = [Name; 2]> {
+        let roots = (0..self.names.len() + foreign.len())
+            .map(|part| [part, union_find.root(part as u32) as usize]);
+        roots
+            .filter(|[part, root]| part != root)
+            .map(|link| link.map(|part| self.name(part, foreign).into()))
+    }
+
     /// What settles the ties of some locations, and their parts' names. `payload` are theirs.
     pub fn with_names(
         &self,
@@ -65,8 +85,20 @@ impl Step for FindCores {
         let search = &self.search;
         search.directory.for_each_cell(partition, |partition, home| {
             let cell = search.read_cell(partition, home)?;
-            let found = self.join(partition, &cell, &self.count(partition, home, &cell)?)?;
-            search.follow_support(partition, home, core_support, |rows| {
+            if matches!(search.sourcing, Sourcing::Overlap(_)) {
+                let mut lacking = vec![self.min_samples; cell.rows().len()];
+                listed::count(partition, home, weights(&cell.rows().payload), &mut lacking)?;
+                let found =
+                    self.join(&cell, &lacking, |sets, of| listed::link(partition, home, sets, of))?;
+                listed::send_names(partition, search, home, &found)?;
+                return partition.keep(parts(home), &found);
+            }
+            let (eps, k) = (search.limits.max_distance, FIRST_LINKS.max(self.min_samples as usize));
+            cell.join_own(partition, Limits::within(Some(k), eps), search.workspace)?;
+            let lacking = self.count(partition, home, &cell)?;
+            let found =
+                self.join(&cell, &lacking, |sets, of| cell.link(partition, eps, sets, of, None))?;
+            search.follow_with_rows(partition, home, core_support, |rows| {
                 let cores: Vec<_> = rows
                     .iter()
                     .copied()
@@ -113,20 +145,26 @@ impl FindCores {
             Ok(())
         };
         count_in(cell, true)?;
-        let support = SupportRows::open(partition, search, support(home))?;
-        Sources { partition, search, cell, support: support.as_ref() }
+        let support = SupportRows::open(partition, search, home, support)?;
+        Sources { partition, search, cell, support: support.as_ref(), listed: None }
             .for_each_support(|chunk| count_in(chunk, false))?;
         Ok(lacking)
     }
 
-    fn join(&self, partition: &Partition, cell: &IndexedRows, lacking: &[u32]) -> Result<Parts> {
+    /// `link` joins the elements of the locations that are within eps.
+    fn join(
+        &self,
+        cell: &IndexedRows,
+        lacking: &[u32],
+        link: impl FnOnce(&UnionFind, &[u32]) -> Result<()>,
+    ) -> Result<Parts> {
         let Rows { payload, .. } = cell.rows();
         let mut of: Vec<_> = (0..)
             .zip(lacking)
             .map(|(row, &rest)| if rest == 0 { row } else { NO_ELEMENT })
             .collect();
         let union_find = UnionFind::new(of.len());
-        cell.link(partition, self.search.limits.max_distance, &union_find, &of, None)?;
+        link(&union_find, &of)?;
 
         let (by_id, mut lowest) = (payload.id_order(payload)?, Vec::new());
         for row in (0..of.len()).filter(|&row| lacking[row] == 0) {

@@ -11,11 +11,14 @@ use pknn_kernels::density::{NO_ELEMENT, UnionFind};
 use serde::{Deserialize, Serialize};
 
 use super::cores::{Parts, core_support, parts};
+use super::listed;
 use super::names::{Name, Numberer, part_names};
 use super::numbers::sample;
 use crate::rows::{Payload, Rows};
 use crate::runtime::{Mailbox, Partition, Step, block, mailbox};
-use crate::search::{CellId, Found, IndexedRows, Search, Sources, SupportRows, queries_of, whole};
+use crate::search::{
+    CellId, Found, IndexedRows, Search, Sources, Sourcing, SupportRows, indexed, queries_of, whole,
+};
 
 /// For each location of a cell.
 pub(super) struct Assignment {
@@ -39,6 +42,7 @@ pub(super) struct LinkReport {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct FindLinks {
     search: Search,
+    keeps_cells: bool,
 }
 
 impl Step for FindLinks {
@@ -48,18 +52,43 @@ impl Step for FindLinks {
     fn run(&self, partition: &Partition) -> Result<LinkReport> {
         let (search, mut report) = (&self.search, LinkReport::default());
         search.directory.for_each_cell(partition, |partition, home| {
-            let (mut cell, parts) =
-                (search.take_cell(partition, home)?, partition.take_all(parts(home))?);
-            let payload = &mut cell.arranged.rows.payload;
-            *payload = parts.with_names(payload, 0..payload.len())?;
-            let support = SupportRows::open(partition, search, core_support(home))?;
-            let sources = Sources { partition, search, cell: &cell, support: support.as_ref() };
-            sources.for_each_support(|cores| link(sources, &parts, cores, &mut report.links))?;
+            let parts = partition.take_all(parts(home))?;
+            let (mut of, mut joined) =
+                (parts.of.to_vec(), Numberer::starting_at(parts.names.len()));
+            if matches!(search.sourcing, Sourcing::Overlap(_)) {
+                listed::link_across(
+                    partition,
+                    (search, home),
+                    &parts,
+                    &mut report.links,
+                    (&mut of, &mut joined),
+                )?;
+            } else {
+                let mut cell = search.read_cell(partition, home)?;
+                let payload = &mut cell.arranged.rows.payload;
+                *payload = parts.with_names(payload, 0..payload.len())?;
+                let support = SupportRows::open(partition, search, home, core_support)?;
+                let sources = Sources {
+                    partition,
+                    search,
+                    cell: &cell,
+                    support: support.as_ref(),
+                    listed: None,
+                };
+                sources
+                    .for_each_support(|cores| link(sources, &parts, cores, &mut report.links))?;
+                assign_borders(sources, &parts, (&mut of, &mut joined))?;
+            }
+            if !self.keeps_cells {
+                partition.discard(indexed(home));
+            }
 
             let is_core =
                 BooleanBuffer::collect_bool(parts.of.len(), |row| parts.of[row] != NO_ELEMENT)
                     .into();
-            let (of, names) = assign_borders(sources, &parts)?;
+            let joined = joined.into_names();
+            let names: LargeBinaryArray =
+                parts.names.iter().chain(joined.iter().map(|name| Some(&name[..]))).collect();
             report.sampled_names.extend(sample(&names, search.workspace));
             partition.keep(assignment(home), &Assignment { parts: of.into(), is_core })?;
             partition.keep(part_names(home), &names)?;
@@ -70,8 +99,11 @@ impl Step for FindLinks {
 }
 
 impl FindLinks {
-    pub fn new(counting: &Search) -> Self {
-        Self { search: Search { is_self_join: false, neighbor_columns: 2, ..counting.clone() } }
+    pub fn new(counting: &Search, keeps_cells: bool) -> Self {
+        Self {
+            search: Search { is_self_join: false, neighbor_columns: 2, ..counting.clone() },
+            keeps_cells,
+        }
     }
 }
 
@@ -100,19 +132,17 @@ fn link(
         Some((coordinates, &elements)),
     )?;
 
-    let name = |part: usize| {
-        part.checked_sub(own)
-            .map_or_else(|| parts.names.value(part).into(), |part| foreign[part].clone())
-    };
-    let roots = (0..own + foreign.len()).map(|part| [part, union_find.root(part as u32) as usize]);
-    links.extend(roots.filter(|[part, root]| part != root).map(|link| link.map(name)));
+    links.extend(parts.links(&union_find, &foreign));
     Ok(())
 }
 
-/// The part of every location, and the parts' names, which may repeat. The lists here are short,
-/// since a location of the fringe is not core.
-fn assign_borders(sources: Sources, parts: &Parts) -> Result<(Vec<u32>, LargeBinaryArray)> {
-    let (mut of, mut joined) = (parts.of.to_vec(), Numberer::starting_at(parts.names.len()));
+/// Gives each border location the part of its nearest core, as numbered by `joined`. The lists here are
+/// short, since a location of the fringe is not core.
+fn assign_borders(
+    sources: Sources,
+    parts: &Parts,
+    (of, joined): (&mut [u32], &mut Numberer),
+) -> Result<()> {
     let rows = UInt32Array::new(parts.fringe.clone(), None);
     let fringe = Rows {
         coordinates: sources.cell.rows().coordinates.take(&rows)?,
@@ -132,8 +162,5 @@ fn assign_borders(sources: Sources, parts: &Parts) -> Result<(Vec<u32>, LargeBin
             }
         }
         Ok(())
-    })?;
-    let joined = joined.into_names();
-    let all = parts.names.iter().chain(joined.iter().map(|name| Some(name.as_slice())));
-    Ok((of, all.collect()))
+    })
 }

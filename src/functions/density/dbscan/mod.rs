@@ -10,12 +10,13 @@
 
 mod cores;
 mod links;
+mod listed;
 mod names;
 mod numbers;
 
 use std::sync::Arc;
 
-use arrow::array::Int64Array;
+use arrow::array::{BooleanArray, Int64Array};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
@@ -34,12 +35,13 @@ use crate::rows::{LOADING, Loaded, PerRow, Unmatched};
 use crate::runtime::{Coordinator, Keyed, Outline, Partition, StepKind, StepLists, steps};
 use crate::search::locations::{Representative, cell_and_position, emit_members};
 use crate::search::{
-    CellId, ExactSearch, Inputs, LastStep, Limits, NeighborhoodFunction, Neighbors, SEARCHING,
+    CellId, CellSearch, Inputs, LastStep, Limits, NeighborhoodFunction, Neighbors, SEARCHING,
     Search,
 };
 
 pub(crate) const STEPS: StepLists = &[LOADING, SEARCHING, ROUNDS, steps![LastStep<Dbscan>]];
-const ROUNDS: &[StepKind] = steps![FindCores, FindLinks, SendNames, RankNames, SendNumbers];
+pub(super) const ROUNDS: &[StepKind] =
+    steps![FindCores, FindLinks, SendNames, RankNames, SendNumbers];
 
 pub(crate) fn check(_: &SessionState, arguments: &Arguments) -> Result<Arc<dyn CheckedCall>> {
     Ok(Arc::new(DbscanCall::new(arguments)?))
@@ -52,15 +54,20 @@ impl CheckedCall for DbscanCall {
     }
 
     fn takes_filters(&self) -> bool {
-        true
+        self.space.recall == 1.0
     }
 
     async fn plan(&self, session: &dyn Session, selection: Selection) -> Result<Planned> {
-        let (inputs, output) =
-            Inputs::plan_per_row(session, &self.space, &selection.columns, &selection.filters)
-                .await?;
+        let (inputs, output) = Inputs::plan_per_row(
+            session,
+            &self.space,
+            &selection.columns,
+            &selection.filters,
+            None,
+        )
+        .await?;
         let function = Dbscan { eps: self.eps, min_samples: self.min_samples as u32, output };
-        Planned::rounds(ExactSearch { function, inputs })
+        Planned::rounds(CellSearch { function, inputs })
     }
 }
 
@@ -90,37 +97,57 @@ impl NeighborhoodFunction for Dbscan {
         Some(Limits::within(None, self.eps))
     }
 
+    fn core_size(&self) -> Option<usize> {
+        Some(self.min_samples as usize)
+    }
+
     async fn rounds(
         &self,
         coordinator: &Coordinator,
         search: Search,
         _: Option<&Loaded>,
     ) -> Result<Search> {
-        coordinator
-            .run(FindCores { search: search.clone(), min_samples: self.min_samples })
-            .await?;
-        let reports = coordinator.run(FindLinks::new(&search)).await?;
-        number_clusters(coordinator, search.directory.clone(), reports).await?;
+        find_clusters(coordinator, &search, self.min_samples, false).await?;
         Ok(search)
     }
 
     fn emit_cell(&self, partition: &Partition, search: &Search, home: CellId) -> Result<()> {
-        let mut numbers = Vec::new();
-        for numbered in partition.drain_chunks(cluster_numbers(home), usize::MAX) {
-            let Keyed { keys, values } = numbered?;
-            numbers.resize(keys.len(), 0);
-            keys.iter()
-                .zip(values)
-                .for_each(|(&key, number)| numbers[cell_and_position(key).1] = number);
-        }
-        let Assignment { parts, is_core } = partition.take_all(assignment(home))?;
-        let clusters =
-            parts.iter().map(|&part| (part != NO_ELEMENT).then(|| numbers[part as usize]));
-        let results = [Arc::new(Int64Array::from_iter(clusters)) as _, Arc::new(is_core) as _];
+        let (clusters, is_core) = take_clusters(partition, home)?;
+        let results = [Arc::new(clusters) as _, Arc::new(is_core) as _];
         emit_members(partition, search, home, &self.output, &results)
     }
 
     fn emit_unmatched(&self, partition: &Partition, unmatched: &Unmatched) -> Result<()> {
         self.output.emit_unmatched(partition, unmatched)
     }
+}
+
+/// Runs the [`ROUNDS`].
+pub(super) async fn find_clusters(
+    coordinator: &Coordinator,
+    search: &Search,
+    min_samples: u32,
+    keeps_cells: bool,
+) -> Result<()> {
+    coordinator.run(FindCores { search: search.clone(), min_samples }).await?;
+    let reports = coordinator.run(FindLinks::new(search, keeps_cells)).await?;
+    number_clusters(coordinator, search.directory.clone(), reports).await
+}
+
+/// After those, the cluster of each of a cell's locations, and whether it is core.
+pub(super) fn take_clusters(
+    partition: &Partition,
+    home: CellId,
+) -> Result<(Int64Array, BooleanArray)> {
+    let mut numbers = Vec::new();
+    for numbered in partition.drain_chunks(cluster_numbers(home), usize::MAX) {
+        let Keyed { keys, values } = numbered?;
+        numbers.resize(keys.len(), 0);
+        keys.iter()
+            .zip(values)
+            .for_each(|(&key, number)| numbers[cell_and_position(key).1] = number);
+    }
+    let Assignment { parts, is_core } = partition.take_all(assignment(home))?;
+    let clusters = parts.iter().map(|&part| (part != NO_ELEMENT).then(|| numbers[part as usize]));
+    Ok((clusters.collect(), is_core))
 }

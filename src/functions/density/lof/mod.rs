@@ -29,7 +29,7 @@ use self::steps::{FindDensities, FindKDistances, Lof};
 use crate::functions::function::{CheckedCall, Planned, Selection};
 use crate::rows::LOADING;
 use crate::runtime::{StepLists, steps};
-use crate::search::{ExactSearch, Inputs, LastStep, SEARCHING};
+use crate::search::{CellSearch, Inputs, LastStep, SEARCHING};
 
 pub(crate) const STEPS: StepLists =
     &[LOADING, SEARCHING, steps![FindKDistances, FindDensities, LastStep<Lof>, LastStep<NewRows>]];
@@ -45,19 +45,24 @@ impl CheckedCall for LofCall {
     }
 
     fn takes_filters(&self) -> bool {
-        true
+        self.space.recall == 1.0
     }
 
     async fn plan(&self, session: &dyn Session, selection: Selection) -> Result<Planned> {
-        let (mut inputs, output) =
-            Inputs::plan_per_row(session, &self.space, &selection.columns, &selection.filters)
-                .await?;
+        let (mut inputs, output) = Inputs::plan_per_row(
+            session,
+            &self.space,
+            &selection.columns,
+            &selection.filters,
+            None,
+        )
+        .await?;
         inputs.least_base_rows = Some(2);
         let has_reference = self.space.queries.is_some();
         let function = Lof { k: self.k, includes_ties: self.includes_ties, has_reference, output };
         match has_reference {
-            true => Planned::rounds(ExactSearch { function: NewRows(function), inputs }),
-            false => Planned::rounds(ExactSearch { function, inputs }),
+            true => Planned::rounds(CellSearch { function: NewRows(function), inputs }),
+            false => Planned::rounds(CellSearch { function, inputs }),
         }
     }
 }

@@ -63,13 +63,14 @@ fn send(
 /// Only the values that `lists` need, since the support can outnumber the cell.
 fn receive(
     partition: &Partition,
+    search: &Search,
     home: CellId,
-    from: Mailbox<Values>,
+    from: fn(CellId) -> Mailbox<Values>,
     lists: &Lists,
 ) -> Result<Foreign> {
     let needed = lists.keys.iter().filter(|&&key| cell_and_position(key).0 != home);
     let mut values: HashMap<_, _> = needed.map(|&key| (key, f64::NAN)).collect();
-    for sent in partition.read(from) {
+    for sent in search.followed(partition, home, from) {
         let sent = sent?;
         for (key, &value) in sent.keys.iter().zip(&sent.values) {
             values.entry(*key).and_modify(|slot| *slot = value);
@@ -174,10 +175,10 @@ impl Step for FindDensities {
             let mut known = partition.take_all(densities(home))?;
             for lists in partition.read(waiting(home)) {
                 let lists = lists?;
-                let foreign = receive(partition, home, support_reaches(home), &lists)?;
+                let foreign = receive(partition, &self.search, home, support_reaches, &lists)?;
                 known.find_lrds(partition, &[lists], &foreign)?;
             }
-            partition.discard(support_reaches(home));
+            self.search.discard_followed(partition, support_reaches(home));
             if self.has_reference {
                 partition.discard(waiting(home));
                 let mut cell = partition.take_all(indexed(home))?;
@@ -240,12 +241,12 @@ impl NeighborhoodFunction for Lof {
         let mut known = partition.take_all(densities(home))?;
         for lists in partition.drain(waiting(home)) {
             let lists = lists?;
-            let foreign = receive(partition, home, support_lrds(home), &lists)?;
+            let foreign = receive(partition, search, home, support_lrds, &lists)?;
             if known.find_lofs(partition, &[lists], &foreign)?.is_some() {
                 return internal_err!("a neighbour's density did not arrive");
             }
         }
-        partition.discard(support_lrds(home));
+        search.discard_followed(partition, support_lrds(home));
         emit_members(partition, search, home, &self.output, &known.into_results())
     }
 

@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use pknn_kernels::Metric;
-use pknn_kernels::approximate::{Evidence, Nearby, Sampled, Seeking, Survey, Trials};
+use pknn_kernels::approximate::overlap::large_groups;
+use pknn_kernels::approximate::{Nearby, Sampled, Seeking, Survey, Trials};
 use pknn_kernels::random::hash;
 use serde::{Deserialize, Serialize};
 
 use crate::rows::{Loaded, Numbering, Role, Rows, row_keys, scanned};
 use crate::runtime::{Coordinator, Partition, Step};
 
-/// Each costs a pass of products over the base.
-pub(super) const SAMPLED_QUERIES: usize = 256;
 const SAMPLED_BASE_VALUES: usize = 512 << 10;
 const SAMPLED_BASE_ROWS: [usize; 2] = [64, 4096];
 
@@ -40,7 +39,8 @@ impl Draw {
             if let Some(numbering) = &self.numbering {
                 numbering.finish(&mut rows.payload);
             }
-            let (mut keys, stored) = (row_keys(&rows)?, rows.coordinates.stored(self.metric));
+            let (mut keys, stored) =
+                (row_keys(&rows, Metric::Euclidean)?, rows.coordinates.stored(self.metric));
             for (row, key) in keys.iter_mut().enumerate() {
                 let group = rows.coordinates.group_hash(row);
                 *key = hash(hash(*key, group), self.seed);
@@ -72,7 +72,7 @@ fn lowest(mut rows: Vec<Sampled>, count: usize) -> Vec<Sampled> {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct DrawQueries(Draw);
+pub(crate) struct DrawQueries(Draw);
 
 impl Step for DrawQueries {
     const NAME: &str = "DrawQueriesExec";
@@ -84,7 +84,7 @@ impl Step for DrawQueries {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct SurveyBase {
+pub(crate) struct SurveyBase {
     draw: Draw,
     seeking: Seeking,
     queries: Arc<Vec<Sampled>>,
@@ -118,46 +118,73 @@ impl Step for SurveyBase {
     }
 }
 
-/// Also returns a sample of the base. Neither input is empty.
-pub(super) async fn gather_evidence(
-    coordinator: &Coordinator,
-    (base, queries): (&Loaded, Option<&Loaded>),
-    seeking: Seeking,
-    seed: u64,
-) -> Result<(Evidence, Vec<Sampled>)> {
-    let draw = |role, input: &Loaded, rows, after| Draw {
-        role,
-        numbering: input.numbering.clone(),
-        metric: seeking.metric,
-        rows,
-        after,
-        seed,
-    };
-    let (role, asking) = queries.map_or((Role::Base, base), |queries| (Role::Queries, queries));
-    let [fewest, most] = SAMPLED_BASE_ROWS;
-    let wanted = (SAMPLED_BASE_VALUES / base.dims.unwrap_or(1)).clamp(fewest, most);
-    let (mut trials, mut last_key) = (Trials::new(seeking, asking.totals.rows), None);
-    let (mut queries, mut sample) = (Arc::default(), Vec::new());
-    while last_key.is_none() || trials.want_more() {
-        let drawn =
-            coordinator.run(DrawQueries(draw(role, asking, SAMPLED_QUERIES, last_key))).await?;
-        let mut drawn = lowest(drawn.into_iter().flatten().collect(), SAMPLED_QUERIES);
-        let Some(last) = drawn.last() else { break };
-        last_key = Some(last.key);
-        drawn.sort_by_key(|query| query.group);
-        let drawn = Arc::new(drawn);
-        let step = SurveyBase {
-            draw: draw(Role::Base, base, wanted, None),
-            seeking,
-            queries: drawn.clone(),
+pub(crate) struct Sampling {
+    pub seeking: Seeking,
+    pub seed: u64,
+    /// In each pass over the base.
+    pub queries: usize,
+    pub skips_small_groups: bool,
+}
+
+pub(crate) struct Surveyed {
+    pub trials: Trials,
+    pub queries: Vec<Sampled>,
+    /// Of the base.
+    pub sample: Vec<Sampled>,
+    /// Their hashes, rising, if the others were skipped.
+    pub large_groups: Vec<u64>,
+}
+
+impl Sampling {
+    /// Neither input is empty.
+    pub async fn survey(
+        self,
+        coordinator: &Coordinator,
+        (base, queries): (&Loaded, Option<&Loaded>),
+    ) -> Result<Surveyed> {
+        let Self { seeking, seed, .. } = self;
+        let draw = |role, input: &Loaded, rows, after| Draw {
+            role,
+            numbering: input.numbering.clone(),
+            metric: seeking.metric,
+            rows,
+            after,
+            seed,
         };
-        let (rows, nearby) = step.gather(coordinator).await?;
-        trials.add(&drawn, nearby);
-        // A later sample may be just the last few queries.
-        if sample.is_empty() {
-            (queries, sample) = (drawn, rows);
+        let (role, asking) = queries.map_or((Role::Base, base), |queries| (Role::Queries, queries));
+        let [fewest, most] = SAMPLED_BASE_ROWS;
+        let wanted = (SAMPLED_BASE_VALUES / base.dims.unwrap_or(1)).clamp(fewest, most);
+        let trials = Trials::new(seeking, asking.totals.rows);
+        let (mut all, mut last_key) = (
+            Surveyed { trials, queries: Vec::new(), sample: Vec::new(), large_groups: Vec::new() },
+            None,
+        );
+        while last_key.is_none() || (all.trials.want_more() && !all.queries.is_empty()) {
+            let drawn =
+                coordinator.run(DrawQueries(draw(role, asking, self.queries, last_key))).await?;
+            let mut drawn = lowest(drawn.into_iter().flatten().collect(), self.queries);
+            let Some(last) = drawn.last() else { break };
+            let is_first = last_key.replace(last.key).is_none();
+            drawn.sort_by_key(|query| query.group);
+            let step = SurveyBase {
+                draw: draw(Role::Base, base, wanted, None),
+                seeking,
+                queries: Arc::new(drawn.clone()),
+            };
+            let (mut sample, mut nearby) = step.gather(coordinator).await?;
+            if self.skips_small_groups {
+                all.large_groups = large_groups(&sample, base.totals.rows);
+                let is_large = |row: &Sampled| all.large_groups.binary_search(&row.group).is_ok();
+                (drawn, nearby) =
+                    drawn.into_iter().zip(nearby).filter(|(query, _)| is_large(query)).unzip();
+                sample.retain(is_large);
+            }
+            all.trials.add(&drawn, nearby);
+            // A later sample may be just the last few queries.
+            if is_first {
+                (all.queries, all.sample) = (drawn, sample);
+            }
         }
+        Ok(all)
     }
-    let base_rows = base.totals.rows;
-    coordinator.compute(move || (Evidence::new(trials, &queries, &sample, base_rows), sample)).await
 }
