@@ -17,7 +17,7 @@ def main(path: str, k: int) -> None:
     column = pq.read_table(path, columns=["v"])["v"].combine_chunks()
     vectors = column.values.to_numpy().reshape(len(column), -1).astype("f4", copy=False)
     squares, ids = faiss.knn(vectors, vectors, k + 1)
-    # The workloads hold no duplicates, so each row finds itself first.
+    # Each row finds itself, or a copy, first.
     sums = (ids[:, 1:].size, ids[:, 1:].sum(), np.sqrt(squares[:, 1:]).sum(dtype="f8"))
     print(time.perf_counter() - started, *sums, sep=",")
 

@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 from matplotlib.figure import Figure
 from measure import (
     BENCHES,
@@ -28,7 +29,7 @@ from measure import (
 )
 from numpy.typing import NDArray
 
-# Recall is judged on this many of the first queries, which are in random order.
+# Recall is judged on this many evenly spaced queries.
 JUDGED = 5000
 PARTITIONS = 16
 PROBES = [1, 10, 50, 200]
@@ -40,10 +41,18 @@ class Job:
     base: str
     k: int
 
+    @property
+    def stride(self) -> int:
+        return int(pq.read_metadata(workload(self.queries)).num_rows) // JUDGED
+
+    @property
+    def judged(self) -> str:
+        return f"id % {self.stride} = 0 AND id < {self.stride * JUDGED}"
+
     def call(self, options: str, only_judged: bool = False) -> str:
         queries, base = sql_text(workload(self.queries)), sql_text(workload(self.base))
         if only_judged and queries != base:
-            queries = f"(SELECT * FROM {queries} WHERE id < {JUDGED})"
+            queries = f"(SELECT * FROM {queries} WHERE {self.judged})"
         inputs = f"lsh_knn({base}" if queries == base else f"lsh_join({queries}, {base}"
         return f"{inputs}, {self.k}, {options})"
 
@@ -55,18 +64,16 @@ JOBS = {"planted": PLANTED, "embeddings": Job("embeddings", "embeddings", 10)}
 @cache
 def truth(job: Job) -> NDArray[np.int64]:
     queries, base = sql_text(workload(job.queries)), sql_text(workload(job.base))
-    own = int(queries == base)
-    call = f"pknn_join((SELECT * FROM {queries} WHERE id < {JUDGED}), {base}, {job.k + own})"
-    rows = run_csv(f"SELECT neighbor_id FROM {call} WHERE rank > {own} ORDER BY id, rank")[1]
+    inputs = f"pknn({base}" if queries == base else f"pknn_join({queries}, {base}"
+    sql = f"SELECT neighbor_id FROM {inputs}, {job.k}) WHERE {job.judged} ORDER BY id, rank"
+    rows = run_csv(sql)[1]
     return np.array(rows, dtype=np.int64).reshape(JUDGED, job.k)
 
 
-def recall_of(job: Job, options: str, only_judged: bool = False) -> float:
-    call = job.call(options, only_judged)
-    rows = run_csv(f"SELECT id, neighbor_id FROM {call} WHERE id < {JUDGED}")[1]
-    return (
-        sum(int(neighbor) in truth(job)[int(query)] for query, neighbor in rows) / truth(job).size
-    )
+def recall_of(job: Job, call: str) -> float:
+    rows, stride = run_csv(f"SELECT id, neighbor_id FROM {call} WHERE {job.judged}")[1], job.stride
+    hits = sum(int(neighbor) in truth(job)[int(query) // stride] for query, neighbor in rows)
+    return hits / truth(job).size
 
 
 def recall() -> None:
@@ -77,7 +84,7 @@ def recall() -> None:
             # One table reaches a high recall only by meeting very many rows.
             only_judged = method == "entropy"
             options = (f"method => '{method}', recall => {asked}" for asked in [0.8, 0.9, 0.99])
-            cells = (f"{recall_of(job, it, only_judged):.3f}" for it in options)
+            cells = (f"{recall_of(job, job.call(it, only_judged)):.3f}" for it in options)
             print(f"| `{name}` | {method} | {' | '.join(cells)} |", flush=True)
 
 
@@ -89,7 +96,9 @@ def peers() -> None:
         for method in ["auto", "multiprobe"]:
             options = f"method => '{method}'"
             runs = [run_join(build_pknn(), job.call(options), all_cores()) for _ in range(3)]
-            rows.append(("pknn", median(runs), f"{recall_of(job, options):.3f} | {method}"))
+            rows.append(
+                ("pknn", median(runs), f"{recall_of(job, job.call(options)):.3f} | {method}")
+            )
         with tempfile.TemporaryDirectory() as folder:
             np.save(path := Path(folder) / "truth.npy", truth(job))
             for kind in ["flat", "ivf", "hnsw"]:

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """`lsh_peer.py INDEX BASE QUERIES TRUTH RECALL`: faiss's `flat`, `ivf` or `hnsw` index.
 
-TRUTH is a .npy of the true neighbours of the first queries. QUERIES may be BASE, for a self-join.
+TRUTH is a .npy of the true neighbours of evenly spaced queries. In a self-join, QUERIES is BASE.
 Each build is searched at the least effort that reaches RECALL on them, and finding that effort is
 not timed. Prints the fastest build's seconds, and then its recall and settings.
 """
@@ -27,6 +27,21 @@ MOST_SEARCH_SECONDS = 20
 def read(path: str) -> Vectors:
     column = pq.read_table(path, columns=["v"])["v"].combine_chunks()
     return np.asarray(column.values.to_numpy().reshape(len(column), -1))
+
+
+def asked(truth: np.ndarray, queries: Vectors) -> np.ndarray:
+    """The queries that `truth` is of."""
+    return np.arange(len(truth)) * (len(queries) // len(truth))
+
+
+def recall_of(ids: np.ndarray, truth: np.ndarray, queries: Vectors, base: Vectors) -> float:
+    """A row as near as the last true neighbour counts, since peers settle ties their own way."""
+    points = queries[asked(truth, queries), None]
+    reach = np.linalg.norm(base[truth[:, -1:]] - points, axis=2)
+    hits = (np.linalg.norm(base[ids] - points, axis=2) <= reach * (1 + 1e-6)) & (ids >= 0)
+    if queries is base:
+        hits &= ids != asked(truth, queries)[:, None]
+    return float(hits.sum(axis=1).clip(max=truth.shape[1]).mean() / truth.shape[1])
 
 
 def flat(base: Vectors) -> Iterator[Build]:
@@ -67,9 +82,9 @@ def main(kind: str, base_path: str, queries_path: str, truth_path: str, wanted: 
             effort += 1 + effort // 4
             set_effort(effort)
             started = time.perf_counter()
-            ids = index.search(queries[: len(truth)], k)[1]
+            ids = index.search(queries[asked(truth, queries)], k)[1]
             each = (time.perf_counter() - started) / len(truth)
-            recall = (ids[:, None, :] == truth[:, :, None]).any(axis=2).mean()
+            recall = recall_of(ids, truth, queries, base)
         timed, started = queries[: int(MOST_SEARCH_SECONDS / each)], time.perf_counter()
         index.search(timed, k)
         searching = (time.perf_counter() - started) * len(queries) / len(timed)

@@ -17,6 +17,7 @@ BENCHES = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("PKNN_CACHE", Path.home() / ".cache" / "pknn"))
 # EXPLAIN ANALYZE abbreviates its counts.
 UNITS = {"": 1, "K": 1e3, "M": 1e6, "B": 1e9}
+REAL_WORKLOADS = ("glosses", "tokens", "rivers", "lands")
 
 
 @dataclass
@@ -49,7 +50,8 @@ def workload(name: str) -> Path:
     path = CACHE / "workloads" / f"{name}.parquet"
     if not path.exists():
         # Apart, since a child's peak memory starts from its parent's.
-        subprocess.check_call([sys.executable, BENCHES / "workloads.py", path.parent, name])
+        script = "real_workloads.py" if name in REAL_WORKLOADS else "workloads.py"
+        subprocess.check_call([sys.executable, BENCHES / script, path.parent, name])
     return path
 
 

@@ -40,6 +40,7 @@ JOBS = {
     "zipf_16d": Job("zipf_16d", 10, ["kiddo"]),
     "embeddings": Job("embeddings", 10, ["faiss"]),
     "gaussian_128d": Job("gaussian_128d", 10, ["faiss"]),
+    "glosses": Job("glosses", 10, ["faiss"], has_comparable_ids=False),
     "map_join": Job("map_1m", 5, ["kiddo"], queries="map_next_1m"),
     "curves_10m": Job("curves_10m", 5, ["kiddo"]),
     "coastline": Job("coastline", 5, ["kiddo"], has_comparable_ids=False),
