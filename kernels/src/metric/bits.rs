@@ -20,7 +20,8 @@ impl Metric {
     #[inline(always)]
     pub fn of_bits(self, shared: u32, either: u32) -> f64 {
         match self {
-            Self::Jaccard if either > 0 => 1.0 - f64::from(shared) / f64::from(either),
+            // Rounded once, so that seven shared of ten are within 0.3.
+            Self::Jaccard if either > 0 => f64::from(either - shared) / f64::from(either),
             _ => f64::from(either - shared),
         }
     }

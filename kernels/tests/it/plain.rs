@@ -26,7 +26,7 @@ pub fn distance(metric: &str, a: &[f64], b: &[f64]) -> f64 {
     match metric {
         "hamming" => bits(|a, b| a ^ b),
         "jaccard" if bits(|a, b| a | b) == 0.0 => 0.0,
-        "jaccard" => 1.0 - bits(|a, b| a & b) / bits(|a, b| a | b),
+        "jaccard" => bits(|a, b| a ^ b) / bits(|a, b| a | b),
         "inner_product" => 0.0 - a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>(),
         "euclidean" => sum_of_squares(gaps).sqrt(),
         "manhattan" => gaps.sum(),
