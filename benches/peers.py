@@ -85,8 +85,10 @@ def check_agreement(name: str, job: Job, ours: Measured, theirs: Measured) -> No
 
 
 def main() -> None:
+    # Its input takes minutes to make, and a package of Debian's.
+    usual = [name for name in JOBS if name != "glosses"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(JOBS), help=", ".join(JOBS))
+    parser.add_argument("workloads", nargs="*", default=usual, help=", ".join(JOBS))
     parser.add_argument("--runs", type=int, default=3)
     peers = ["kiddo", "scipy", "faiss"]
     parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
