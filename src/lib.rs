@@ -26,6 +26,8 @@ mod planner;
 mod rows;
 mod runtime;
 mod search;
+#[cfg(feature = "cli")]
+mod setup;
 #[cfg(feature = "distributed")]
 mod workers;
 
@@ -60,4 +62,6 @@ pub mod standalone {
     pub use crate::io::write::finish_commits;
     pub use crate::planner::{parse_statements, plan_statement, session};
     pub use crate::runtime::{Progress, StepProgress};
+    #[cfg(feature = "cli")]
+    pub use crate::setup::{Settings, execute_plan, parse_size, plain_message, read_text};
 }

@@ -1,11 +1,12 @@
 //! The command line.
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use datafusion::common::{Result, config_datafusion_err};
 use log::LevelFilter;
+
+use crate::standalone::{Settings, parse_size};
 
 const EXAMPLES: &str = "Examples:
   pknn -c \"SELECT * FROM pknn('points.parquet', 5) LIMIT 10\"
@@ -130,6 +131,19 @@ impl Flags {
         )
     }
 
+    pub fn settings(&self) -> Settings {
+        Settings {
+            threads: Some(self.threads()),
+            memory_limit: self.memory_limit,
+            temp_dir: self.temp_dir.clone(),
+            workers: self.workers.clone(),
+            token_file: self.token_file.clone(),
+            tls_ca: self.tls_ca.clone(),
+            insecure: self.insecure,
+            tracks_progress: !self.quiet,
+        }
+    }
+
     pub fn log_level(&self) -> LevelFilter {
         match (self.quiet, self.verbose) {
             (true, _) => LevelFilter::Off,
@@ -137,12 +151,6 @@ impl Flags {
             _ => LevelFilter::Info,
         }
     }
-}
-
-/// A file that a flag names.
-pub(super) fn read_text(path: &Path) -> Result<String> {
-    std::fs::read_to_string(path)
-        .map_err(|error| config_datafusion_err!("cannot read {}: {error}", path.display()))
 }
 
 fn parse_picture(text: &str) -> Result<PathBuf, &'static str> {
@@ -153,23 +161,4 @@ fn parse_picture(text: &str) -> Result<PathBuf, &'static str> {
 pub(super) fn parse_assignment(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("write a name, then =, then its value")?;
     Ok((name.into(), value.into()))
-}
-
-/// Units are powers of 1024, however they are spelled.
-fn parse_size(text: &str) -> Result<usize, String> {
-    let lower = text.trim().to_ascii_lowercase();
-    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
-    let units: [&[&str]; 5] = [
-        &["", "b"],
-        &["k", "kb", "kib"],
-        &["m", "mb", "mib"],
-        &["g", "gb", "gib"],
-        &["t", "tb", "tib"],
-    ];
-    match (number.trim().parse::<f64>(), units.iter().position(|names| names.contains(&unit))) {
-        (Ok(number), Some(power)) if number > 0.0 => {
-            Ok((number * 1024f64.powi(power as i32)) as usize)
-        }
-        _ => Err("write a size above 0, such as 512M or 2G".into()),
-    }
 }

@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use datafusion::error::DataFusionError;
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
+use crate::standalone::plain_message;
+
 /// Prints pknn's own notes and warnings.
 struct Notices;
 
@@ -30,16 +32,7 @@ pub(super) fn print_log(level: LevelFilter) {
     }
 }
 
-/// The cause alone, without the names of the layers that passed it on.
-fn plain(error: &DataFusionError) -> String {
-    match error.find_root() {
-        DataFusionError::SQL(error, _) => error.to_string(),
-        DataFusionError::NotImplemented(what) => format!("not supported: {what}"),
-        root => root.message().into_owned(),
-    }
-}
-
 pub(super) fn print_error(error: &DataFusionError) {
     // The exit status still tells, if nothing reads this any more.
-    let _ = writeln!(io::stderr(), "error: {}", plain(error));
+    let _ = writeln!(io::stderr(), "error: {}", plain_message(error));
 }

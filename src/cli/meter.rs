@@ -6,10 +6,10 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
-use crate::standalone::{Progress, StepProgress};
+use crate::standalone::Progress;
 
 const DELAY: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(150);
@@ -39,7 +39,7 @@ impl Meter {
             let mut wait = DELAY;
             while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
                 let (share, message) =
-                    progress.latest().map_or((0.0, "running".into()), |step| describe(&step));
+                    progress.latest().map_or((0.0, "running".into()), |step| step.describe());
                 let bar = SHOWN.lock().get_or_insert_with(new_bar).clone();
                 bar.set_position((share * LENGTH as f64) as u64);
                 bar.set_message(format!("{:#} {message}", HumanDuration(started.elapsed())));
@@ -64,30 +64,4 @@ fn new_bar() -> ProgressBar {
     let style = ProgressStyle::with_template("[{bar:16}] {wide_msg}")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     ProgressBar::new(LENGTH).with_style(style.progress_chars("=> "))
-}
-
-/// The share that is done, and a line about it.
-fn describe(step: &StepProgress) -> (f64, String) {
-    let mut text = String::new();
-    for letter in step.name.trim_end_matches("Exec").chars() {
-        text.extend(
-            (letter.is_uppercase() && !text.is_empty())
-                .then_some(' ')
-                .into_iter()
-                .chain(letter.to_lowercase()),
-        );
-    }
-    if step.round > 1 {
-        text += &format!(" {}", step.round);
-    }
-    let rows = HumanCount(step.rows);
-    match step.expected_rows.filter(|&all| all >= step.rows) {
-        _ if step.rows == 0 => (0.0, text),
-        Some(all) => {
-            let share = step.rows as f64 / all as f64;
-            let left = HumanDuration(step.started.elapsed().mul_f64((1.0 / share - 1.0).min(1e9)));
-            (share, format!("{text}: {rows} of {} rows, {left:#} left", HumanCount(all)))
-        }
-        None => (0.0, format!("{text}: {rows} rows")),
-    }
 }

@@ -5,21 +5,21 @@ mod allocator;
 mod completion;
 mod federation;
 mod flags;
-mod memory;
 mod messages;
 mod meter;
 #[cfg(unix)]
 mod open_files;
 mod output;
-mod session;
 mod shell;
 mod signals;
 mod statements;
 mod variables;
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::panic::resume_unwind;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::thread;
 
 use clap::Parser;
@@ -28,6 +28,8 @@ use datafusion::prelude::SessionContext;
 
 use self::flags::{Flags, Mode};
 use self::statements::Printing;
+use self::variables::Coercions;
+use crate::standalone::read_text;
 
 #[cfg(target_os = "linux")]
 pub use allocator::Allocator;
@@ -37,7 +39,12 @@ const STACK_BYTES: usize = 128 << 20;
 
 /// Reads the process's flags, does what they ask, and turns the outcome into an exit code.
 pub fn main() -> ExitCode {
-    let flags = Flags::parse();
+    run(std::env::args_os()).into()
+}
+
+/// As [`main`], with these arguments, of which the first is the program's name. The process should then exit.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let flags = Flags::parse_from(arguments);
     messages::print_log(flags.log_level());
     let thread = thread::Builder::new().name("pknn".into()).stack_size(STACK_BYTES);
     let outcome = thread.spawn(move || run_with(&flags)).map_err(Into::into);
@@ -45,12 +52,12 @@ pub fn main() -> ExitCode {
         Ok(code) => code,
         Err(error) => {
             messages::print_error(&error);
-            ExitCode::FAILURE
+            1
         }
     }
 }
 
-fn run_with(flags: &Flags) -> Result<ExitCode> {
+fn run_with(flags: &Flags) -> Result<u8> {
     let has_script =
         !(flags.command.is_empty() && flags.file.is_empty() && io::stdin().is_terminal());
     let is_shell = flags.mode.is_none() && !has_script && flags.plot.is_none();
@@ -58,7 +65,10 @@ fn run_with(flags: &Flags) -> Result<ExitCode> {
         if flags.mode.is_none() && has_script { statements::read(flags)? } else { Vec::new() };
     #[cfg(unix)]
     open_files::raise_limit();
-    let ctx = session::open(flags)?;
+    let ctx = flags.settings().open()?;
+    if let Some(rule) = Coercions::of(&flags.set) {
+        ctx.add_analyzer_rule(Arc::new(rule));
+    }
     #[cfg(target_os = "linux")]
     allocator::watch(ctx.clone())?;
     let work = async {
@@ -86,9 +96,9 @@ async fn serve(
     flags: &Flags,
     worker_flags: &flags::WorkerFlags,
 ) -> Result<()> {
-    let mut security = session::security(flags)?;
+    let mut security = flags.settings().security()?;
     if let (Some(certificate), Some(key)) = (&worker_flags.tls_cert, &worker_flags.tls_key) {
-        security = security.with_identity(flags::read_text(certificate)?, flags::read_text(key)?);
+        security = security.with_identity(read_text(certificate)?, read_text(key)?);
     }
     let worker = crate::Worker::bind(worker_flags.listen, security).await?;
     log::info!(target: "pknn", "listening on {}", worker.url()?);

@@ -1,6 +1,5 @@
 //! Runs the command's work, and leaves no temporary file however it ends.
 
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +19,7 @@ pub(super) fn run_until_stopped(
     disks: Arc<DiskManager>,
     stops_on_ctrl_c: bool,
     work: impl Future<Output = Result<()>>,
-) -> Result<ExitCode> {
+) -> Result<u8> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_stack_size(super::STACK_BYTES)
@@ -38,10 +37,10 @@ pub(super) fn run_until_stopped(
             std::process::exit(INTERRUPTED.into());
         });
         let outcome = tokio::select! {
-            outcome = work => outcome.map(|()| ExitCode::SUCCESS),
-            _ = stopped => Ok(ExitCode::from(INTERRUPTED)),
+            outcome = work => outcome.map(|()| 0),
+            _ = stopped => Ok(INTERRUPTED),
         };
-        if outcome.as_ref().ok() != Some(&ExitCode::SUCCESS) {
+        if outcome.as_ref().ok() != Some(&0) {
             crate::standalone::finish_commits().await;
             tokio::time::sleep(CLEAN_UP).await;
         }

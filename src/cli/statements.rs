@@ -2,22 +2,20 @@
 
 use std::io::{self, IsTerminal};
 use std::path::Path;
-use std::sync::Arc;
 
 use datafusion::common::cast::as_uint64_array;
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
 use futures::TryStreamExt;
 
-use super::flags::{Flags, Format, read_text};
+use super::flags::{Flags, Format};
 use super::meter::Meter;
 use super::output::{self, ClosedPipe};
 use super::variables;
-use crate::standalone::{Progress, plan_statement, plot};
+use crate::standalone::{Progress, execute_plan, plan_statement, plot, read_text};
 
 /// All are parsed first, so that a typing mistake at the end costs no long run.
 pub(super) fn read(flags: &Flags) -> Result<Vec<Statement>> {
@@ -82,14 +80,7 @@ pub(super) async fn run(
 ) -> Result<()> {
     let copies_to_stdout =
         matches!(&statement, Statement::CopyTo(it) if it.target == "/dev/stdout");
-    let plan = plan_statement(ctx, statement).await?;
-    let pool = ctx.runtime_env().memory_pool.clone();
-    let frame = ctx.execute_logical_plan(plan).await?;
-    // `SET datafusion.runtime.memory_limit` brings a pool of DataFusion's.
-    let now = ctx.runtime_env().memory_pool.clone();
-    if let (false, MemoryLimit::Finite(limit)) = (Arc::ptr_eq(&pool, &now), now.memory_limit()) {
-        crate::limit_memory(ctx, limit)?;
-    }
+    let frame = execute_plan(ctx, plan_statement(ctx, statement).await?).await?;
     let verb = match frame.logical_plan() {
         LogicalPlan::Copy(_) => Some("COPY".to_owned()),
         LogicalPlan::Dml(change) => Some(change.name().to_uppercase()),

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use datafusion::prelude::SessionConfig;
+#[cfg(feature = "cli")]
+use indicatif::{HumanCount, HumanDuration};
 use parking_lot::Mutex;
 
 /// Set it as an extension of a session's configuration, and that session's calls report to it.
@@ -24,6 +26,36 @@ pub struct StepProgress {
     /// A guess: those of the step's input, or else of the last input that was read.
     pub expected_rows: Option<u64>,
     reads_input: bool,
+}
+
+#[cfg(feature = "cli")]
+impl StepProgress {
+    /// The share that is done, and a line about it.
+    pub fn describe(&self) -> (f64, String) {
+        let mut text = String::new();
+        for letter in self.name.trim_end_matches("Exec").chars() {
+            text.extend(
+                (letter.is_uppercase() && !text.is_empty())
+                    .then_some(' ')
+                    .into_iter()
+                    .chain(letter.to_lowercase()),
+            );
+        }
+        if self.round > 1 {
+            text += &format!(" {}", self.round);
+        }
+        let rows = HumanCount(self.rows);
+        match self.expected_rows.filter(|&all| all >= self.rows) {
+            _ if self.rows == 0 => (0.0, text),
+            Some(all) => {
+                let share = self.rows as f64 / all as f64;
+                let left =
+                    HumanDuration(self.started.elapsed().mul_f64((1.0 / share - 1.0).min(1e9)));
+                (share, format!("{text}: {rows} of {} rows, {left:#} left", HumanCount(all)))
+            }
+            None => (0.0, format!("{text}: {rows} rows")),
+        }
+    }
 }
 
 impl Progress {

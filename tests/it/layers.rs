@@ -53,7 +53,10 @@ fn each_layer_uses_only_those_below_it() {
 #[test]
 fn the_command_uses_only_the_public_interface() {
     for (file, name) in uses_in("src/cli") {
-        assert!(!LIBRARY.concat().contains(&&*name), "{file} uses crate::{name}");
+        assert!(
+            name != "setup" && !LIBRARY.concat().contains(&&*name),
+            "{file} uses crate::{name}"
+        );
     }
     for file in glob::glob("src/cli/**/*.rs").unwrap().map(Result::unwrap) {
         let text = fs::read_to_string(&file).unwrap();

@@ -14,6 +14,11 @@ impl Signature {
 }
 
 impl Argument {
+    /// What it means, without the values that it takes.
+    pub fn meaning(&self) -> &'static str {
+        self.description
+    }
+
     pub fn help(&self) -> String {
         let default =
             default_value(self).map_or(String::new(), |value| format!(" (default `{value}`)"));

@@ -10,6 +10,7 @@ mod ranges;
 mod trimming;
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::hint::black_box;
 use std::ops::Range;
 use std::ptr::{self, with_exposed_provenance_mut};
@@ -224,6 +225,21 @@ fn with_huge_pages(start: *mut u8, size: usize) -> *mut u8 {
 /// For a program's `#[global_allocator]`, on Linux.
 #[derive(Debug)]
 pub struct Allocator;
+
+impl Allocator {
+    /// Keeps a child of `fork` from finding the heap locked by a thread that it does not have. Call it once.
+    pub fn allow_forks() {
+        thread_local!(static HELD: Cell<Option<MutexGuard<'static, Heap>>> = const { Cell::new(None) });
+        extern "C" fn lock() {
+            HELD.with(|held| held.set(Some(heap())));
+        }
+        extern "C" fn unlock() {
+            HELD.set(None);
+        }
+        // SAFETY: the handlers last as long as the process, and run on the thread that forks.
+        unsafe { libc::pthread_atfork(Some(lock), Some(unlock), Some(unlock)) };
+    }
+}
 
 // SAFETY: an address is in the heap's lists only while no allocation holds it, and a layout names the
 // same source when it is freed as when it was allocated.

@@ -1,0 +1,147 @@
+"""The estimators, against scikit-learn's checks and its own classes."""
+
+import pickle
+
+import numpy as np
+import pytest
+import sklearn.cluster
+import sklearn.neighbors
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.datasets import load_wine, make_blobs
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from pknn.sklearn import DBSCAN, KMeans, KNeighborsTransformer, LocalOutlierFactor, NearestNeighbors
+
+X, _ = make_blobs(400, centers=4, random_state=0)
+NEW = X[:60] + 0.3
+RADIANS = X / 8 * [1, 9]
+BITS = np.random.default_rng(0).random((200, 30)) < 0.4
+# scikit-learn waives these for its own classes.
+WAIVED = {
+    KNeighborsTransformer: {"check_methods_sample_order_invariance": "the graph's columns are rows"}
+}
+
+
+@parametrize_with_checks(
+    [
+        NearestNeighbors(),
+        KNeighborsTransformer(),
+        LocalOutlierFactor(),
+        LocalOutlierFactor(novelty=True),
+        DBSCAN(),
+        KMeans(),
+    ],
+    expected_failed_checks=lambda it: WAIVED.get(type(it), {}),
+)
+def test_check_estimator(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings"),
+    [
+        (X, {}),
+        (X, {"p": 1}),
+        (X, {"metric": "chebyshev", "n_jobs": 1}),
+        (sparse.csr_matrix(X), {"metric": "cosine"}),
+        (RADIANS, {"metric": "haversine", "algorithm": "ball_tree"}),
+        (BITS, {"metric": "hamming"}),
+        (BITS, {"metric": "jaccard"}),
+    ],
+)
+def test_neighbours_are_scikit_learns(rows, settings):
+    ours, theirs = (
+        it(**settings).fit(rows[50:])
+        for it in (NearestNeighbors, sklearn.neighbors.NearestNeighbors)
+    )
+    for queries in [None, rows[:50]]:
+        found, expected = (it.kneighbors(queries) for it in (ours, theirs))
+        assert_allclose(found[0], expected[0], atol=1e-9)
+        if rows is not BITS:
+            assert_array_equal(found[1], expected[1])
+        radius = np.median(expected[0]) * (1 if rows is BITS else 1.001)
+        found, expected = (it.radius_neighbors(queries, radius)[1] for it in (ours, theirs))
+        assert [sorted(it) for it in found] == [sorted(it) for it in expected]
+        found, expected = (
+            it.radius_neighbors_graph(queries, radius, "distance").toarray()
+            for it in (ours, theirs)
+        )
+        assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("mode", ["distance", "connectivity"])
+def test_graphs_are_scikit_learns(mode):
+    found, expected = (
+        it(mode=mode).fit_transform(X)
+        for it in (KNeighborsTransformer, sklearn.neighbors.KNeighborsTransformer)
+    )
+    assert_array_equal(found.indices, expected.indices)
+    assert_allclose(found.data, expected.data)
+
+
+def test_outliers_are_scikit_learns():
+    classes = LocalOutlierFactor, sklearn.neighbors.LocalOutlierFactor
+    assert_array_equal(*(it(contamination=0.1).fit_predict(X) for it in classes))
+    assert_allclose(*(it(novelty=True).fit(X).decision_function(NEW) for it in classes), atol=1e-6)
+
+
+def test_density_clusters_are_scikit_learns():
+    ours, theirs = (it(0.4).fit(X) for it in (DBSCAN, sklearn.cluster.DBSCAN))
+    cores = theirs.core_sample_indices_
+    assert_array_equal(ours.core_sample_indices_, cores)
+    assert_array_equal(ours.labels_[cores], theirs.labels_[cores])
+    assert_array_equal(ours.labels_ == -1, theirs.labels_ == -1)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_k_means_from_one_start_is_scikit_learns(form):
+    ours, theirs = (
+        it(4, init=X[:4], tol=0).fit(form(X)) for it in (KMeans, sklearn.cluster.KMeans)
+    )
+    assert_allclose(ours.cluster_centers_, theirs.cluster_centers_)
+    assert_array_equal(ours.labels_, theirs.labels_)
+    assert_allclose([ours.inertia_, ours.score(NEW)], [theirs.inertia_, theirs.score(NEW)])
+    assert_allclose(ours.transform(NEW), theirs.transform(NEW))
+
+
+def test_pipelines_are_searched_and_pickled():
+    rows, labels = load_wine(return_X_y=True)
+    vote = sklearn.neighbors.KNeighborsClassifier(metric="precomputed")
+    pipeline = make_pipeline(StandardScaler(), KNeighborsTransformer(n_neighbors=9), vote)
+    search = GridSearchCV(pipeline, {"kneighborstransformer__p": [1, 2]}, cv=3, n_jobs=2).fit(
+        rows, labels
+    )
+    assert pickle.loads(pickle.dumps(search)).score(rows, labels) > 0.95
+    search = GridSearchCV(KMeans(random_state=0), {"n_clusters": [2, 4]}, cv=2).fit(X)
+    assert search.best_params_ == {"n_clusters": 4}
+
+
+@pytest.mark.parametrize(
+    ("estimator", "message"),
+    [
+        (NearestNeighbors(p=3), "p cannot be 3"),
+        (NearestNeighbors(metric="precomputed"), "metric cannot be"),
+        (NearestNeighbors(metric=len), "metric cannot be"),
+        (NearestNeighbors(metric_params={"w": [1, 2]}), "metric_params"),
+        (NearestNeighbors(algorithm="lsh"), "algorithm"),
+        (NearestNeighbors(metric="hamming"), "only 0 and 1"),
+        (DBSCAN(metric="haversine"), "radians"),
+        (LocalOutlierFactor(contamination=0.9), "contamination"),
+        (KMeans(verbose=1), "verbose"),
+        (KMeans(init=X[:3]), "shape of init"),
+    ],
+    ids=str,
+)
+def test_what_cannot_be_honoured_is_an_error(estimator, message):
+    with pytest.raises(ValueError, match=message):
+        estimator.fit(X)
+
+
+def test_sample_weight_is_an_error():
+    for estimator in [DBSCAN(), KMeans()]:
+        with pytest.raises(TypeError, match="sample_weight"):
+            estimator.fit_predict(X, sample_weight=np.ones(len(X)))
