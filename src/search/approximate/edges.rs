@@ -49,6 +49,11 @@ impl Edges {
         }
         let by_id = payload.id_order(payload)?;
         for list in lists_ending_at(&ends[..count]) {
+            if order[list.clone()]
+                .is_sorted_by(|&a, &b| distances[a as usize] < distances[b as usize])
+            {
+                continue;
+            }
             // Stable, and so quick on sorted runs.
             order[list].sort_by(|&a: &u32, &b| {
                 let (a, b) = (a as usize, b as usize);

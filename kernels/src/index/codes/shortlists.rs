@@ -19,6 +19,8 @@ const OVERFLOWED: f32 = -1.0;
 const SPARE_ROWS: usize = 512;
 /// A seed is the k-th least of so many minima for each row that is wanted.
 const MINIMA_PER_WANTED: usize = 4;
+/// A cell's rows lie apart in memory, so only this many stay in the cache of pages while tiles meet them.
+const ROWS_IN_CACHE: usize = 8 * TILE;
 /// With the allocator's own.
 const BYTES_PER_LIST: usize = 56;
 
@@ -151,12 +153,24 @@ impl Joining<'_> {
 
     /// Offers the `rows` to the `queries`.
     pub fn join(&self, queries: &[u32], rows: &[u32], admission: &mut dyn Admission) {
-        let mut lanes = Lanes::default();
-        for queries in queries.chunks(TILE) {
-            lanes.fill(self.queries, queries);
-            admission.begin(queries);
-            self.meet(&lanes, queries, rows, false, admission);
+        for queries in queries.chunks(ROWS_IN_CACHE) {
+            let tiles = self.tiles(queries);
+            for rows in rows.chunks(ROWS_IN_CACHE) {
+                for (lanes, queries) in &tiles {
+                    admission.begin(queries);
+                    self.meet(lanes, queries, rows, false, admission);
+                }
+            }
         }
+    }
+
+    fn tiles<'q>(&self, queries: &'q [u32]) -> Vec<(Lanes, &'q [u32])> {
+        let tile = |queries| {
+            let mut lanes = Lanes::default();
+            lanes.fill(self.queries, queries);
+            (lanes, queries)
+        };
+        queries.chunks(TILE).map(tile).collect()
     }
 
     /// Where the queries are the base: offers `members` to each other and themselves, and them and
@@ -167,14 +181,15 @@ impl Joining<'_> {
         others: impl Iterator<Item = &'r [u32]>,
         admission: &mut dyn Admission,
     ) {
-        let mut tiles = Vec::new();
-        for (tile, queries) in members.chunks(TILE).enumerate() {
-            let mut lanes = Lanes::default();
-            lanes.fill(self.queries, queries);
-            admission.begin(queries);
-            self.meet(&lanes, queries, queries, false, admission);
-            self.meet(&lanes, queries, &members[..tile * TILE], true, admission);
-            tiles.push((lanes, queries));
+        let tiles = self.tiles(members);
+        for (first, rows) in (0..).step_by(ROWS_IN_CACHE).zip(members.chunks(ROWS_IN_CACHE)) {
+            for (before, (lanes, queries)) in (0..).step_by(TILE).zip(&tiles[first / TILE..]) {
+                admission.begin(queries);
+                if before < rows.len() {
+                    self.meet(lanes, queries, queries, false, admission);
+                }
+                self.meet(lanes, queries, &rows[..before.min(rows.len())], true, admission);
+            }
         }
         for rows in others {
             for (lanes, queries) in &tiles {
