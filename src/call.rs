@@ -7,9 +7,10 @@ use datafusion::execution::SessionState;
 use datafusion::functions_nested::expr_fn::make_array;
 use datafusion::logical_expr::{Expr, Literal, lit};
 use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::sql::sqlparser::ast;
 
 use crate::functions;
-use crate::planner::{CallSite, Given};
+use crate::planner::{CallSite, Given, Syntax};
 
 /// Starts a call of the table function of this name. No value is ever parsed as SQL.
 ///
@@ -71,7 +72,8 @@ impl Call {
     }
 }
 
-/// An argument of a [`Call`]: a `DataFrame`, a number, a boolean, a text, a list, or a constant expression.
+/// An argument of a [`Call`]: a `DataFrame`, a number, a boolean, a text, a list, or an expression, which is
+/// constant unless it is a `condition`.
 #[derive(Clone, Debug)]
 pub struct Value(Given, Option<Box<SessionState>>);
 
@@ -86,6 +88,13 @@ impl From<Expr> for Value {
     fn from(constant: Expr) -> Self {
         let written = constant.human_display().to_string();
         Self(Given::Value(constant, written), None)
+    }
+}
+
+/// A `condition` that has been parsed.
+impl From<ast::Expr> for Value {
+    fn from(condition: ast::Expr) -> Self {
+        Self(Given::Condition(Syntax::new(condition)), None)
     }
 }
 

@@ -146,7 +146,7 @@ class BaseContext:
             ):
                 sources[name] = self._source(value, name, name in ordered)
             else:
-                constants[name] = constant(value, name)
+                constants[name] = value if name == "condition" else constant(value, name)
         for name in filter(constants.get, NAMING):
             names = constants[name]
             constants[name] = list(map(str, names)) if isinstance(names, list) else str(names)
@@ -201,7 +201,9 @@ class BaseContext:
     ) -> Result:
         with self._watch() as tick:
             inputs = {name: it.rows for name, it in sources.items()}
-            rows = self._session.call(function.sql_name, inputs, list(constants.items()), tick)
+            plain = [it for it in constants.items() if it[0] != "condition"]
+            condition = constants.get("condition")
+            rows = self._session.call(function.sql_name, inputs, plain, condition, tick)
         return Result(
             self._session,
             self._watch,

@@ -37,6 +37,7 @@ class Session:
         function: str,
         inputs: dict[str, Frame],
         constants: Sequence[tuple[str, object]],
+        condition: object,
         tick: _Tick,
     ) -> Frame: ...
     def sql(

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from . import _native
+from ._values import constant
 
 # A module's function cannot well share its name.
 RENAMED = {"pknn": "knn", "pknn_join": "knn_join"}
@@ -33,7 +34,9 @@ class Argument:
 
     @property
     def shown_type(self) -> str:
-        return self.annotation + ("" if self.is_required or self.default is not None else " | None")
+        return self.annotation.replace("Condition", "str") + (
+            "" if self.is_required or self.default is not None else " | None"
+        )
 
 
 @dataclass(frozen=True)
@@ -50,12 +53,12 @@ class Function:
     @cached_property
     def signature(self) -> inspect.Signature:
         kinds = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
-        return inspect.Signature(
-            [
-                inspect.Parameter(it.name, kinds[at >= self.positional], default=it.shown_default)
-                for at, it in enumerate(self.arguments.values())
-            ]
-        )
+        own = [
+            inspect.Parameter(it.name, kinds[at >= self.positional], default=it.shown_default)
+            for at, it in enumerate(self.arguments.values())
+        ]
+        values = inspect.Parameter("values", inspect.Parameter.VAR_KEYWORD)
+        return inspect.Signature(own + [values] * ("condition" in self.arguments))
 
     @property
     def doc(self) -> str:
@@ -66,6 +69,11 @@ class Function:
                 f"{it.name} : {it.shown_type}",
                 *(f"    {line}" for line in textwrap.wrap(meaning, 88)),
             ]
+        if "condition" in self.arguments:
+            lines += [
+                "**values",
+                "    Fill each $name in the condition, and never become SQL text.",
+            ]
         return "\n".join(lines if self.arguments else lines[:1])
 
     def bind(self, positional: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
@@ -74,6 +82,17 @@ class Function:
             given = self.signature.bind(*positional, **named).arguments
         except TypeError as error:
             raise TypeError(f"{self.name}(): {error}") from None
+        values, text = given.pop("values", {}), given.get("condition")
+        wanted = _native.placeholders(text) if isinstance(text, str) else []
+        if unknown := [name for name in values if name not in wanted]:
+            raise TypeError(f"{self.name}(): got an unexpected keyword argument {unknown[0]!r}")
+        if text is not None:
+            if not isinstance(text, str):
+                raise TypeError(
+                    f"{self.name}(): condition must be SQL text, such as 'neighbor_label <> label'"
+                )
+            known = given | values
+            given["condition"] = text, {it: constant(known[it], it) for it in wanted if it in known}
         return {
             name: value
             for name, value in given.items()

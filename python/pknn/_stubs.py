@@ -27,6 +27,7 @@ def stub(function: Function, is_method: bool) -> str:
     for at, it in enumerate(function.arguments.values()):
         default = "" if it.is_required else " = ..." if it.takes_null else f" = {it.default!r}"
         parameters += ["*"] * (at == function.positional) + [f"{it.name}: {it.shown_type}{default}"]
+    parameters += ["**values: Any"] * ("condition" in function.arguments)
     head = f"def {function.name}({', '.join(parameters)}) -> Result:"
     return f'{head}\n    """{function.summary}"""\n'
 

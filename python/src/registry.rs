@@ -37,6 +37,7 @@ fn parameter(argument: &Argument) -> Parameter {
         Kind::Choice(choices) => format!("Literal{choices:?}"),
         Kind::Boolean => "bool".into(),
         Kind::Text | Kind::Column => "str".into(),
+        Kind::Condition => "Condition".into(),
         Kind::Path => "str | PathLike[str]".into(),
         Kind::Columns | Kind::Words(_) => "str | Iterable[str]".into(),
         Kind::Range(..) => "Iterable[int]".into(),

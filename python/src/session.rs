@@ -106,6 +106,7 @@ impl Session {
         function: &str,
         inputs: HashMap<String, PyRef<Frame>>,
         constants: Vec<(String, Option<Constant>)>,
+        condition: Option<(String, HashMap<String, Option<Constant>>)>,
         tick: &Bound<PyAny>,
     ) -> PyResult<Frame> {
         let ctx = self.ctx()?;
@@ -116,7 +117,13 @@ impl Session {
         for (name, constant) in constants {
             call = call.arg(&name, expression(constant));
         }
-        Ok(Frame::new(ctx, run(tick, async { Ok(call.build()?.into_unoptimized_plan()) })?))
+        let plan = run(tick, async {
+            if let Some((text, values)) = condition {
+                call = call.arg("condition", statements::condition(fill(&text, &values)?)?);
+            }
+            Ok(call.build()?.into_unoptimized_plan())
+        })?;
+        Ok(Frame::new(ctx, plan))
     }
 
     /// The last statement's result. If it follows the order of one of the `tables`, also that one's name.

@@ -11,7 +11,8 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
+use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use pknn::standalone::{execute_plan, parse_statements, plan_statement};
 
 use crate::frame::without;
@@ -94,6 +95,23 @@ pub async fn run_script(
         LogicalPlan::Copy(_) | LogicalPlan::Dml(_) => (counts(rows).await?, None),
         _ => (rows.into_unoptimized_plan(), None),
     })
+}
+
+/// One expression, whose depth is limited as a statement's is.
+pub fn condition(tokens: Vec<TokenWithSpan>) -> Result<ast::Expr> {
+    let start =
+        ["SELECT", "NULL", "WHERE"].map(|word| TokenWithSpan::wrap(Token::make_keyword(word)));
+    let bracketed = [Token::LParen, Token::RParen].map(TokenWithSpan::wrap);
+    let tokens = [&start[..], &bracketed[..1], &tokens, &bracketed[1..]].concat();
+    if let [Statement::Statement(statement)] = &parse_statements(tokens)?[..]
+        && let ast::Statement::Query(query) = &**statement
+        && let Some(ast::Expr::Nested(condition)) =
+            query.body.as_select().and_then(|it| it.selection.clone())
+        && query.to_string() == format!("SELECT NULL WHERE ({condition})")
+    {
+        return Ok(*condition);
+    }
+    plan_err!("the condition must be one expression.")
 }
 
 async fn counts(change: DataFrame) -> Result<LogicalPlan> {

@@ -24,7 +24,8 @@ def test_every_sql_function_is_there_with_its_arguments():
     for name, arguments in listed.groupby("function_name")["argument"]:
         name = {"pknn": "knn", "pknn_join": "knn_join"}.get(name, name)
         function = getattr(pknn, name)
-        assert list(inspect.signature(function).parameters) == arguments.dropna().tolist()
+        parameters = [it for it in inspect.signature(function).parameters if it != "values"]
+        assert parameters == arguments.dropna().tolist()
         assert function.__doc__ == getattr(pknn.Context, name).__doc__ and name in pknn.__all__
 
 

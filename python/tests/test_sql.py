@@ -69,6 +69,30 @@ def test_a_plain_query_has_its_tables_order_and_index(frame):
         )
 
 
+def test_a_condition_takes_values_that_stay_values():
+    rows = pd.DataFrame({"x": [0.0, 1.0, 3.0], "name": ["a", "') OR (true", "c"]})
+    found = pknn.knn(
+        rows, 1, condition="neighbor_name <> $name AND distance >= $k", name=rows["name"][1]
+    )
+    assert found.to_numpy()[1].tolist() == [[2], [0], [0]]
+    for condition, message in [
+        ("distance > $d", r"\$d has no value"),
+        ("true) OR (true", "one expression"),
+    ]:
+        with pytest.raises(pknn.Error, match=message):
+            pknn.knn(rows, 1, condition=condition)
+    with pytest.raises(TypeError, match="'least'"):
+        pknn.knn(rows, 1, condition="distance > 0", least=1)
+
+
+def test_plain_joins_of_frames_are_rewritten(xy):
+    script = (
+        "SELECT count(*) FROM a JOIN b EXACT NEAREST $k BY DISTANCE distance(a.vector, b.vector)"
+    )
+    result = pknn.sql(script, a=xy[:100], b=xy, k=3)
+    assert "PknnJoinExec" in result.explain() and result.to_arrow()[0].to_pylist() == [300]
+
+
 def test_positions_change_no_other_query():
     rows = {"x": [2.0, 1.0, 1.0]}
     for query, expected in [

@@ -15,6 +15,7 @@ use pknn_udfs::{Argument, Arguments, Input, Kind, TextOptions, Value, widen_payl
 
 use super::Options;
 use super::clues::clues;
+use super::conditions::{Syntax, written};
 use super::listed_marks::with_marks_of_files;
 use super::table::CallTable;
 use super::volatile::refuse_repeats;
@@ -38,6 +39,13 @@ pub(crate) enum Given {
     /// With its spelling, for messages. For an input, it is a path.
     Value(Expr, String),
     Table(LogicalPlan),
+    Condition(Box<Syntax>),
+}
+
+/// DataFusion takes scans of one name for the same rows, and would run one subquery for both.
+pub(super) fn unique_name(function: &str) -> String {
+    static CALLS: AtomicU64 = AtomicU64::new(1);
+    format!("{function}_{}", CALLS.fetch_add(1, Ordering::Relaxed))
 }
 
 impl CallSite {
@@ -52,6 +60,15 @@ impl CallSite {
             self.arguments.iter().partition(|(argument, _)| matches!(argument.kind, Kind::Input));
         let (mut given, mut has_stand_ins) = (Vec::new(), false);
         for (argument, value) in constants {
+            let condition = match (argument.kind, value) {
+                (Kind::Condition, Given::Condition(syntax)) => Some(syntax.written(session)),
+                (Kind::Condition, Given::Value(expr, _)) => Some(written(session, expr.clone())),
+                _ => None,
+            };
+            if let Some(condition) = condition {
+                given.push((argument.name, Value::Condition(condition)));
+                continue;
+            }
             let stand_in = argument.stand_in().filter(|_| value.has_parameters());
             has_stand_ins |= stand_in.is_some();
             let accepted = || self.constant(session, argument, value, |it| argument.accept(it));
@@ -68,7 +85,7 @@ impl CallSite {
                 Given::Table(plan) => {
                     Input { plan: plan.clone(), path: None, clues: Default::default() }
                 }
-                Given::Value(..) => {
+                _ => {
                     let path = self.constant(session, argument, value, |it| {
                         Some(it.try_as_str()??.to_owned())
                     })?;
@@ -102,10 +119,7 @@ impl CallSite {
             awaits_a_call,
             is_trial,
         };
-        // DataFusion takes scans of one name for the same rows, and would run one subquery for both.
-        static CALLS: AtomicU64 = AtomicU64::new(1);
-        let name = format!("{function}_{}", CALLS.fetch_add(1, Ordering::Relaxed));
-        LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None)?
+        LogicalPlanBuilder::scan(unique_name(function), provider_as_source(Arc::new(table)), None)?
             .alias(function)?
             .build()
     }
@@ -136,7 +150,10 @@ impl CallSite {
     ) -> Result<T> {
         let (function, name) = (self.function.signature.name, argument.name);
         let Given::Value(expr, written) = given else {
-            return Err(argument.refusal(function, "a table"));
+            return Err(argument.refusal(
+                function,
+                if matches!(given, Given::Table(_)) { "a table" } else { "a condition" },
+            ));
         };
         if given.has_parameters() {
             return plan_err!(

@@ -11,6 +11,7 @@ use datafusion::sql::parser::{CopyToSource, CopyToStatement, DFParserBuilder, St
 use datafusion::sql::sqlparser::ast::{Expr, Query, SetExpr, TableFactor, Visit, Visitor};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::joins::as_laterals;
 use crate::common::MAX_NESTING;
 
 const MAX_DEPTH: usize = 1000;
@@ -27,7 +28,8 @@ pub fn parse_statements(tokens: Vec<TokenWithSpan>) -> Result<Vec<Statement>> {
     let builder =
         thread::Builder::new().stack_size(LEAST_STACK_BYTES + tokens.len() * STACK_BYTES_PER_TOKEN);
     let parse = move || {
-        let statements: Vec<_> = DFParserBuilder::new(tokens).build()?.parse_statements()?.into();
+        let statements: Vec<_> =
+            DFParserBuilder::new(as_laterals(tokens)?).build()?.parse_statements()?.into();
         let refusal = statements.iter().try_for_each(|it| Depth::default().check(it)).break_value();
         refusal.map_or(Ok(statements), Err)
     };

@@ -10,9 +10,11 @@
 mod call_site;
 mod carrier;
 mod clues;
+mod conditions;
 mod copy;
 mod deferred;
 mod depth;
+mod joins;
 mod listed_marks;
 mod new_tables;
 mod options;
@@ -33,6 +35,7 @@ mod volatile;
 mod whole_rows;
 
 pub(crate) use call_site::{CallSite, Given};
+pub(crate) use conditions::Syntax;
 pub use depth::parse_statements;
 pub use options::Options;
 pub use registration::{register, register_with};

@@ -38,6 +38,12 @@ impl CallSite {
                     waits |= expr.exists(|it| Ok(reads_the_clock(it)))?;
                     parameters.extend(parameters_of(expr, argument.kind)?);
                 }
+                Given::Condition(syntax) => {
+                    waits |= syntax.reads_the_clock(&session);
+                    for name in syntax.parameters() {
+                        parameters.entry(name).or_insert(None);
+                    }
+                }
                 Given::Table(plan) => {
                     parameters.extend(plan.get_parameter_fields()?);
                     waits |= has_pending_calls(plan)?;
@@ -152,6 +158,7 @@ impl PendingCall {
         session.mark_start_execution();
         for (_, given) in &mut site.arguments {
             match given {
+                Given::Condition(syntax) => syntax.values = Some(values.clone()),
                 Given::Table(plan) => *plan = plan.clone().replace_params_with_values(&values)?,
                 Given::Value(expr, written) => {
                     *expr = expr

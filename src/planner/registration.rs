@@ -10,6 +10,7 @@ use datafusion::prelude::SessionContext;
 use super::Options;
 use super::carrier::{LEND_SESSION, LendSession};
 use super::copy::TakeOverCopy;
+use super::joins::{RankLaterals, RewriteJoins, Settings};
 use super::pending::BindCalls;
 use super::relations::FunctionPlanner;
 use super::rewrite::Rewrite;
@@ -20,6 +21,8 @@ use crate::io::write::register_endings;
 /// They use the session's memory pool, temporary folders, object stores and `target_partitions`.
 /// Inferred features and warnings go to the `log` crate, under the target `pknn`. A function of the
 /// host's keeps its name.
+///
+/// Joins by a distance in plain SQL run as `pknn_join`, unless `pknn.rewrite_joins` is set to false.
 ///
 /// The session's `COPY` also becomes all or nothing, and needs `OPTIONS (mode 'overwrite')` or
 /// `OPTIONS (mode 'append')` for a folder that holds data.
@@ -42,9 +45,14 @@ pub fn register_with(ctx: &SessionContext, options: Options) -> Result<()> {
     }
     let rule = Arc::new(Rewrite { stages_inserts: options.has_safe_copy });
     let builder = SessionStateBuilder::new_from_existing(state).with_session_id(ctx.session_id());
-    let mut state = builder.with_physical_optimizer_rule(rule).build();
+    let mut state = builder
+        .with_optimizer_rule(Arc::new(RewriteJoins))
+        .with_physical_optimizer_rule(rule)
+        .build();
+    state.config_mut().options_mut().extensions.insert(Settings::default());
     state.config_mut().set_extension(Arc::new(options));
     state.add_analyzer_rule(Arc::new(BindCalls));
+    state.add_analyzer_rule(Arc::new(RankLaterals));
     if options.has_safe_copy {
         state.add_analyzer_rule(Arc::new(TakeOverCopy));
         register_endings(&mut state)?;

@@ -3,6 +3,8 @@
 //! DataFusion's own table functions take neither named arguments nor subqueries, so these
 //! functions are planned as relations.
 
+use super::Syntax;
+use super::joins::with_calls_for_lists;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
@@ -44,7 +46,7 @@ impl RelationPlanner for FunctionPlanner {
         let Some((function, args, alias)) =
             call.and_then(|(name, args, alias)| Some((function_named(name)?, args, alias)))
         else {
-            return Ok(RelationPlanning::Original(Box::new(relation)));
+            return Ok(RelationPlanning::Original(Box::new(with_calls_for_lists(relation))));
         };
         let session = session_of(context.context_provider())?;
         if session.table_functions().contains_key(function.signature.name) {
@@ -75,6 +77,10 @@ impl Call<'_> {
             let FunctionArgExpr::Expr(expr) = value else {
                 return plan_err!("{}: {value} cannot be an argument.", signature.name);
             };
+            if matches!(argument.kind, Kind::Condition) {
+                arguments.push((argument, Given::Condition(Syntax::new(expr.clone()))));
+                continue;
+            }
             let table = if matches!(argument.kind, Kind::Input) { self.table(expr)? } else { None };
             let given = table
                 .map(Given::Table)

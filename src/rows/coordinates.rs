@@ -147,14 +147,19 @@ impl Coordinates {
         }
     }
 
-    /// The reported distance from one row to each of some `others`.
-    pub fn distances(&self, metric: Metric, row: usize, others: Range<usize>) -> Vec<f64> {
-        if let Some(rows) = self.sparse() {
-            return others.map(|other| rows.row(other).distance(rows.row(row), metric)).collect();
+    /// The reported distance from one `row` of some queries to each of these `rows`.
+    pub fn distances(
+        &self,
+        metric: Metric,
+        (queries, row): (&Self, usize),
+        rows: impl Iterator<Item = usize>,
+    ) -> Vec<f64> {
+        if let Some((held, asking)) = self.sparse().zip(queries.sparse()) {
+            return rows.map(|other| held.row(other).distance(asking.row(row), metric)).collect();
         }
         let (stored, mut own, mut scratch) = (self.stored(metric), Vec::new(), Vec::new());
-        let own = stored.row(row, &mut own);
-        others.map(|other| metric.distance(stored.row(other, &mut scratch), own)).collect()
+        let own = queries.stored(metric).row(row, &mut own);
+        rows.map(|other| metric.distance(own, stored.row(other, &mut scratch))).collect()
     }
 
     /// Empty without groups.

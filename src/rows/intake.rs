@@ -24,6 +24,11 @@ pub(crate) const THINNING: u64 = 256;
 /// Rows that can have no neighbour, if the result lists them. Their numbers are provisional.
 pub(crate) const UNMATCHED: Mailbox<Payload> = mailbox!("unmatched");
 
+/// Their numbers are provisional.
+pub(crate) fn unusable(role: Role) -> Mailbox<Payload> {
+    mailbox!("unusable").part(role as u32)
+}
+
 /// Thinned rows wait until there are this many bytes of them.
 const THINNED_BLOCK_BYTES: usize = 16 << 10;
 
@@ -73,19 +78,31 @@ impl<'a> Intake<'a> {
     pub fn drop_unusable(&mut self, rows: Rows, usable: Vec<u32>) -> Result<Rows> {
         self.partition.count(UNUSABLE_ROWS, rows.len() - usable.len());
         self.totals.unusable_rows += (rows.len() - usable.len()) as u64;
-        self.drop_unmatched(rows, usable)
+        match self.reading.keeps_unusable {
+            true => self.set_aside(rows, usable, Some(unusable(self.reading.role))),
+            false => self.drop_unmatched(rows, usable),
+        }
     }
 
     /// Returns the `matchable` rows, which are listed in order.
     pub fn drop_unmatched(&self, rows: Rows, matchable: Vec<u32>) -> Result<Rows> {
+        self.set_aside(rows, matchable, self.reading.keeps_unmatched.then_some(UNMATCHED))
+    }
+
+    fn set_aside(
+        &self,
+        rows: Rows,
+        matchable: Vec<u32>,
+        others_go: Option<Mailbox<Payload>>,
+    ) -> Result<Rows> {
         if matchable.len() == rows.len() {
             return Ok(rows);
         }
-        if self.reading.keeps_unmatched {
+        if let Some(mailbox) = others_go {
             let mut listed = matchable.iter().peekable();
             let others = (0..rows.len() as u32).filter(|row| listed.next_if_eq(&row).is_none());
             self.partition
-                .keep(UNMATCHED, &rows.payload.take(&UInt32Array::from_iter_values(others))?)?;
+                .keep(mailbox, &rows.payload.take(&UInt32Array::from_iter_values(others))?)?;
         }
         rows.take(matchable)
     }

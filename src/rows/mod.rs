@@ -28,6 +28,7 @@ pub(crate) use coordinates::Coordinates;
 pub(crate) use groups::{comparable, group_keys, group_values};
 pub(crate) use intake::{
     Intake, ROWS, THINNED, THINNING, Totals, UNMATCHED, UNUSABLE_ROWS, sample_keys, scanned,
+    unusable,
 };
 pub(crate) use keys::row_keys;
 pub(crate) use load::{Loaded, Unmatched, drain_scanned, load};

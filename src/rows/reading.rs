@@ -32,6 +32,9 @@ pub(crate) struct Reading {
     /// Whether the payload ends in a column that says which rows to keep, once they are numbered.
     pub is_filtered: bool,
     pub keeps_unmatched: bool,
+    /// Whether [`unusable`](super::unusable) rows are kept apart from the other unmatched ones.
+    pub keeps_unusable: bool,
+    pub is_quiet: bool,
     pub keeps_scalings: bool,
     pub seed: u64,
     /// How many times its own size a value of the payload may come to take.
@@ -58,6 +61,8 @@ impl Reading {
             is_narrow: false,
             is_filtered: false,
             keeps_unmatched: false,
+            keeps_unusable: false,
+            is_quiet: false,
             keeps_scalings: false,
             seed: 0,
             copies: Self::LEAST_COPIES,
@@ -90,7 +95,7 @@ impl Reading {
             }
             _ => "a NULL, NaN or infinite feature",
         };
-        if rows > 0 {
+        if rows > 0 && !self.is_quiet {
             let RowLayout { function, table, .. } = &self.layout;
             let place = if self.is_only_input { String::new() } else { format!(" in {table}") };
             log::warn!(target: "pknn", "{function}: unusable rows{place}, with {cause}: {rows}");

@@ -1,5 +1,7 @@
 //! Rows, as partitions keep and exchange them.
 
+use std::ops::Range;
+
 use arrow::array::{Array, ArrayRef, DynComparator, UInt32Array, make_comparator};
 use arrow::compute::take_arrays;
 use datafusion::error::Result;
@@ -38,6 +40,10 @@ impl Payload {
 
     pub fn leading(&self, columns: usize) -> Self {
         Self(self.0[..columns].to_vec())
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        Self(self.0.iter().map(|column| column.slice(rows.start, rows.len())).collect())
     }
 
     pub fn take(&self, rows: &UInt32Array) -> Result<Self> {

@@ -24,6 +24,7 @@ mod driver;
 mod driver_threads;
 mod executions;
 mod executor;
+mod expressions;
 mod input;
 mod lease;
 mod mail;
@@ -47,6 +48,7 @@ pub(crate) use coordinator::Coordinator;
 pub(crate) use coordinator_exec::{CoordinatorExec, UsualBatchSize};
 pub(crate) use executions::{Executions, merged};
 pub(crate) use executor::spill_blocks;
+pub(crate) use expressions::{expr_from_bytes, expr_to_bytes};
 pub(crate) use input::InputBatch;
 pub(crate) use mailboxes::{
     BLOCKS, Block, Buckets, Columns, Keyed, Mailbox, PINNED, PartitionId, block, concat_blocks,

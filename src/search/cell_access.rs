@@ -11,8 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use super::approximate::{Sharding, listed};
 use super::handover::{arranged_queries, open_leaves};
-use super::{Found, Limits, Request, Slice, Sources, SupportRows, queries_of, support, whole};
-use crate::rows::{Coordinates, PerRow, Rows};
+use super::{
+    Condition, Conditioned, Found, Limits, Request, Slice, Sources, SupportRows, queries_of,
+    support, whole,
+};
+use crate::rows::{Coordinates, PerRow, Role, Rows};
 use crate::runtime::{Block, Counter, Mailbox, Partition, Workspace, mailbox};
 use crate::search::cells::{Arranged, CellId, Directory, IndexedRows, Indexes, routed_queries};
 
@@ -26,6 +29,7 @@ pub(crate) struct Search {
     pub asked_column: Option<usize>,
     /// How many columns of a neighbour's payload the result takes.
     pub neighbor_columns: usize,
+    pub condition: Option<Condition>,
     pub sourcing: Sourcing,
     pub support: Support,
     /// Whether [`follow_support`](Self::follow_support) is to work.
@@ -40,7 +44,8 @@ pub(crate) struct Search {
 pub(crate) enum Sourcing {
     Bounds,
     Shared,
-    /// The centres are large, so only the coordinator has them here.
+    /// Its lists are made in advance: by overlapping cells, or for locations under a condition. The centres are
+    /// large, so only the coordinator has them here.
     Overlap(#[serde(skip)] Option<Arc<Sharding>>),
 }
 
@@ -62,11 +67,28 @@ impl Search {
             is_own: false,
             limits: self.limits,
             most_pairs: usize::MAX,
+            conditioned: None,
         }
     }
 
+    /// As [`request`](Self::request), under any condition.
+    pub fn request_for<'a>(&'a self, queries: &'a Rows, slice: &'a [Range<usize>]) -> Request<'a> {
+        let conditioned = self
+            .condition
+            .as_ref()
+            .map(|condition| Conditioned { condition, queries: &queries.payload });
+        Request { conditioned, ..self.request(&queries.coordinates, slice) }
+    }
+
+    /// Rows of the base.
     pub fn arrange(&self, partition: &Partition, rows: Rows) -> Result<Arranged> {
-        partition.compute(|| Arranged::new(rows, self.directory.metric, self.directory.kernel))
+        partition.compute(|| self.arranged(rows, Role::Base))
+    }
+
+    pub(super) fn arranged(&self, rows: Rows, role: Role) -> Result<Arranged> {
+        let slabs =
+            |rows: &_| self.condition.as_ref().map_or(Ok(None), |it| it.slab_values(rows, role));
+        Arranged::in_slabs(rows, self.directory.metric, self.directory.kernel, slabs)
     }
 
     pub fn open(&self, partition: &Partition, rows: Arranged) -> Result<IndexedRows> {
@@ -140,7 +162,7 @@ impl Search {
     ) -> impl Iterator<Item = Result<Arranged>> {
         partition
             .drain_chunks(routed_queries(home), self.workspace.chunk_bytes() / 2)
-            .map(|rows| self.arrange(partition, rows?))
+            .map(|rows| partition.compute(|| self.arranged(rows?, Role::Queries)))
     }
 
     pub fn has_queries(&self, partition: &Partition, home: CellId) -> bool {
@@ -188,7 +210,7 @@ impl Search {
                 visit(Sources { listed, ..sources }, &queries, whole(0..queries.len()))?;
             }
             return Ok(());
-        } else if self.is_self_join && self.asks_for_most(cell.rows()) {
+        } else if self.is_self_join && self.condition.is_none() && self.asks_for_most(cell.rows()) {
             cell.join_own(partition, self.limits, self.workspace)?;
         }
         let unseen = self.take_queries(partition, home).map(|queries| Ok(queries?.rows));

@@ -17,7 +17,7 @@ const ASKED_TOGETHER: usize = 32;
 #[derive(Default)]
 pub(crate) struct Filters {
     /// These drop whole groups.
-    pub(super) base: Option<Expr>,
+    pub base: Option<Expr>,
     /// With one table, the rows that these drop can still be neighbours.
     pub queries: Option<Expr>,
 }

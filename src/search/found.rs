@@ -75,8 +75,7 @@ impl Found {
         if more.rows.is_empty() {
             return Ok(self);
         }
-        let (by_id, k) =
-            (self.pairs.payload.id_order(more_payload)?, limits.k.unwrap_or(usize::MAX));
+        let by_id = self.pairs.payload.id_order(more_payload)?;
         let (mut ends, mut picks, mut distances) = (Vec::new(), Vec::new(), Vec::new());
         for (mut old, mut new) in self.lists().zip(more.lists()) {
             for rank in 0..old.len() + new.len() {
@@ -92,11 +91,7 @@ impl Found {
                     new.start += 1;
                     ((1, more.rows[new.start - 1] as usize), more.distances[new.start - 1])
                 };
-                let goes_on = |&last: &f64| {
-                    (limits.includes_ties && last == distance)
-                        || (limits.passes_zero && last == 0.0)
-                };
-                if rank >= k && !distances.last().is_some_and(goes_on) {
+                if !limits.goes_on(rank, |at| distances[distances.len() - rank + at], distance) {
                     break;
                 }
                 picks.push(pick);

@@ -5,11 +5,12 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use pknn_kernels::Metric;
 use pknn_kernels::metric::bits::words_for;
+use pknn_udfs::neighbors::Origin;
 use pknn_udfs::{Side, Space, metric_name};
 
-use super::Filters;
 use super::filters::mark_passing;
 use super::slices::least_workspace;
+use super::{Condition, Filters};
 use crate::common::Plan;
 use crate::rows::{Loaded, MatchGroups, PerRow, Reading, Role, Scan, Source, Standardize, load};
 use crate::runtime::{Coordinator, Step};
@@ -26,11 +27,21 @@ pub(crate) struct Kept {
     pub packed: usize,
 }
 
+/// The position in a payload of a column that is `kept` from now on, or else of the id.
+pub(crate) fn position_among(kept: &mut Vec<usize>, column: Option<usize>) -> usize {
+    let Some(column) = column else { return 0 };
+    1 + kept.iter().position(|&known| known == column).unwrap_or_else(|| {
+        kept.push(column);
+        kept.len() - 1
+    })
+}
+
 #[derive(Debug)]
 pub(crate) struct Inputs {
     pub space: Space,
     base: Source,
     queries: Option<Source>,
+    pub condition: Option<Condition>,
     pub(super) keeps_unmatched: bool,
     /// See [`Search::asked_column`](super::Search::asked_column).
     pub(super) asked_column: Option<usize>,
@@ -88,6 +99,7 @@ impl Inputs {
             base: source(base, Role::Base, kept.base, filters.base).await?,
             least_base_rows: queries.as_ref().map(|_| 1),
             queries,
+            condition: None,
             keeps_unmatched,
             asked_column,
         })
@@ -103,7 +115,17 @@ impl Inputs {
         last: Option<usize>,
     ) -> Result<(Self, PerRow)> {
         let (output, mut own, packed) = PerRow::plan_packed(space.asking(), columns);
-        own.extend(last);
+        // Packing leaves one column for many.
+        let (first, mut tested) = (own.len() - packed.saturating_sub(1), Vec::new());
+        let position = |origin| match origin {
+            Origin::Query(column @ Some(_)) | Origin::Neighbor(column @ Some(_)) => {
+                first + position_among(&mut tested, column)
+            }
+            _ => 0,
+        };
+        let condition =
+            space.condition.as_ref().map(|it| Condition::new(it, position)).transpose()?;
+        own.extend(tested.into_iter().chain(last));
         let origin = |name: &str| Some(space.asking().fields().find(name)?.0);
         let (mut filters, mut kept) =
             (Filters::new(space, filters, origin)?, Kept { packed, ..Kept::default() });
@@ -113,7 +135,15 @@ impl Inputs {
             // A row's result depends on those of its neighbours.
             (kept.base, filters.queries) = (own, None);
         }
-        Ok((Self::plan(session, space, kept, filters, true).await?, output))
+        Ok((Self { condition, ..Self::plan(session, space, kept, filters, true).await? }, output))
+    }
+
+    /// For a join that its user did not write as a call, and so is warned of nothing.
+    pub fn read_as_plain_sql(&mut self, keeps_unusable: bool) {
+        self.least_base_rows = None;
+        for source in self.queries.iter_mut().chain([&mut self.base]) {
+            (source.reading.is_quiet, source.reading.keeps_unusable) = (true, keeps_unusable);
+        }
     }
 
     /// The queries' is the first.
@@ -137,6 +167,7 @@ impl Inputs {
             ("base_id", base.map(id)),
             ("partition_by", (!groups.is_empty()).then(|| format!("[{}]", groups.join(", ")))),
             ("metric", Some(metric_name(space.metric).into())),
+            ("condition", self.condition.as_ref().map(Condition::text)),
             ("recall", (space.recall < 1.0).then(|| space.recall.to_string())),
             ("pivots", Some(space.pivots.map_or("auto".into(), |pivots| pivots.to_string()))),
         ];
@@ -187,6 +218,7 @@ impl Inputs {
             axes: if is_sparse { 1 } else { space.metric.axes(dims) },
             is_scanned: is_sparse || !space.metric.is_geometric(),
             is_approximate: false,
+            is_conditioned: self.condition.is_some(),
             is_grouped: !space.base.layout.groups.is_empty(),
             k,
             pivots: space.pivots,

@@ -12,7 +12,7 @@ use pknn_kernels::Metric;
 
 use serde::{Deserialize, Serialize};
 
-use crate::rows::{Coordinates, Payload, PerRow, Rows};
+use crate::rows::{Coordinates, Payload, PerRow, Role, Rows};
 use crate::runtime::{Mailbox, Partition, Step, block, mailbox};
 use crate::search::cells::{Arranged, CellId};
 use crate::search::{Search, indexed};
@@ -86,6 +86,8 @@ pub(crate) struct Collapse {
     pub representative: Representative,
     /// Whether the rows are in the result.
     pub keeps_members: bool,
+    /// The columns that a condition reads, which then follow the weight. Every row is then a location.
+    pub carried: Vec<usize>,
 }
 
 impl Step for Collapse {
@@ -115,7 +117,11 @@ impl Collapse {
     fn arrange(&self, home: CellId, rows: &Rows) -> Result<(Arranged, UInt32Array)> {
         let directory = &self.search.directory;
         let hashes = rows.coordinates.embedded_hashes(directory.metric);
-        let copies = copies(&rows.coordinates, directory.metric, &hashes);
+        let copies = if self.search.condition.is_some() {
+            Vec::new()
+        } else {
+            copies(&rows.coordinates, directory.metric, &hashes)
+        };
         let (standing, weights) =
             self.choose(copies, rows.len(), rows.payload.id_order(&rows.payload)?);
         let order: ArrayRef = match self.representative {
@@ -128,14 +134,15 @@ impl Collapse {
         };
         // Until the locations are arranged, their rows' numbers stand in for their keys.
         let all = 0..rows.len() as u32;
-        let payload = Payload(vec![
+        let mut payload = Payload(vec![
             order,
             Arc::new(UInt32Array::from_iter_values(all.clone())),
             Arc::new(UInt32Array::from(weights)),
         ]);
+        payload.0.extend(self.carried.iter().map(|&at| rows.payload.0[at].clone()));
         let chosen = all.filter(|&row| standing[row as usize] == row).collect();
         let locations = Rows { coordinates: rows.coordinates.clone(), payload }.subset(chosen)?;
-        let mut locations = Arranged::new(locations, directory.metric, directory.kernel)?;
+        let mut locations = self.search.arranged(locations, Role::Base)?;
 
         let (numbers, mut positions) = (&mut locations.rows.payload.0[KEY], vec![0; rows.len()]);
         for (position, &row) in (0..).zip(numbers.as_primitive::<UInt32Type>().values()) {

@@ -10,12 +10,14 @@
 //! Afterwards each query's neighbours are among its cell's rows and *support rows*.
 //!
 //! Where most balls would cross most cells, the cells are [`shared`] whole instead. With a `recall`
-//! below 1, the neighbours may come from an [`approximate`] search.
+//! below 1, the neighbours may come from an [`approximate`] search. Under a [`condition`] a query may have
+//! no bound at all, so cells are shared too, and it goes through them from the nearest.
 
 pub(crate) mod approximate;
 mod border;
 mod cell_access;
 mod cells;
+mod condition;
 mod filters;
 mod found;
 mod handover;
@@ -35,9 +37,10 @@ pub(crate) use cells::{
     Arranged, Asked, CellId, DISTANCES_COMPUTED, Directory, IndexedRows, RouteQueries,
     chunks_to_route, queries_at_once,
 };
+pub(crate) use condition::{Candidates, Condition, Conditioned};
 pub(crate) use filters::Filters;
 pub(crate) use found::{Found, Pairs};
-pub(crate) use inputs::{Inputs, Kept};
+pub(crate) use inputs::{Inputs, Kept, position_among};
 pub(crate) use neighborhoods::{CellSearch, LastStep, NeighborhoodFunction, Neighbors, SEARCHING};
 pub(crate) use request::{Limits, Request};
 pub(crate) use slices::{Costs, Slice, Slicer, queries_of, whole};

@@ -10,12 +10,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::approximate::{
-    DrawCenters, DrawQueries, MergeEdges, MoveCenters, Overlap, SearchShards, SendCopies, Sharding,
-    SurveyBase,
+    DrawCenters, DrawQueries, ListPairs, MergeEdges, MoveCenters, Overlap, SearchShards,
+    SendCopies, Sharding, SurveyBase,
 };
 use super::border::BOUNDS_SENT;
 use super::cell_access::EARLY_ROWS;
 use super::cells::{CELLS, Route, Sample, Split, judge_pruning, make_cells};
+use super::condition::SampleKeys;
 use super::initial::InitialSearch;
 use super::locations::{self, Collapse, Representative};
 use super::shared::ProbeBorders;
@@ -32,6 +33,7 @@ pub(crate) const SEARCHING: &[StepKind] = steps![
     Split,
     RouteQueries,
     Collapse,
+    SampleKeys,
     ProbeBorders,
     InitialSearch,
     SendSupport,
@@ -41,7 +43,8 @@ pub(crate) const SEARCHING: &[StepKind] = steps![
     MoveCenters,
     SendCopies,
     SearchShards,
-    MergeEdges
+    MergeEdges,
+    ListPairs
 ];
 
 /// A function of each row's neighbourhood. It travels to the partitions with its last step.
@@ -63,6 +66,16 @@ pub(crate) trait NeighborhoodFunction:
     /// search then lists no more pairs than that takes.
     fn core_size(&self) -> Option<usize> {
         None
+    }
+
+    /// Any round of its own that needs the scanned rows.
+    async fn once_loaded(
+        &self,
+        _: &Coordinator,
+        _base: &Loaded,
+        _queries: Option<&Loaded>,
+    ) -> Result<()> {
+        Ok(())
     }
 
     /// Its own rounds, once every cell has its support. Returns the search of the last step.
@@ -112,6 +125,7 @@ impl<F: NeighborhoodFunction> CellSearch<F> {
         queries: Option<&Loaded>,
     ) -> Result<(Arc<dyn AnyStep>, bool)> {
         let (function, unmatched) = (self.function.clone(), Unmatched::new(base, queries));
+        function.once_loaded(coordinator, base, queries).await?;
         let Some(limits) = self.limits(base, queries) else {
             return Ok((Arc::new(LastStep { function, search: None, unmatched }), false));
         };
@@ -121,13 +135,21 @@ impl<F: NeighborhoodFunction> CellSearch<F> {
                 (Some(chosen), locations::PAYLOAD_COLUMNS, bytes)
             }
         };
+        let mut condition = match self.inputs.condition.clone() {
+            Some(condition) => Some(condition.with_slabs(coordinator, base, queries).await?),
+            None => None,
+        };
+        let mut carried = Vec::new();
+        if let Some(condition) = condition.as_mut().filter(|_| representative.is_some()) {
+            (carried, *condition) = condition.moved_to(neighbor_columns);
+        }
         let mut demand = self.inputs.demand(base, queries, limits.k, neighbor_bytes);
         let (asking, pruning) = (
             queries.filter(|_| representative.is_none()),
             judge_pruning(coordinator, base, &demand).await?,
         );
         let is_wide = !demand.is_scanned && pruning.kernel(demand.metric) == Kernel::Blocks;
-        let overlap = match is_wide {
+        let overlap = match is_wide && condition.is_none() {
             true => Overlap::tune(coordinator, &self.inputs.space, (base, asking), limits).await?,
             false => None,
         };
@@ -149,9 +171,10 @@ impl<F: NeighborhoodFunction> CellSearch<F> {
             limits,
             is_self_join: asking.is_none(),
             asked_column: self.inputs.asked_column,
-            neighbor_columns,
+            neighbor_columns: neighbor_columns + carried.len(),
             support: self.inputs.space.support,
-            remembers_support: representative.is_some(),
+            remembers_support: representative.is_some() && condition.is_none(),
+            condition,
             keeps_unmatched: self.inputs.keeps_unmatched,
             directory,
             workspace,
@@ -159,13 +182,23 @@ impl<F: NeighborhoodFunction> CellSearch<F> {
         if let Some(representative) = representative {
             let keeps_members = queries.is_none();
             coordinator
-                .run(Collapse { search: search.clone(), representative, keeps_members })
+                .run(Collapse { search: search.clone(), representative, keeps_members, carried })
                 .await?;
         }
-        if !demand.is_scanned && !demand.is_approximate {
+        if !demand.is_scanned && !demand.is_approximate && !demand.is_conditioned {
             search.sourcing = search.choose_sourcing(coordinator).await?;
         }
         search.exchange(coordinator, asking).await?;
+        if demand.is_conditioned && representative.is_some() {
+            search.remembers_support = true;
+            coordinator.run(ListPairs(search.clone())).await?;
+            search = Search {
+                sourcing: Sourcing::Overlap(None),
+                condition: None,
+                neighbor_columns,
+                ..search
+            };
+        }
         let search = Some(function.rounds(coordinator, search, queries).await?);
         Ok((Arc::new(LastStep { function, search, unmatched }), demand.is_approximate))
     }
@@ -198,6 +231,13 @@ impl<F: NeighborhoodFunction> Algorithm for CellSearch<F> {
         });
         steps.extend([InitialSearch::NAME, SendSupport::NAME]);
         steps.extend(if_approximate(&[SendCopies::NAME, SearchShards::NAME, MergeEdges::NAME]));
+        if self.inputs.condition.is_some() {
+            steps.insert(self.inputs.loading_steps().len(), SampleKeys::NAME);
+            steps.extend(
+                matches!(self.function.neighbors(), Neighbors::Locations(..))
+                    .then_some(ListPairs::NAME),
+            );
+        }
         steps.extend(own.steps);
         steps.push(F::LAST_STEP);
         Outline {

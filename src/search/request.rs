@@ -6,7 +6,7 @@ use datafusion::error::Result;
 use pknn_kernels::{Neighbors, Wanted};
 use serde::{Deserialize, Serialize};
 
-use super::{DISTANCES_COMPUTED, queries_of, whole};
+use super::{Conditioned, DISTANCES_COMPUTED, queries_of, whole};
 use crate::rows::Coordinates;
 use crate::runtime::Partition;
 use crate::search::cells::{Asked, IndexedRows, queries_at_once};
@@ -20,11 +20,13 @@ pub(crate) struct Limits {
     pub max_distance: f64,
     /// Whether a list that would end at distance 0 goes on to the nearest row beyond.
     pub passes_zero: bool,
+    /// Under a condition, a row up to so much beyond the k-th ties with it.
+    pub slack: f64,
 }
 
 impl Limits {
     pub fn within(k: Option<usize>, max_distance: f64) -> Self {
-        Self { k, includes_ties: false, max_distance, passes_zero: false }
+        Self { k, includes_ties: false, max_distance, passes_zero: false, slack: 0.0 }
     }
 
     /// Whether no list is much longer than k.
@@ -40,7 +42,15 @@ impl Limits {
     pub fn radius(self, list: &[f64]) -> f64 {
         let from_kth = self.k.and_then(|k| list.get(k - 1..)).unwrap_or_default();
         let last = from_kth.iter().find(|&&distance| distance > 0.0 || !self.passes_zero);
-        last.copied().unwrap_or(self.max_distance)
+        last.map_or(self.max_distance, |last| self.max_distance.min(last + self.slack))
+    }
+
+    /// Whether a list of this `length`, whose distances are `known`, takes a further row at this `distance`.
+    pub fn goes_on(self, length: usize, known: impl Fn(usize) -> f64, distance: f64) -> bool {
+        let Some(k) = self.k.filter(|&k| k <= length) else { return true };
+        let last = known(length - 1);
+        (self.includes_ties && (distance == last || distance <= known(k - 1) + self.slack))
+            || (self.passes_zero && last == 0.0)
     }
 
     pub fn wanted(self, most_pairs: usize) -> Wanted {
@@ -63,6 +73,7 @@ pub(crate) struct Request<'a> {
     pub is_own: bool,
     pub limits: Limits,
     pub most_pairs: usize,
+    pub conditioned: Option<Conditioned<'a>>,
 }
 
 impl Request<'_> {
@@ -85,7 +96,17 @@ impl Request<'_> {
                     rows,
                     is_own,
                 };
-                if source.search(asked, limits.wanted(self.most_pairs), &mut found).is_err() {
+                let outcome = match self.conditioned {
+                    Some(conditioned) => conditioned.search(
+                        partition,
+                        source,
+                        asked,
+                        (limits, self.most_pairs),
+                        &mut found,
+                    )?,
+                    None => source.search(asked, limits.wanted(self.most_pairs), &mut found),
+                };
+                if outcome.is_err() {
                     return Ok(None);
                 }
             }

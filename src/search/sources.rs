@@ -3,16 +3,18 @@
 //! Support rows can outnumber the cell's, so only their first chunk stays open. The others are
 //! arranged once, stored, and opened again for each wave, as are shared cells.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use datafusion::error::Result;
 
 use super::approximate::{Edges, read_lists};
+use super::condition::Visits;
 use super::found::Found;
 use super::shared::{shared_rows, shared_width};
-use super::slices::{Costs, Slice, Slicer, StreamList};
+use super::slices::{Costs, Slice, Slicer, StreamList, queries_of};
 use super::{CellId, Limits, Request, Search, Sourcing};
-use crate::rows::{Coordinates, Payload, Rows};
+use crate::rows::{Payload, Rows};
 use crate::runtime::{Mailbox, Partition, mailbox};
 use crate::search::cells::{Arranged, IndexedRows};
 
@@ -21,7 +23,7 @@ const STORED: Mailbox<Arranged> = mailbox!("indexed support");
 pub(crate) struct SupportRows {
     first: Option<IndexedRows>,
     stored_chunks: usize,
-    shared: Vec<Mailbox<Arranged>>,
+    shared: BTreeMap<CellId, Mailbox<Arranged>>,
     widest_payload: usize,
 }
 
@@ -35,12 +37,13 @@ impl SupportRows {
     ) -> Result<Option<Self>> {
         partition.discard(STORED);
         let mut support =
-            Self { first: None, stored_chunks: 0, shared: Vec::new(), widest_payload: 0 };
+            Self { first: None, stored_chunks: 0, shared: BTreeMap::new(), widest_payload: 0 };
         if matches!(search.sourcing, Sourcing::Shared) {
-            for mailbox in search.directory.companions(home).map(from) {
+            for (cell, mailbox) in search.directory.companions(home).map(|cell| (cell, from(cell)))
+            {
                 if let Some(width) = partition.read_shared(shared_width(mailbox)).next() {
                     support.widest_payload = support.widest_payload.max(width?[0] as usize);
-                    support.shared.push(shared_rows(mailbox));
+                    support.shared.insert(cell, shared_rows(mailbox));
                 }
             }
         }
@@ -92,7 +95,7 @@ impl Sources<'_> {
 
     fn stored(&self) -> impl Iterator<Item = Result<IndexedRows>> {
         let chunks = self.support.into_iter().flat_map(|support| {
-            let shared = support.shared.iter().flat_map(|&rows| self.partition.read_shared(rows));
+            let shared = support.shared.values().flat_map(|&rows| self.partition.read_shared(rows));
             self.partition.read(STORED).chain(shared)
         });
         chunks.map(|chunk| self.search.open(self.partition, chunk?))
@@ -136,7 +139,7 @@ impl Sources<'_> {
             is_wave_costly: self.opens_chunks(),
         };
         let search = |wave: &[Slice], most_pairs| {
-            self.search_wave(&queries.coordinates, wave, limits, most_pairs, |slice, found| {
+            self.search_wave(queries, wave, limits, most_pairs, |slice, found| {
                 Ok((found.len(), finish(slice, found)?))
             })
         };
@@ -146,7 +149,7 @@ impl Sources<'_> {
     /// Searches every source, and passes each slice's lists to `finish`, unless they outgrow `most_pairs`.
     pub fn search_wave<T: Send>(
         &self,
-        coordinates: &Coordinates,
+        queries: &Rows,
         wave: &[Slice],
         limits: Limits,
         most_pairs: usize,
@@ -155,7 +158,7 @@ impl Sources<'_> {
         let partition = self.partition;
         partition.advance(wave.iter().flatten().map(Range::len).sum());
         let request =
-            |slice| Request { limits, most_pairs, ..self.search.request(coordinates, slice) };
+            |slice| Request { limits, most_pairs, ..self.search.request_for(queries, slice) };
         let begin = |slice| -> Result<_> {
             let own = Request { is_own: self.search.is_self_join, ..request(slice) }
                 .search(partition, self.cell)?;
@@ -173,12 +176,41 @@ impl Sources<'_> {
             return partition.compute_each(slices().collect(), |slice| end(slice, begin(slice)?));
         }
         let mut found = partition.compute_each(slices().collect(), begin)?;
-        for chunk in self.stored() {
-            let chunk = chunk?;
-            found = partition.compute_each(slices().zip(found).collect(), |(slice, found)| {
-                self.improve(request(slice), found, &chunk)
-            })?;
+        let improve = |found: Vec<_>, chunk: &IndexedRows| {
+            partition.compute_each(slices().zip(found).collect(), |(slice, found)| {
+                self.improve(request(slice), found, chunk)
+            })
+        };
+        if let Some((condition, support)) = self.search.condition.as_ref().zip(self.support) {
+            let asking =
+                queries.take(slices().flat_map(queries_of).map(|query| query as u32).collect())?;
+            let mut visits = Visits::new(
+                partition,
+                (self.search, condition),
+                asking,
+                support.shared.keys().copied(),
+            );
+            // A slice that was given up reaches nothing.
+            let radii = |found: &[Option<Found>]| {
+                let of_slice = |(slice, found): (_, &Option<Found>)| {
+                    found.as_ref().map_or_else(
+                        || queries_of(slice).map(|_| 0.0).collect(),
+                        |it| it.radii(limits),
+                    )
+                };
+                slices().zip(found).flat_map(of_slice).collect()
+            };
+            while let Some(cell) = visits.next(radii(&found))? {
+                for chunk in partition.read_shared(support.shared[&cell]) {
+                    found = improve(found, &self.search.open(partition, chunk?)?)?;
+                }
+            }
+        } else {
+            for chunk in self.stored() {
+                found = improve(found, &chunk?)?;
+            }
         }
+
         partition.compute_each(slices().zip(found).collect(), |(slice, found)| end(slice, found))
     }
 

@@ -7,6 +7,7 @@ use datafusion::error::Result;
 use pknn_kernels::partition::{SupportArea, Supported};
 use serde::{Deserialize, Serialize};
 
+use super::condition::share_extremes;
 use super::handover::{Bounds, bounds, open_leaves};
 use super::shared::share_rows;
 use super::slices::{Costs, Slice, Slicer, queries_of, whole};
@@ -182,6 +183,9 @@ impl SendSupport {
                 sent(home).part(home.0),
                 &UInt32Array::from_iter_values(0..cell.rows.len() as u32),
             )?;
+        }
+        if let Some(condition) = &self.search.condition {
+            share_extremes(partition, condition, home, &cell.rows.payload)?;
         }
         share_rows(partition, support(home), &cell)
     }

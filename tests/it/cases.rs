@@ -51,6 +51,7 @@ fn cases(
             includes_ties,
             keeps_unmatched,
             groups,
+            condition: None,
         },
     );
     let pivots = option::weighted(0.85, prop_oneof![3 => 1..9usize, 1 => 9..71usize]);
@@ -116,8 +117,9 @@ impl Case {
         (
             table,
             format!(
-                "(SELECT id, -id AS mirror, {}, {features} FROM {name})",
-                self.rules.group_in_sql()
+                "(SELECT id, -id AS mirror, {}, {}{features} FROM {name})",
+                self.rules.group_in_sql(),
+                self.rules.condition.map_or("", |_| crate::conditions::COLUMNS)
             ),
         )
     }

@@ -9,7 +9,7 @@ use crate::oracle::Rules;
 use crate::per_row::same_everywhere;
 
 impl Case {
-    fn check_dbscan(&self) {
+    pub fn check_dbscan(&self) {
         let (ctx, rules) = (session(self.threads, 8192), self.rules);
         let (table, input) = self.side(&ctx, "b", self.base, self.seed.into());
         let min_samples = rules.k.unwrap_or(1);

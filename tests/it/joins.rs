@@ -59,7 +59,7 @@ impl Case {
         Joined { found, rules, sql, base, queries: queries.map(|(table, _)| table) }
     }
 
-    fn check_join(&self) -> Result<(), TestCaseError> {
+    pub fn check_join(&self) -> Result<(), TestCaseError> {
         let joined = self.join(["pknn", "pknn_join"]);
         let (expected, Joined { found, sql, .. }) = (joined.brute_force(joined.rules), joined);
         let first_difference =

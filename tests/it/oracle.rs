@@ -57,6 +57,15 @@ pub struct Rules {
     pub keeps_unmatched: bool,
     /// Half of all rows are in group 0, and the others in this many more.
     pub groups: Option<i64>,
+    pub condition: Option<Condition>,
+}
+
+/// In SQL, and as a test of two ids and their distance.
+#[derive(Clone, Copy, Debug)]
+pub struct Condition {
+    pub sql: &'static str,
+    pub holds: fn(i64, i64, f64) -> bool,
+    pub is_mutual: bool,
 }
 
 impl Rules {
@@ -68,6 +77,7 @@ impl Rules {
             includes_ties: false,
             keeps_unmatched: false,
             groups: None,
+            condition: None,
         }
     }
 
@@ -87,9 +97,10 @@ impl Rules {
     /// Those that every exact function takes.
     pub fn space(&self) -> String {
         format!(
-            "metric => '{}'{}",
+            "metric => '{}'{}{}",
             self.metric,
-            self.groups.map_or("", |_| ", partition_by => 'g'")
+            self.groups.map_or("", |_| ", partition_by => 'g'"),
+            self.condition.map_or(String::new(), |it| format!(", condition => {}", it.sql))
         )
     }
 
@@ -124,6 +135,11 @@ impl Rules {
                 }
             }
             list.retain(|&(distance, _)| self.max_distance.is_none_or(|most| distance <= most));
+            if let Some(Condition { holds, is_mutual, .. }) = self.condition {
+                list.retain(|&(distance, other)| {
+                    holds(id, other, distance) && (!is_mutual || holds(other, id, distance))
+                });
+            }
             let in_order = |a: &(f64, i64), b: &(f64, i64)| a.partial_cmp(b).unwrap();
             if let Some(k) = self.k.filter(|&k| k < list.len()) {
                 let last = *list.select_nth_unstable_by(k - 1, in_order).1;

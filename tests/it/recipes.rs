@@ -56,6 +56,35 @@ fn leaked_test_rows() {
 }
 
 #[test]
+fn hard_negatives() {
+    let tables = "CREATE TABLE examples(id INT, label TEXT, embedding FLOAT[]) AS VALUES (1, 'cat', [1, 0]), (2, 'dog', [9, 1]), (3, 'dog', [4, 3])";
+    assert_eq!(rows_of("hard_negatives", tables), ["1,3,0.8", "3,1,0.8"]);
+}
+
+#[test]
+fn dispatch() {
+    let tables = "CREATE TABLE requests(id INT, ts TIMESTAMP, people INT, lon DOUBLE, lat DOUBLE) AS VALUES
+        (1, '2026-01-01T10:00:00', 3, 0, 0), (2, '2026-01-01T12:00:00', 1, 0, 0);
+        CREATE TABLE cars(id INT, ts TIMESTAMP, seats INT, lon DOUBLE, lat DOUBLE) AS VALUES
+        (7, '2026-01-01T09:40:00', 4, 0, 0), (8, '2026-01-01T09:55:00', 2, 0, 0), (9, '2026-01-01T09:50:00', 4, 0, 0.01)";
+    assert_eq!(rows_of("dispatch", tables), ["1,9,1112.0", "2,,"]);
+}
+
+#[test]
+fn stay_points() {
+    // One place, left for an hour.
+    let tables = "CREATE TABLE fixes AS SELECT value AS id, 'p' AS phone, to_timestamp_seconds(value * 60 + value / 6 * 3600) AS ts,
+        10.0 AS lon, 60.0 AS lat FROM range(14)";
+    assert_eq!(
+        rows_of("stay_points", tables),
+        [
+            "p,1970-01-01T00:00:00,1970-01-01T00:05:00,6",
+            "p,1970-01-01T01:06:00,1970-01-01T01:11:00,6"
+        ]
+    );
+}
+
+#[test]
 fn measure_recall() {
     let items = "CREATE TABLE items AS SELECT id, [x0, x1, x2, x3, x4, x5] AS embedding FROM random_points(3000, 6)";
     let recall: f64 = rows_of("measure_recall", items)[0].parse().unwrap();

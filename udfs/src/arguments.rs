@@ -11,7 +11,7 @@ use datafusion::common::{
 use log::Level;
 
 use crate::signature::Omitted;
-use crate::{Argument, Input, Kind, Signature};
+use crate::{Argument, Input, Kind, Signature, Written};
 
 #[derive(Clone, Debug)]
 pub enum Value {
@@ -26,6 +26,7 @@ pub enum Value {
     Numbers(Vec<f64>),
     NumberLists(Vec<Vec<f64>>),
     Range([i64; 2]),
+    Condition(Written),
 }
 
 impl Value {
@@ -44,7 +45,7 @@ impl Argument {
     /// The constant as this argument's value, if it is one that the argument allows.
     pub fn accept(&self, constant: &ScalarValue) -> Option<Value> {
         match self.kind {
-            Kind::Input => None,
+            Kind::Input | Kind::Condition => None,
             Kind::Integer(least, most) => {
                 integer(constant).filter(|x| (least..=most).contains(x)).map(Value::Integer)
             }

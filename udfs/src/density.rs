@@ -1,5 +1,6 @@
 //! `lof(input, k)`, `dbscan(input, eps)` and `dedup(input, max_distance)`.
 
+use crate::condition::CONDITION;
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::error::Result;
 
@@ -68,6 +69,7 @@ pub static DBSCAN: Signature = Signature {
         PARTITION_BY,
         PREFIX,
         USE_Z,
+        CONDITION,
         RECALL,
         PIVOTS,
         PIVOT_STRATEGY,
@@ -100,6 +102,7 @@ pub static DEDUP: Signature = Signature {
         PARTITION_BY,
         PREFIX,
         USE_Z,
+        CONDITION,
         RECALL,
         PIVOTS,
         PIVOT_STRATEGY,
@@ -137,7 +140,8 @@ pub struct DbscanCall {
 
 impl DbscanCall {
     pub fn new(arguments: &Arguments) -> Result<Self> {
-        let space = Space::new(arguments, rows::INPUT, None)?;
+        let mut space = Space::new(arguments, rows::INPUT, None)?;
+        space.condition = space.condition.take().map(|it| it.both_ways(&space.base)).transpose()?;
         let added = [("cluster_id", DataType::Int64), ("is_core", DataType::Boolean)];
         let schema = per_row::schema(arguments, space.base.fields(), &added)?;
         let (eps, min_samples) = (arguments.get("eps")?, arguments.get("min_samples")?);

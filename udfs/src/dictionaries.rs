@@ -44,7 +44,10 @@ pub fn widen_payload(mut input: Input, arguments: &Arguments) -> Result<Input> {
     let names = Vec::from_iter(ids.chain(lists).chain(["id".into()]).map(|it| it.to_lowercase()));
     let columns = input.plan.schema().iter().map(|(table, field)| {
         let (column, wide) = (Expr::from((table, field)), with_wide_keys(Field::clone(field)));
-        if wide.data_type() == field.data_type() || !names.contains(&field.name().to_lowercase()) {
+        if wide.data_type() == field.data_type()
+            || !(names.contains(&field.name().to_lowercase())
+                || arguments.condition_names(field.name()))
+        {
             return column;
         }
         cast(column, wide.data_type().clone()).alias_qualified(table.cloned(), field.name())

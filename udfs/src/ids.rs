@@ -53,7 +53,9 @@ impl Columns<'_> {
             let is_ours = is_added_key(name) || (is_added(field) && name.starts_with("neighbor_"));
             is_key(name) && !is_ours && !is_folder(field)
         });
-        keys.retain(|at| !taken.contains(at));
+        keys.retain(|&at| {
+            !taken.contains(&at) && !arguments.condition_names(self.fields[at].name())
+        });
         if keys.is_empty() || arguments.given(argument).or(arguments.given("id")).is_some() {
             arguments
                 .log(Level::Info, format!("{table} has no id, so its rows are numbered from 0"));

@@ -7,6 +7,7 @@ pub mod balance;
 mod bits;
 pub mod clustering;
 mod columns;
+mod condition;
 mod crs;
 pub mod density;
 mod dictionaries;
@@ -43,6 +44,7 @@ pub use bits::{BitColumns, NOT_64_BITS};
 pub use columns::{
     is_added, mark_added, mark_almost_numeric, mark_folder, sql_list, value_type, why_not_numeric,
 };
+pub use condition::{Condition, Planning, Term, Written};
 pub use dictionaries::{widen_payload, with_wide_keys};
 pub use distance::scalar_functions;
 pub use exact_numbers::why_inexact;

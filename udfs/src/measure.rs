@@ -147,6 +147,11 @@ fn infer(arguments: &Arguments, sides: &[Side], units: &[Units]) -> Result<Optio
             );
         }
     }
+    if arguments.condition_names("distance") {
+        return plan_err!(
+            "{function}: the features are degrees, so the condition's distance could be in either of two units.\nPass metric => 'haversine' if it is in metres, or metric => 'euclidean' if it is in degrees."
+        );
+    }
     Ok(Some(Metric::Haversine))
 }
 

@@ -11,7 +11,7 @@ use crate::columns::{Columns, Naming, sql_list, value_type};
 use crate::geometry::{Crs, crs_of, is_in_degrees};
 use crate::lineage::ancestry;
 use crate::metrics::METRICS;
-use crate::names::longitudes_and_latitudes;
+use crate::names::{is_coordinate, longitudes_and_latitudes};
 use crate::{Arguments, Features, Input, Vocabulary, metric_name};
 
 /// Where a row's parts are in the batches of an input.
@@ -91,7 +91,9 @@ impl Side {
             let prefer = arguments
                 .optional::<String>("prefer")
                 .map(|name| columns.comparable(&name, "prefer"));
-            let taken = [id.as_slice(), others, prefer.transpose()?.as_slice()].concat();
+            // "Further north" must not take the latitude out of the distance.
+let tested = columns.positions(|field| arguments.condition_names(field.name()) && !is_coordinate(field.name()));
+            let taken = [id.as_slice(), others, prefer.transpose()?.as_slice(), &tested].concat();
             let bits =
                 arguments.choice("metric", &METRICS, &Metric::ALL).filter(|it| it.counts_bits());
             match (feature_names(arguments, naming), bits) {

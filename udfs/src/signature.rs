@@ -58,6 +58,8 @@ pub enum Kind {
     Point,
     /// A count up to this one, a list of edges, or a list of such lists.
     Bins(i64),
+    /// An expression of a pair of rows.
+    Condition,
 }
 
 /// What happens when an argument is left out.
@@ -181,6 +183,9 @@ impl Kind {
             Self::Bins(most) => format!(
                 "a count from 1 to {most}, a list of finite edges such as [0, 2.5], or one such list for each numeric column"
             ),
+            Self::Condition => {
+                "an expression that is true or false, such as neighbor_label <> label".into()
+            }
             Self::Point => "a list of finite numbers, such as [10.75, 59.91]".into(),
             Self::Words(name) => format!("'{name}', or a list such as ['a', 'the']"),
         }

@@ -7,7 +7,7 @@ use super::blocks::{Blocks, block_order};
 use super::inner_product::InnerProducts;
 use super::kd_tree::{Boxes, KdTree, kd_order};
 use super::search::{
-    Arrangement, Base, IdOrder, NeighborIndex, Neighbors, Queries, TooManyPairs, Wanted,
+    Allowed, Arrangement, Base, IdOrder, NeighborIndex, Neighbors, Queries, TooManyPairs, Wanted,
     lists_ending_at,
 };
 use super::wide::Wide;
@@ -145,6 +145,21 @@ impl Index {
             Structure::Wide(wide) => wide.search(base, queries, wanted, out),
             Structure::Other(index) => index.search(base, queries, wanted, out),
         }
+    }
+
+    /// As [`search`](Self::search), among the rows that are `allowed`. Gives none unless it is a tree.
+    pub fn search_allowed(
+        &self,
+        base: Base,
+        queries: Queries,
+        allowed: Allowed,
+        wanted: Wanted,
+        out: &mut Neighbors,
+    ) -> Option<Result<(), TooManyPairs>> {
+        Some(
+            self.kd_tree()?
+                .with_view(base, |tree| tree.search_allowed(queries, allowed, wanted, out)),
+        )
     }
 
     /// Each query's k nearest rows within `radius`. One that is an `own_row` finds itself too.

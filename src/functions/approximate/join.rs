@@ -90,6 +90,7 @@ impl HashedJoin {
     fn is_surely_exact(&self, base: &Loaded, asking: &Loaded) -> bool {
         let (goal, features) = (self.hashing.goal, &self.exact.inputs.space.base.layout.features);
         let is_cheap = features.is_sparse()
+            || self.exact.inputs.condition.is_some()
             || !matches!(self.exact.inputs.space.metric, Metric::Euclidean | Metric::Cosine)
             || Pruning::known(base.dims.unwrap_or(1)).is_some()
             || asking.totals.rows <= SAMPLED_QUERIES as u64;
@@ -187,7 +188,7 @@ impl HashedJoin {
             layout: layout.clone(),
             role,
             numbering: input.numbering.clone(),
-            neighbor_columns: self.exact.function.output.neighbor_columns(),
+            neighbor_columns: self.exact.function.output.neighbor_columns,
         };
         let sent = coordinator.run(route(Role::Base, base)).await?;
         let fullest = (0..coordinator.partitions())

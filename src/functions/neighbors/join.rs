@@ -8,23 +8,25 @@ use datafusion::catalog::Session;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use pknn_udfs::Arguments;
 use pknn_udfs::neighbors::{NeighborsCall, Origin};
 use serde::{Deserialize, Serialize};
 
+use super::filling::{Filling, ShareFillers};
 use super::long_list::{LEAST_BLOCK_PAIRS, stream_list};
 use super::output::Output;
 use crate::functions::function::{CheckedCall, Planned, Selection};
 use crate::functions::row_order::RowOrder;
-use crate::rows::{LOADING, Unmatched};
-use crate::runtime::{Outline, Partition, StepLists, steps};
+use crate::rows::{LOADING, Loaded, Unmatched};
+use crate::runtime::{Coordinator, Outline, Partition, StepLists, steps};
 use crate::search::{
-    CellId, CellSearch, Filters, Found, Inputs, LastStep, Limits, NeighborhoodFunction, Neighbors,
-    SEARCHING, Search, whole,
+    CellId, CellSearch, Condition, Filters, Found, Inputs, LastStep, Limits, NeighborhoodFunction,
+    Neighbors, SEARCHING, Search, whole,
 };
 
-pub(crate) const STEPS: StepLists = &[LOADING, SEARCHING, steps![LastStep<Join>]];
+pub(crate) const STEPS: StepLists = &[LOADING, SEARCHING, steps![ShareFillers, LastStep<Join>]];
 /// By id, rank and neighbour.
 pub(crate) const PAIR_ORDER: [usize; 3] = [0, 2, 1];
 /// A larger k would take more memory than the radius join that it stands in for.
@@ -60,6 +62,8 @@ pub(crate) struct Join {
     max_distance: Option<f64>,
     pub includes_ties: bool,
     is_self_join: bool,
+    slack: f64,
+    filling: Option<Filling>,
     pub output: Output,
 }
 
@@ -81,13 +85,43 @@ impl Join {
             Some(rank) if rank <= call.k.unwrap_or(MAX_K_FROM_A_FILTER) => (Some(rank), false),
             _ => (call.k, call.includes_ties),
         };
-        let (output, mut kept) = Output::plan(call, &selection.columns);
+        let filled = call.rewriting.as_ref().and_then(|it| it.filling.as_ref());
+        let tested =
+            space.condition.iter().chain(filled).flat_map(|it| &it.terms).map(|term| term.origin);
+        let (mut output, mut kept) = Output::plan(call, &selection.columns, tested);
         kept.repeats = k.unwrap_or(LEAST_BLOCK_PAIRS);
-        let filters = Filters::new(space, filters, of_query)?;
-        let is_self_join = space.queries.is_none();
+        let mut place = |condition| Condition::new(condition, |origin| kept.position(call, origin));
+        let condition = space.condition.as_ref().map(&mut place).transpose()?;
+        let filling =
+            filled.map(place).transpose()?.map(|condition| Filling::new(condition, &mut output));
+        let mut filters = Filters::new(space, filters, of_query)?;
+        let known = call.required.iter().map(|&at| {
+            Expr::from(space.base.input.plan.schema().qualified_field(at)).is_not_null()
+        });
+        filters.base = conjunction(filters.base.into_iter().chain(known));
+        let mut inputs =
+            Inputs::plan(session, space, kept, filters, call.keeps_unmatched || filling.is_some())
+                .await?;
+        if call.rewriting.is_some() {
+            inputs.read_as_plain_sql(filling.is_some());
+        } else if !call.required.is_empty() {
+            // That an equality leaves some rows without neighbours is no surprise.
+            inputs.least_base_rows = None;
+        }
+        inputs.condition = condition;
+        let (is_self_join, slack) =
+            (space.queries.is_none(), call.rewriting.as_ref().map_or(0.0, |it| it.slack));
         Ok(CellSearch {
-            function: Self { k, max_distance: *max_distance, includes_ties, is_self_join, output },
-            inputs: Inputs::plan(session, space, kept, filters, call.keeps_unmatched).await?,
+            function: Self {
+                k,
+                max_distance: *max_distance,
+                includes_ties,
+                is_self_join,
+                slack,
+                filling,
+                output,
+            },
+            inputs,
         })
     }
 }
@@ -104,6 +138,7 @@ fn upper_bound(filter: &Expr) -> Option<(&str, i64)> {
     Some((&left.try_as_col()?.name, highest))
 }
 
+#[async_trait]
 impl NeighborhoodFunction for Join {
     const LAST_STEP: &str = "SupplementalSearchExec";
 
@@ -119,7 +154,7 @@ impl NeighborhoodFunction for Join {
     }
 
     fn neighbors(&self) -> Neighbors {
-        Neighbors::Rows(self.output.neighbor_columns())
+        Neighbors::Rows(self.output.neighbor_columns)
     }
 
     fn limits(&self, rows: usize) -> Option<Limits> {
@@ -127,7 +162,7 @@ impl NeighborhoodFunction for Join {
             (rows - usize::from(self.is_self_join), self.includes_ties);
         let max_distance = self.max_distance.unwrap_or(f64::INFINITY);
         let within = Limits::within(self.k.map(|k| k.min(candidates)), max_distance);
-        (candidates > 0).then_some(Limits { includes_ties, ..within })
+        (candidates > 0).then_some(Limits { includes_ties, slack: self.slack, ..within })
     }
 
     fn emit_cell(&self, partition: &Partition, search: &Search, home: CellId) -> Result<()> {
@@ -138,25 +173,44 @@ impl NeighborhoodFunction for Join {
             };
             let stream = |query, most_pairs| {
                 let mut rank = 1;
-                stream_list(sources, &queries.coordinates, query, most_pairs, |pairs| {
+                stream_list(sources, queries, query, most_pairs, |pairs| {
                     let found = Found { ends: vec![pairs.distances.len()], pairs };
                     partition.emit(batches(&whole(query..query + 1), &found, rank)?)?;
                     rank += found.len() as i64;
                     Ok(())
                 })
             };
-            let emit = |wave: Vec<Vec<_>>| partition.emit(wave.into_iter().flatten().collect());
-            sources.search_runs(
-                queries,
-                runs,
-                |slice, found| batches(slice, &found, 1),
-                Some(&stream),
-                emit,
-            )
+            let finish = |slice: &[_], found: Found| {
+                let short = self
+                    .filling
+                    .as_ref()
+                    .map(|_| Filling::short_lists(&queries.payload, slice, &found, self.k));
+                Ok((batches(slice, &found, 1)?, short.transpose()?.flatten()))
+            };
+            sources.search_runs(queries, runs, finish, Some(&stream), |wave| {
+                let (batches, short): (Vec<_>, Vec<_>) = wave.into_iter().unzip();
+                short.iter().flatten().try_for_each(|short| short.keep(partition))?;
+                partition.emit(batches.concat())
+            })
         })
     }
 
     fn emit_unmatched(&self, partition: &Partition, unmatched: &Unmatched) -> Result<()> {
-        self.output.emit_unmatched(partition, unmatched)
+        match self.filling.as_ref().zip(self.k) {
+            Some((filling, k)) => filling.emit(partition, unmatched, k),
+            None => self.output.emit_unmatched(partition, unmatched),
+        }
+    }
+
+    async fn once_loaded(
+        &self,
+        coordinator: &Coordinator,
+        base: &Loaded,
+        queries: Option<&Loaded>,
+    ) -> Result<()> {
+        match self.filling.as_ref().zip(queries) {
+            Some((filling, queries)) => filling.share(coordinator, base, queries).await,
+            None => Ok(()),
+        }
     }
 }

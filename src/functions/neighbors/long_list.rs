@@ -4,7 +4,7 @@
 
 use datafusion::error::Result;
 
-use crate::rows::Coordinates;
+use crate::rows::Rows;
 use crate::runtime::Runs;
 use crate::search::{IndexedRows, Limits, Pairs, Request, Sources, whole};
 
@@ -16,7 +16,7 @@ const ORDER: &[usize] = &[0, 1];
 /// Passes the list to `emit` in order, piece by piece, holding about `most_pairs`.
 pub(super) fn stream_list(
     sources: Sources,
-    coordinates: &Coordinates,
+    queries: &Rows,
     query: usize,
     most_pairs: usize,
     emit: impl FnMut(Pairs) -> Result<()>,
@@ -25,7 +25,7 @@ pub(super) fn stream_list(
     let mut limits = search.limits.without_ties();
     if limits.k.is_some() {
         let radii = sources.search_wave(
-            coordinates,
+            queries,
             std::slice::from_ref(&slice),
             limits,
             usize::MAX,
@@ -39,7 +39,7 @@ pub(super) fn stream_list(
         (most_pairs / sources.count().min(Runs::<Pairs>::FAN_IN)).max(LEAST_BLOCK_PAIRS);
     let mut runs = Runs::new(partition, ORDER);
     let mut store_run = |source: &IndexedRows, is_own| {
-        let request = Request { is_own, limits, ..search.request(coordinates, &slice) };
+        let request = Request { is_own, limits, ..search.request_for(queries, &slice) };
         let (found, payload) = (
             partition.compute(|| request.search_all(partition, source))?,
             sources.neighbor_payload(source),

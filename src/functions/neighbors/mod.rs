@@ -1,5 +1,6 @@
 //! `pknn` and `pknn_join`: a search whose last step streams every query's neighbours.
 
+mod filling;
 mod join;
 mod long_list;
 mod output;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::common::result_batch;
 use crate::rows::{Payload, Unmatched};
 use crate::runtime::Partition;
-use crate::search::{Found, Kept, Pairs, queries_of};
+use crate::search::{Found, Kept, Pairs, position_among, queries_of};
 
 /// Where a column's values are; numbers are positions in the [`Payload`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -28,45 +28,55 @@ enum Pick {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Output {
     picks: Vec<Pick>,
+    pub neighbor_columns: usize,
     pub keeps_unmatched: bool,
 }
 
-impl Output {
-    /// `columns` are those of the result that the query uses.
-    pub fn plan(call: &NeighborsCall, columns: &[usize]) -> (Self, Kept) {
-        fn position(kept: &mut Vec<usize>, column: Option<usize>) -> usize {
-            let Some(column) = column else { return 0 };
-            1 + kept.iter().position(|&known| known == column).unwrap_or_else(|| {
-                kept.push(column);
-                kept.len() - 1
-            })
+impl Kept {
+    /// That of a column of either side in its payload, which has it from now on.
+    pub(super) fn position(&mut self, call: &NeighborsCall, origin: Origin) -> usize {
+        match origin {
+            Origin::Query(column) if call.space.queries.is_some() => {
+                position_among(&mut self.queries, column)
+            }
+            Origin::Query(column) | Origin::Neighbor(column) => {
+                position_among(&mut self.base, column)
+            }
+            Origin::Rank | Origin::Distance => 0,
         }
+    }
+}
+
+impl Output {
+    /// `columns` are those of the result that the query uses. The payloads also get the columns that are `tested`.
+    pub fn plan(
+        call: &NeighborsCall,
+        columns: &[usize],
+        tested: impl Iterator<Item = Origin>,
+    ) -> (Self, Kept) {
         let (mut kept, origins) =
             (Kept::default(), columns.iter().map(|&column| call.origins[column]));
         // A neighbour's columns come first, so that support rows can leave the others behind.
-        for origin in origins.clone() {
+        for origin in origins.clone().chain(tested) {
             if let Origin::Neighbor(column) = origin {
-                position(&mut kept.base, column);
+                position_among(&mut kept.base, column);
             }
         }
+        let neighbor_columns = 1 + kept.base.len();
         let picks = origins.map(|origin| match origin {
-            Origin::Query(column) if call.space.queries.is_some() => {
-                Pick::Query(position(&mut kept.queries, column))
-            }
-            Origin::Query(column) => Pick::Query(position(&mut kept.base, column)),
-            Origin::Neighbor(column) => Pick::Neighbor(position(&mut kept.base, column)),
+            Origin::Query(_) => Pick::Query(kept.position(call, origin)),
+            Origin::Neighbor(_) => Pick::Neighbor(kept.position(call, origin)),
             Origin::Rank => Pick::Rank,
             Origin::Distance => Pick::Distance,
         });
-        (Self { picks: picks.collect(), keeps_unmatched: call.keeps_unmatched }, kept)
-    }
-
-    pub fn neighbor_columns(&self) -> usize {
-        let positions = self
-            .picks
-            .iter()
-            .map(|pick| if let Pick::Neighbor(position) = pick { *position } else { 0 });
-        positions.max().unwrap_or(0) + 1
+        (
+            Self {
+                picks: picks.collect(),
+                neighbor_columns,
+                keeps_unmatched: call.keeps_unmatched,
+            },
+            kept,
+        )
     }
 
     /// Each list's ranks start at `first_rank`.

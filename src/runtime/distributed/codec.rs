@@ -3,12 +3,14 @@
 use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::common::{Result, internal_err};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, internal_err, plan_err};
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::ScalarUDF;
+use datafusion::logical_expr::{Expr, ScalarUDF};
 use datafusion::prelude::SessionContext;
 use datafusion_proto::bytes::{
-    physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
+    Serializeable, physical_plan_from_bytes_with_extension_codec,
+    physical_plan_to_bytes_with_extension_codec,
 };
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use serde::{Deserialize, Serialize};
@@ -41,6 +43,26 @@ static PLAIN: LazyLock<Arc<TaskContext>> = LazyLock::new(|| {
     ctx.task_ctx()
 });
 
+/// A function travels by name, so a worker would run its own in place of a host's.
+fn is_on_workers(function: &ScalarUDF) -> bool {
+    let kind = |function: &ScalarUDF| (&**function.inner() as &dyn Any).type_id();
+    PLAIN.scalar_functions().get(function.name()).is_some_and(|own| kind(own) == kind(function))
+}
+
+pub(crate) fn expr_to_bytes(expr: &Expr) -> Result<Vec<u8>> {
+    expr.apply(|part| match part {
+        Expr::ScalarFunction(call) if !is_on_workers(&call.func) => {
+            plan_err!("workers lack the function {}, so a condition cannot call it. Make its values a column of the input.", call.name())
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    })?;
+    Ok(expr.to_bytes()?.into())
+}
+
+pub(crate) fn expr_from_bytes(bytes: &[u8]) -> Result<Expr> {
+    Expr::from_bytes_with_ctx(bytes, &PLAIN)
+}
+
 impl Codec {
     pub fn can_carry(&self, plan: &Plan) -> bool {
         physical_plan_to_bytes_with_extension_codec(plan.clone(), self)
@@ -71,12 +93,11 @@ impl PhysicalExtensionCodec for Codec {
         Ok(())
     }
 
-    /// A function travels by name, so a worker would run its own in place of a host's.
     fn try_encode_udf(&self, function: &ScalarUDF, _: &mut Vec<u8>) -> Result<()> {
-        let kind = |function: &ScalarUDF| (&**function.inner() as &dyn Any).type_id();
-        match PLAIN.scalar_functions().get(function.name()) {
-            Some(own) if kind(own) == kind(function) => Ok(()),
-            _ => internal_err!("a worker lacks this {}", function.name()),
+        if is_on_workers(function) {
+            Ok(())
+        } else {
+            internal_err!("a worker lacks this {}", function.name())
         }
     }
 

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::edges::{Edges, merge_edges};
 use crate::rows::{Payload, Rows};
 use crate::runtime::{Mailbox, Partition, Step, Workspace, concat_blocks, mailbox};
-use crate::search::locations::cell_and_position;
+use crate::search::locations::{PAYLOAD_COLUMNS, cell_and_position, keys};
 use crate::search::support::sent;
-use crate::search::{CellId, Found, Pairs, Search};
+use crate::search::{CellId, Found, Pairs, Search, queries_of};
 
 /// Each chunk of the cell's queries is a part of these two.
 pub(super) fn unmerged(cell: CellId) -> Mailbox<Edges> {
@@ -46,7 +46,7 @@ impl MergeEdges {
         let (&Search { workspace, limits, .. }, mut waiting) = (&self.0, Vec::<Edges>::new());
         let keep = |blocks: Vec<Edges>| {
             let lists = concat_blocks(blocks)?;
-            self.claim_support(partition, home, &lists)?;
+            self.0.claim_support(partition, home, &lists)?;
             partition.keep(listed(home).part(chunk), &lists)
         };
         let mut bytes = 0;
@@ -75,11 +75,54 @@ impl MergeEdges {
         )?;
         if waiting.is_empty() { Ok(()) } else { keep(waiting) }
     }
+}
 
+/// Stores the lists of an exact search of locations, where a condition keeps them from being only counted.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ListPairs(pub Search);
+
+impl Step for ListPairs {
+    const NAME: &str = "ListPairsExec";
+    type Report = ();
+
+    fn run(&self, partition: &Partition) -> Result<()> {
+        let search = &self.0;
+        let edges = |slice: &[Range<usize>], found: Found| {
+            let queries = queries_of(slice)
+                .zip(found.lists())
+                .flat_map(|(query, list)| list.map(move |_| query as u32))
+                .collect();
+            let payload = found.pairs.payload.leading(PAYLOAD_COLUMNS);
+            Ok(Edges {
+                queries,
+                keys: keys(&payload).clone(),
+                pairs: Pairs { payload, ..found.pairs },
+            })
+        };
+        search.directory.for_each_cell(partition, |partition, home| {
+            let keep = |lists: &Edges| {
+                search.claim_support(partition, home, lists)?;
+                partition.keep(listed(home), lists)
+            };
+            search.for_each_run(
+                partition,
+                home,
+                &search.read_cell(partition, home)?,
+                |sources, queries, runs| {
+                    sources.search_runs(queries, runs, edges, None, |wave| {
+                        wave.iter().filter(|it| it.len() > 0).try_for_each(keep)
+                    })
+                },
+            )
+        })
+    }
+}
+
+impl Search {
     /// Tells other cells which of their rows are in the lists, so that news can follow those.
     fn claim_support(&self, partition: &Partition, home: CellId, lists: &Edges) -> Result<()> {
         let mut by_cell = BTreeMap::<CellId, Vec<u32>>::new();
-        let keys = lists.keys.iter().take_while(|_| self.0.remembers_support);
+        let keys = lists.keys.iter().take_while(|_| self.remembers_support);
         for (cell, position) in keys.map(|&key| cell_and_position(key)).filter(|it| it.0 != home) {
             by_cell.entry(cell).or_default().push(position as u32);
         }
@@ -87,7 +130,7 @@ impl MergeEdges {
             rows.sort_unstable();
             rows.dedup();
             partition.send(
-                self.0.directory.cell(cell).partition,
+                self.directory.cell(cell).partition,
                 sent(cell).part(home.0),
                 &UInt32Array::from(rows),
             )

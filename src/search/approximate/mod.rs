@@ -35,7 +35,7 @@ pub(super) use centers::{DrawCenters, MoveCenters};
 pub(super) use copies::SendCopies;
 pub(crate) use edges::{Edges, merge_edges};
 pub(crate) use lists::listed;
-pub(super) use lists::{MergeEdges, read_lists};
+pub(super) use lists::{ListPairs, MergeEdges, read_lists};
 pub(crate) use sampling::{DrawQueries, Sampling, SurveyBase, Surveyed};
 pub(super) use shards::SearchShards;
 

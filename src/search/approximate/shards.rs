@@ -296,9 +296,16 @@ impl<'a> Meeting<'a> {
             runs,
             |at| asking[at],
             |slice, most_pairs| {
-                let mut found =
-                    Request { coordinates, slice, radii: None, is_own, limits, most_pairs }
-                        .search(partition, &cell)?;
+                let mut found = Request {
+                    coordinates,
+                    slice,
+                    radii: None,
+                    is_own,
+                    limits,
+                    most_pairs,
+                    conditioned: None,
+                }
+                .search(partition, &cell)?;
                 found
                     .iter_mut()
                     .flat_map(|found| &mut found.rows)

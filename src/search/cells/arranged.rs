@@ -6,10 +6,10 @@ use arrow::buffer::ScalarBuffer;
 
 use datafusion::error::Result;
 use pknn_kernels::index::inverted_order;
-use pknn_kernels::index::kd_tree::LEAF;
-use pknn_kernels::{Kernel, Metric};
+use pknn_kernels::index::kd_tree::{LEAF, slab_order};
+use pknn_kernels::{Arrangement, Kernel, Metric, Points};
 
-use crate::rows::{Coordinates, Rows};
+use crate::rows::{Coordinates, Payload, Rows};
 use crate::runtime::block;
 
 /// A smaller group is so cheap to open that it is not kept open.
@@ -24,7 +24,17 @@ pub(crate) struct Arranged {
 }
 
 impl Arranged {
-    pub fn new(mut rows: Rows, metric: Metric, kernel: Kernel) -> Result<Self> {
+    pub fn new(rows: Rows, metric: Metric, kernel: Kernel) -> Result<Self> {
+        Self::in_slabs(rows, metric, kernel, |_| Ok(None))
+    }
+
+    /// If `slabs` gives each row a value, a tree is first cut by those, into slabs with that share of its rows.
+    pub fn in_slabs(
+        mut rows: Rows,
+        metric: Metric,
+        kernel: Kernel,
+        slabs: impl Fn(&Payload) -> Result<Option<(Vec<Option<u64>>, f64)>>,
+    ) -> Result<Self> {
         if kernel == Kernel::Unordered {
             return Ok(Self { rows, group_ends: Vec::new().into(), block_ends: Vec::new().into() });
         } else if rows.coordinates.is_grouped() {
@@ -32,6 +42,7 @@ impl Arranged {
         }
         let (stored, by_id) =
             (rows.coordinates.stored(metric), rows.payload.id_order(&rows.payload)?);
+        let slabs = if kernel == Kernel::KdTree { slabs(&rows.payload)? } else { None };
         let (mut order, mut group_ends, mut block_ends) = (Vec::new(), Vec::new(), Vec::new());
         while order.len() < rows.len() {
             let start = order.len();
@@ -51,7 +62,20 @@ impl Arranged {
                 continue;
             }
             let kernel = kernel.for_rows(metric, group.len());
-            let arrangement = kernel.arrange(stored.slice(group), ids);
+            let arrangement = match &slabs {
+                Some((values, share)) => {
+                    let (points, slab_rows) =
+                        (stored.slice(group.clone()).widen(), share * group.len() as f64);
+                    let order = slab_order(
+                        Points::new(&points, stored.dims()),
+                        ids,
+                        &values[group],
+                        slab_rows as usize,
+                    );
+                    Arrangement { order, block_ends: Vec::new() }
+                }
+                None => kernel.arrange(stored.slice(group), ids),
+            };
             block_ends.extend(arrangement.block_ends.into_iter().map(|end| start as u32 + end));
             if start == 0 {
                 order = arrangement.order;

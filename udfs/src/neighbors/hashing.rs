@@ -64,6 +64,11 @@ impl Hashing {
                 "{function}: sparse vectors are not hashed. Leave method out, for the exact join."
             );
         }
+        if method.is_some() && space.condition.is_some() {
+            return plan_err!(
+                "{function}: hashing takes no condition. Leave method out, for the exact join."
+            );
+        }
         let is_hashable = matches!(space.metric, Metric::Euclidean | Metric::Cosine);
         if method.is_some() && !is_hashable && space.metric != Metric::Haversine {
             return plan_err!(

@@ -1,6 +1,7 @@
 //! The arguments of the neighbour joins.
 
 use super::hashing;
+use crate::condition::CONDITION;
 use crate::metrics::METRICS;
 use crate::signature::{Omitted, argument};
 use crate::space::shared::*;
@@ -15,11 +16,11 @@ macro_rules! arguments {
         ]
     };
     (exact $inputs:tt, [$($own:expr),*]) => {
-        arguments!($inputs, [$($own,)* ANY_METRIC], [RECALL, PIVOTS, PIVOT_STRATEGY, SUPPORT, MAX_K_DISTANCE, SEED])
+        arguments!($inputs, [$($own,)* ANY_METRIC], [CONDITION, RECALL, PIVOTS, PIVOT_STRATEGY, SUPPORT, MAX_K_DISTANCE, SEED])
     };
     (hashed $inputs:tt, [$($own:expr),*]) => {{
         use hashing::{HASHES, LAYER_WIDTH, METHOD, PROBES, RECALL, ROUTING, SEED, TABLES, WIDTH};
-        arguments!($inputs, [$($own,)* ANY_METRIC], [RECALL, METHOD, ROUTING, TABLES, HASHES, WIDTH, PROBES, LAYER_WIDTH, SEED])
+        arguments!($inputs, [$($own,)* ANY_METRIC], [CONDITION, RECALL, METHOD, ROUTING, TABLES, HASHES, WIDTH, PROBES, LAYER_WIDTH, SEED])
     }};
 }
 

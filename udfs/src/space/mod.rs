@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::columns::Naming;
 use crate::measure::settle;
-use crate::{Arguments, Side};
+use crate::{Arguments, Condition, Side};
 
 pub const MAX_PIVOTS: usize = 16_384;
 /// In the order of [`Strategy::ALL`].
@@ -29,6 +29,7 @@ pub struct Space {
     pub queries: Option<Side>,
     pub metric: Metric,
     pub standardizes: bool,
+    pub condition: Option<Condition>,
     /// 1 for an exact result.
     pub recall: f64,
     pub pivots: Option<usize>,
@@ -69,6 +70,7 @@ impl Space {
             }
         };
         Ok(Self {
+            condition: Condition::of(arguments, [queries.as_ref().unwrap_or(&base), &base])?,
             base,
             queries,
             metric,

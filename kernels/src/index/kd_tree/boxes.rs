@@ -87,17 +87,26 @@ impl Boxes {
     pub(super) fn first_rows_by_id(&self, ids: IdOrder) -> &[u32] {
         self.first_rows.get_or_init(|| {
             let first = |a: u32, b: u32| if ids(b as usize, a as usize).is_lt() { b } else { a };
-            let leaves = (0..self.rows).step_by(LEAF).map(|row| self.rows(Node::leaf_of(row)));
-            let mut all: Vec<_> =
-                leaves.filter_map(|rows| rows.map(|row| row as u32).reduce(first)).collect();
-            for level in self.level_starts.windows(2) {
-                let pairs = all[level[0]..level[1]].chunks(2);
-                let parents: Vec<_> =
-                    pairs.map(|pair| first(pair[0], pair[pair.len() - 1])).collect();
-                all.extend(parents);
-            }
-            all
+            self.fold(|row| row as u32, first)
         })
+    }
+
+    /// For each node, by its position, what `join` makes of each of its rows' `own`.
+    pub(super) fn fold<T: Copy>(
+        &self,
+        own: impl Fn(usize) -> T,
+        join: impl Fn(T, T) -> T,
+    ) -> Vec<T> {
+        let leaves = (0..self.rows).step_by(LEAF).map(|row| self.rows(Node::leaf_of(row)));
+        let mut all: Vec<_> = leaves.filter_map(|rows| rows.map(&own).reduce(&join)).collect();
+        for level in self.level_starts.windows(2) {
+            let parents: Vec<_> = all[level[0]..level[1]]
+                .chunks(2)
+                .map(|pair| join(pair[0], pair[pair.len() - 1]))
+                .collect();
+            all.extend(parents);
+        }
+        all
     }
 
     #[inline(always)]

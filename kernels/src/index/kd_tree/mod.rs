@@ -11,6 +11,7 @@ mod gather;
 mod link;
 mod order;
 mod search;
+mod sifting;
 mod ties;
 mod top_k;
 mod view;
@@ -25,6 +26,7 @@ pub(crate) use boxes::Node;
 pub use boxes::{Boxes, LEAF};
 pub(crate) use link::NodeSets;
 pub(crate) use order::kd_order;
+pub use sifting::slab_order;
 pub(crate) use view::KdTreeView;
 
 /// What a kd-tree holds beside its rows.

@@ -112,7 +112,7 @@ impl<'a, S: Simd, const METRIC: usize, const DIMS: usize> Walk<'a, S, METRIC, DI
 
     /// Adds one axis to an estimate.
     #[inline(always)]
-    fn extend(estimate: F64s<S>, difference: F64s<S>) -> F64s<S> {
+    pub fn extend(estimate: F64s<S>, difference: F64s<S>) -> F64s<S> {
         match Self::METRIC {
             Metric::Manhattan => estimate + difference.abs(),
             Metric::Chebyshev => estimate.max(difference.abs()),

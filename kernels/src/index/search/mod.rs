@@ -1,5 +1,6 @@
 //! What the indexes share: their trait, its questions and answers, and the ways to collect rows.
 
+mod allowed;
 mod candidates;
 mod interface;
 mod neighbors;
@@ -7,6 +8,8 @@ mod query;
 mod shortlist;
 mod union_find;
 
+pub use allowed::{Allowed, Interval, Key, Window};
+pub(crate) use allowed::{NO_RANK, by_value};
 pub(crate) use candidates::{Candidate, Candidates, Context};
 pub use interface::{Arrangement, Base, Dense, NeighborIndex, RowKind, Sparse};
 pub(crate) use neighbors::Neighbor;

@@ -40,6 +40,25 @@ impl Shortlist {
         is_full
     }
 
+    /// As [`offer`](Self::offer), for a row within the radius, where the list is kept in order and has no ties.
+    #[inline(always)]
+    pub fn insert(&mut self, neighbor: Neighbor, k: usize, ids: IdOrder) {
+        let mut at = self.found.len();
+        self.found.push(neighbor);
+        while at > 0
+            && self.found[at - 1].distance >= neighbor.distance
+            && neighbor.compare(&self.found[at - 1], ids).is_lt()
+        {
+            self.found[at] = self.found[at - 1];
+            at -= 1;
+        }
+        self.found[at] = neighbor;
+        self.found.truncate(k);
+        if let Some(kth) = self.found.get(k - 1) {
+            self.radius = kth.distance;
+        }
+    }
+
     fn trim(&mut self, wanted: Wanted, ids: IdOrder) {
         if wanted.ties {
             let by_distance = |a: &Neighbor, b: &Neighbor| a.distance.total_cmp(&b.distance);

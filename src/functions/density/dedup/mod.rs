@@ -31,8 +31,8 @@ use crate::rows::{LOADING, Loaded, PerRow, Unmatched};
 use crate::runtime::{Coordinator, Outline, Partition, Step, StepLists, steps};
 use crate::search::locations::Representative;
 use crate::search::{
-    CellId, CellSearch, Inputs, LastStep, Limits, NeighborhoodFunction, Neighbors, SEARCHING,
-    Search,
+    CellId, CellSearch, Condition, Inputs, LastStep, Limits, NeighborhoodFunction, Neighbors,
+    SEARCHING, Search,
 };
 
 pub(crate) const STEPS: StepLists =
@@ -54,7 +54,7 @@ impl CheckedCall for DedupCall {
     }
 
     async fn plan(&self, session: &dyn Session, selection: Selection) -> Result<Planned> {
-        let (inputs, output) = Inputs::plan_per_row(
+        let (mut inputs, output) = Inputs::plan_per_row(
             session,
             &self.space,
             &selection.columns,
@@ -62,8 +62,12 @@ impl CheckedCall for DedupCall {
             self.prefer,
         )
         .await?;
-        let function =
-            Dedup { max_distance: self.max_distance, prefers: self.prefer.is_some(), output };
+        let function = Dedup {
+            max_distance: self.max_distance,
+            prefers: self.prefer.is_some(),
+            condition: inputs.condition.take(),
+            output,
+        };
         Planned::rounds(CellSearch { function, inputs })
     }
 }
@@ -73,6 +77,8 @@ struct Dedup {
     max_distance: f64,
     /// Whether the payload ends in the column to prefer rows by.
     prefers: bool,
+    /// Components are found without it.
+    condition: Option<Condition>,
     output: PerRow,
 }
 
@@ -81,7 +87,8 @@ impl NeighborhoodFunction for Dedup {
     const LAST_STEP: &str = "EmitDuplicatesExec";
 
     fn outline(&self, rows: Option<usize>) -> Outline {
-        let settings = vec![("max_distance", self.max_distance.to_string())];
+        let mut settings = vec![("max_distance", self.max_distance.to_string())];
+        settings.extend(self.condition.as_ref().map(|it| ("condition", it.text())));
         let steps = ROUNDS.iter().map(|step| step.name).chain([GatherComponents::NAME]).collect();
         Outline { name: "DedupExec", settings, steps, rows, ..Outline::default() }
     }
@@ -113,7 +120,7 @@ impl NeighborhoodFunction for Dedup {
         for payload in partition.drain(alone(home)) {
             self.output.emit_batch(partition, &payload?, None)?;
         }
-        sweep::emit_components(partition, search, home, &self.output)
+        sweep::emit_components(partition, search, home, self.condition.as_ref(), &self.output)
     }
 
     fn emit_unmatched(&self, partition: &Partition, unmatched: &Unmatched) -> Result<()> {

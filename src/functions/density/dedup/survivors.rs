@@ -14,7 +14,9 @@ use rayon::prelude::*;
 
 use crate::rows::{Payload, Rows};
 use crate::runtime::Partition;
-use crate::search::{Arranged, IndexedRows, Limits, Request, Search, whole};
+use crate::search::{
+    Arranged, Candidates, Condition, Conditioned, IndexedRows, Limits, Request, Search, whole,
+};
 
 /// So few rows, or survivors, are measured one by one.
 const FEW_ROWS: usize = 32;
@@ -27,8 +29,9 @@ pub(super) type Nearest = Option<(f64, u32)>;
 /// Rows in the order in which they are taken. It works on all the threads of a pool.
 pub(super) struct Sieve<'a> {
     partition: &'a Partition<'a>,
-    /// With only their ids.
-    rows: Rows,
+    /// With only their ids, and what the condition reads.
+    pub rows: Rows,
+    condition: Option<Condition>,
     by_id: DynComparator,
     metric: Metric,
     kernel: Kernel,
@@ -36,10 +39,18 @@ pub(super) struct Sieve<'a> {
 }
 
 impl<'a> Sieve<'a> {
-    pub fn new(partition: &'a Partition, search: &Search, rows: &Rows) -> Result<Self> {
-        let (metric, payload) = (search.directory.metric, rows.payload.leading(1));
+    pub fn new(
+        partition: &'a Partition,
+        search: &Search,
+        condition: Option<&Condition>,
+        rows: &Rows,
+    ) -> Result<Self> {
+        let (metric, mut payload) = (search.directory.metric, rows.payload.leading(1));
+        let (read, condition): (Option<Vec<_>>, _) = condition.map(|it| it.moved_to(1)).unzip();
+        payload.0.extend(read.into_iter().flatten().map(|at| rows.payload.0[at].clone()));
         Ok(Self {
             partition,
+            condition,
             by_id: payload.id_order(&payload)?,
             rows: Rows { payload, ..rows.clone() },
             metric,
@@ -66,7 +77,7 @@ impl<'a> Sieve<'a> {
         lists
     }
 
-    /// Some of the rows, arranged, with their positions after their ids.
+    /// Some of the rows, arranged, with their positions last.
     fn numbered(&self, rows: Vec<u32>) -> Result<Arranged> {
         let mut taken = self.rows.take(rows.clone())?;
         taken.payload.0.push(Arc::new(UInt32Array::from(rows)));
@@ -91,6 +102,10 @@ impl<'a> Sieve<'a> {
                 is_own: false,
                 limits: self.limits,
                 most_pairs: usize::MAX,
+                conditioned: self
+                    .condition
+                    .as_ref()
+                    .map(|condition| Conditioned { condition, queries: &payload }),
             };
             request.search_all(self.partition, &survivors)
         };
@@ -132,7 +147,7 @@ impl<'a> Sieve<'a> {
         } else if nearest.len() <= FEW_ROWS {
             for at in 1..nearest.len() {
                 if survives(first + at - 1, &nearest[at - 1]) {
-                    self.offer_to_all(first + at - 1, first + at, &mut nearest[at..]);
+                    self.offer_to_all(first + at - 1, first + at, &mut nearest[at..])?;
                 }
             }
             return Ok(());
@@ -147,7 +162,7 @@ impl<'a> Sieve<'a> {
         if survivors.len() <= FEW_SURVIVORS {
             survivors
                 .into_iter()
-                .for_each(|survivor| self.offer_to_all(survivor as usize, middle, late));
+                .try_for_each(|survivor| self.offer_to_all(survivor as usize, middle, late))?;
         } else {
             let (payload, found) =
                 self.search(self.numbered(survivors)?, middle..middle + late.len())?;
@@ -160,13 +175,29 @@ impl<'a> Sieve<'a> {
         self.settle(middle, late, is_covered)
     }
 
-    fn offer_to_all(&self, survivor: usize, first: usize, nearest: &mut [Nearest]) {
-        let distances =
-            self.rows.coordinates.distances(self.metric, survivor, first..first + nearest.len());
-        nearest
-            .iter_mut()
-            .zip(distances)
-            .for_each(|(nearest, distance)| self.offer(nearest, distance, survivor as u32));
+    fn offer_to_all(&self, survivor: usize, first: usize, nearest: &mut [Nearest]) -> Result<()> {
+        let Rows { coordinates, payload } = &self.rows;
+        let distances = coordinates.distances(
+            self.metric,
+            (coordinates, survivor),
+            first..first + nearest.len(),
+        );
+        let near = (first as u32..).zip(distances).filter(|it| it.1 <= self.limits.max_distance);
+        let (rows, distances): (Vec<_>, Vec<_>) = near.unzip();
+        let holds = |condition: &Condition| {
+            condition.holds(Candidates {
+                queries: (payload, &rows),
+                neighbors: (payload, &vec![survivor as u32; rows.len()]),
+                distances: &distances,
+            })
+        };
+        let passes = self.condition.as_ref().map(holds).transpose()?;
+        for at in
+            (0..rows.len()).filter(|&at| passes.as_ref().is_none_or(|passes| passes.value(at)))
+        {
+            self.offer(&mut nearest[rows[at] as usize - first], distances[at], survivor as u32);
+        }
+        Ok(())
     }
 
     fn offer(&self, nearest: &mut Nearest, distance: f64, survivor: u32) {
@@ -176,12 +207,12 @@ impl<'a> Sieve<'a> {
                 .then_with(|| (self.by_id)(survivor as usize, row as usize))
                 .is_lt()
         };
-        if distance <= self.limits.max_distance && nearest.is_none_or(is_nearer) {
+        if nearest.is_none_or(is_nearer) {
             *nearest = Some((distance, survivor));
         }
     }
 }
 
 fn positions(payload: &Payload) -> &[u32] {
-    payload.0[1].as_primitive::<UInt32Type>().values()
+    payload.0[payload.0.len() - 1].as_primitive::<UInt32Type>().values()
 }

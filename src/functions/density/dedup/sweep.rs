@@ -10,9 +10,9 @@ use pknn_kernels::partition::rows_by_pivot;
 
 use super::gather::{Ranked, gathered};
 use super::survivors::Sieve;
-use crate::rows::{PerRow, Rows};
+use crate::rows::PerRow;
 use crate::runtime::{Mailbox, Partition, mailbox};
-use crate::search::{Arranged, CellId, Found, Search};
+use crate::search::{Arranged, CellId, Condition, Found, Search};
 
 const SAMPLES_PER_PART: u64 = 32;
 const PARTS: Mailbox<Ranked> = mailbox!("ranked parts");
@@ -23,6 +23,7 @@ pub(super) fn emit_components(
     partition: &Partition,
     search: &Search,
     home: CellId,
+    condition: Option<&Condition>,
     output: &PerRow,
 ) -> Result<()> {
     let (mut open, parts) = (Vec::new(), cut(partition, search, gathered(home))?);
@@ -37,7 +38,8 @@ pub(super) fn emit_components(
         if ranked.component(0) != open {
             partition.discard(SURVIVORS);
         }
-        let (sieve, ids) = (Sieve::new(partition, search, rows)?, rows.payload.leading(1));
+        let (sieve, ids) =
+            (Sieve::new(partition, search, condition, rows)?, rows.payload.leading(1));
         let mut none = Neighbors::default();
         none.push_empty(rows.len());
         let mut found = Found::new(none, &ids)?;
@@ -59,7 +61,7 @@ pub(super) fn emit_components(
             last.filter(|&row| !is_covered[row] && nearest[row].is_none()).map(|row| row as u32),
         );
         if at + 1 < parts.len() && !survivors.is_empty() {
-            let survivors = Rows { payload: ids, ..rows.clone() }.take(survivors)?;
+            let survivors = sieve.rows.take(survivors)?;
             partition.keep(SURVIVORS, &partition.compute(|| sieve.arrange(survivors))?)?;
         }
         let positions: UInt32Array =

@@ -1,11 +1,13 @@
 //! Arranged rows, ready to search.
 
+mod allowed;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::DynComparator;
-use datafusion::error::Result;
+use datafusion::error::{Result, SharedResult};
 use pknn_kernels::density::{Linking, Members, UnionFind};
 use pknn_kernels::index::kd_tree::Boxes;
 use pknn_kernels::index::{Inverted, NeighborIndex, SparseQueries};
@@ -18,6 +20,7 @@ use super::arranged::{Arranged, LARGE_GROUP_ROWS};
 use crate::rows::{Coordinates, Rows};
 use crate::runtime::{Counter, Partition, Workspace};
 use crate::search::Limits;
+use crate::search::condition::GroupKeys;
 
 pub(crate) const DISTANCES_COMPUTED: Counter = Counter("distances_computed");
 
@@ -33,6 +36,8 @@ pub(crate) struct IndexedRows {
     pub indexes: Arc<Indexes>,
     /// Those that [`join_own`](Self::join_own) has made, which take their places.
     joined: OnceLock<BTreeMap<usize, Index>>,
+    /// Of the large groups, under the one condition that they are searched by.
+    keys: BTreeMap<usize, OnceLock<SharedResult<Arc<GroupKeys>>>>,
     id_order: DynComparator,
 }
 
@@ -56,7 +61,7 @@ pub(crate) struct Asked<'a> {
 }
 
 impl<'a> Asked<'a> {
-    fn radii_of(&self, run: &Range<usize>) -> Option<&'a [f64]> {
+    pub fn radii_of(&self, run: &Range<usize>) -> Option<&'a [f64]> {
         self.radii.map(|radii| &radii[run.start - self.rows.start..][..run.len()])
     }
 }
@@ -91,6 +96,12 @@ impl IndexedRows {
     pub fn new(arranged: Arranged, metric: Metric, indexes: Arc<Indexes>) -> Result<Self> {
         let payload = &arranged.rows.payload;
         Ok(Self {
+            keys: indexes
+                .dense
+                .keys()
+                .chain(indexes.inverted.keys())
+                .map(|&start| (start, OnceLock::new()))
+                .collect(),
             indexes,
             id_order: payload.id_order(payload)?,
             metric,
@@ -241,7 +252,7 @@ impl IndexedRows {
     }
 
     /// Each run of queries of one group, with that group's rows here.
-    fn runs(&self, asked: Asked) -> impl Iterator<Item = (Range<usize>, Option<Range<usize>>)> {
+    pub fn runs(&self, asked: Asked) -> impl Iterator<Item = (Range<usize>, Option<Range<usize>>)> {
         let Asked { coordinates, mut rows, is_own, .. } = asked;
         std::iter::from_fn(move || {
             let start = rows.clone().next()?;
