@@ -10,7 +10,7 @@ use datafusion::prelude::SessionContext;
 use super::Options;
 use super::carrier::{LEND_SESSION, LendSession};
 use super::copy::TakeOverCopy;
-use super::joins::{RankLaterals, RewriteJoins, Settings};
+use super::joins::{NumberPairs, RankLaterals, RewriteJoins, Settings};
 use super::pending::BindCalls;
 use super::relations::FunctionPlanner;
 use super::rewrite::Rewrite;
@@ -48,6 +48,7 @@ pub fn register_with(ctx: &SessionContext, options: Options) -> Result<()> {
     let mut state = builder
         .with_optimizer_rule(Arc::new(RewriteJoins))
         .with_physical_optimizer_rule(rule)
+        .with_physical_optimizer_rule(Arc::new(NumberPairs))
         .build();
     state.config_mut().options_mut().extensions.insert(Settings::default());
     state.config_mut().set_extension(Arc::new(options));

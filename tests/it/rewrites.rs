@@ -79,16 +79,17 @@ async fn outcome(ctx: &SessionContext, sql: &str) -> (Result<Vec<String>, String
 
 /// A query, and one that DataFusion can run for the same rows.
 fn queries() -> impl Strategy<Value = [String; 2]> {
-    let shape = (0..6, select(&["JOIN", "LEFT JOIN"][..]), 1..5usize, any::<[bool; 3]>());
+    let shape =
+        (0..6, select(&["JOIN", "LEFT JOIN"][..]), 1..5usize, 0..4usize, any::<[bool; 2]>());
     (select(MEASURES), any::<prop::sample::Index>(), subsequence(TESTS, 0..3), shape).prop_map(
-        |((measure, direction, limits), limit, mut tests, (form, join, k, [has_limit, has_ties, is_by_id]))| {
+        |((measure, direction, limits), limit, mut tests, (form, join, k, ties, [has_limit, is_by_id]))| {
             let limit = format!("{measure} {}", limit.get(limits));
             // A radius of the right side's leaves a left join no way to search.
             let limit = if form > 1 || join != "JOIN" { limit.replace("< b.r", "< a.r") } else { limit };
             tests.extend((form < 2 || has_limit).then_some(&limit[..]));
             let on = ["true"].into_iter().chain(tests).collect::<Vec<_>>().join(" AND ");
             // Without a key for ties, any of the tied rows may come.
-            let (ties, selected) = if has_ties { (", b.kind, b.uid DESC", "b.uid") } else { ("", "b.uid > -1") };
+            let (ties, selected) = [("", "b.uid > -1"), (", b.kind, b.uid DESC", "b.uid"), (", b.id", "b.id"), (", b.id DESC NULLS FIRST", "b.id")][ties];
             let order = format!("{measure} {direction} NULLS LAST{ties}");
             let ranked = |columns: &str, key: &str| format!("SELECT {columns} FROM a {join} b ON {on} QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY {order}) <= {k}");
             let pairs = format!("SELECT a.uid AS p, b.uid AS q, b.kind, {measure} AS d FROM a {join} b ON {on}");
@@ -114,9 +115,9 @@ proptest! {
     #[test]
     fn generated_queries_give_the_plain_plans_rows(
         [sql, plain] in queries(), rows in [0..14usize, 0..14usize], oddity in select(&["1", "NULL", "NULL", "'NaN'", "'inf'", "1e200"][..]),
-        threads in 1..4usize, seed: u64,
+        threads in 1..4usize, batch_rows in select(&[3, 8192][..]), seed: u64,
     ) {
-        let ctx = session(threads, 8192);
+        let ctx = session(threads, batch_rows);
         let (found, expected) = block_on(async {
             run(&ctx, &table("a", rows[0], oddity, seed)).await;
             run(&ctx, &table("b", rows[1], oddity, !seed)).await;

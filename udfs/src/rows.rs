@@ -92,7 +92,9 @@ impl Side {
                 .optional::<String>("prefer")
                 .map(|name| columns.comparable(&name, "prefer"));
             // "Further north" must not take the latitude out of the distance.
-let tested = columns.positions(|field| arguments.condition_names(field.name()) && !is_coordinate(field.name()));
+            let tested = columns.positions(|field| {
+                arguments.condition_names(field.name()) && !is_coordinate(field.name())
+            });
             let taken = [id.as_slice(), others, prefer.transpose()?.as_slice(), &tested].concat();
             let bits =
                 arguments.choice("metric", &METRICS, &Metric::ALL).filter(|it| it.counts_bits());

@@ -94,7 +94,10 @@ fn exposed(plan: &LogicalPlan, call: Expr) -> Result<Option<(LogicalPlan, Column
                 Column::from_name(EXPOSED),
             )
         }
-        LogicalPlan::Projection(_) => return Ok(None),
+        LogicalPlan::Projection(projection) => {
+            let has_it = projection.expr.contains(&Expr::Column(column).alias(EXPOSED));
+            return Ok(has_it.then(|| (plan.clone(), Column::from_name(EXPOSED))));
+        }
         LogicalPlan::SubqueryAlias(alias) => {
             let (at, plan) = (
                 input.schema().index_of_column(&column)?,

@@ -6,6 +6,7 @@
 //! rule        optimiser  such a join, or one within a distance, becomes a NearestJoin, a table
 //! exposing    optimiser  the distance that a query selects is read from that table
 //! fallback    operator   if the call fails before its first row, the plain plan runs
+//! row_number  operator   the window above it needs no state for each left row
 //! ```
 //!
 //! A window stays above its join, and still ranks the pairs. The join only leaves out those that have k
@@ -18,6 +19,7 @@ mod lateral;
 mod measure;
 mod nearest_by;
 mod nearest_join;
+mod row_number;
 mod rule;
 mod trees;
 
@@ -26,6 +28,7 @@ use datafusion::config::{ConfigExtension, ConfigOptions};
 
 pub(super) use lateral::{RankLaterals, with_calls_for_lists};
 pub(super) use nearest_by::as_laterals;
+pub(super) use row_number::NumberPairs;
 pub(super) use rule::RewriteJoins;
 
 extensions_options! {

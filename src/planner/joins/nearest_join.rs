@@ -5,14 +5,14 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Column, Result, plan_err};
+use datafusion::common::{Column, Result, ScalarValue, plan_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::functions::core::expr_fn::r#struct;
 use datafusion::functions_nested::make_array::make_array_udf;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
     Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, SortExpr,
-    TableProviderFilterPushDown, TableType, ident, lit,
+    TableProviderFilterPushDown, TableType, cast, ident, lit, when,
 };
 use datafusion::physical_plan::ExecutionPlanProperties;
 use pknn_udfs::neighbors::{JOIN, NeighborsCall, Rewriting};
@@ -145,6 +145,15 @@ impl NearestJoin {
         Ok(match &ties[..] {
             [] => None,
             [key] if !key.expr.nullable(self.sides[1].schema())? => Some(key.expr.clone()),
+            // Every column of a file may hold NULL, and a struct is slow to carry.
+            [key] if key.expr.get_type(self.sides[1].schema())?.is_integer() => {
+                let beyond = if key.nulls_first { -1 << 64 } else { 1 << 64 };
+                let null = ScalarValue::Decimal128(Some(beyond), 20, 0);
+                Some(
+                    when(key.expr.clone().is_null(), lit(null.clone()))
+                        .otherwise(cast(key.expr.clone(), null.data_type()))?,
+                )
+            }
             _ => Some(r#struct(ties.iter().flat_map(parts).collect())),
         })
     }

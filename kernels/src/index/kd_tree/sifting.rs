@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::boxes::{Boxes, LEAF, Node};
 use super::order::kd_order;
 use super::view::KdTreeView;
-use super::walk::{Collector, Walk, specialized};
+use super::walk::{Collector, Walk, limits, specialized};
 use crate::index::search::{
     Allowed, IdOrder, Key, NO_RANK, Neighbor, Neighbors, Queries, Shortlist, TooManyPairs, Wanted,
     by_value,
@@ -16,6 +16,8 @@ use crate::simd::{F64s, GROUP, Simd, Vector, WideVector, set_bits};
 
 /// A shorter list is kept in order, so that its radius shrinks with each row.
 const MOST_IN_ORDER: usize = 64;
+/// Rows wait to be measured, since nearer ones will rule most of them out.
+const MOST_WAITING: usize = 256;
 const LEAST_SLAB_ROWS: usize = 4 * LEAF;
 
 /// A tree order whose upper levels cut the rows into *slabs* by their `values`, each of about so many rows.
@@ -86,7 +88,10 @@ fn sift<S: Simd, const METRIC: usize, const DIMS: usize>(
         keys,
         floors: [0.0; GROUP],
         too_near: None,
-        limits: [0.0; GROUP],
+        far_enough: zero,
+        limit: zero,
+        least: Vec::new(),
+        waiting: Vec::new(),
         lists: Default::default(),
         measured: 0,
     };
@@ -97,6 +102,7 @@ fn sift<S: Simd, const METRIC: usize, const DIMS: usize>(
         }
         sifter.start(group, &walk.axes, allowed, first);
         walk.visit_from(group.first_own_row.map_or(tree.boxes.root(), Node::leaf_of), &mut sifter);
+        sifter.measure_waiting();
         for list in &mut sifter.lists[..group.points.len()] {
             if wanted.ties || wanted.k > MOST_IN_ORDER {
                 list.finish(wanted, tree.ids);
@@ -123,6 +129,15 @@ impl<S: Simd> KeyLanes<'_, S> {
         let (start, end, [a, b, c, d]) = (simd.splat(start), simd.splat(end), self.ends);
         a.below(end) & start.below(b) | c.below(end) & start.below(d)
     }
+
+    /// The row's estimates, but infinite in the lanes that do not admit it.
+    #[inline(always)]
+    fn admitted(&self, simd: S, row: usize, estimate: F64s<S>) -> F64s<S> {
+        let (rank, never) = (simd.splat(self.ranks[row].into()), simd.splat(f64::INFINITY));
+        let [a, b, c, d] = self.ends;
+        let second = rank.if_below(c, never, rank.if_below(d, estimate, never));
+        rank.if_below(a, never, rank.if_below(b, estimate, never)).min(second)
+    }
 }
 
 struct Sifter<'a, S: Simd, const METRIC: usize, const DIMS: usize> {
@@ -137,7 +152,12 @@ struct Sifter<'a, S: Simd, const METRIC: usize, const DIMS: usize> {
     floors: [f64; GROUP],
     /// Lower estimates are below the floors.
     too_near: Option<F64s<S>>,
-    limits: [f64; GROUP],
+    /// Estimates from here up are above the floors.
+    far_enough: F64s<S>,
+    limit: F64s<S>,
+    /// The least estimates of rows that are surely allowed, in order. Empty for a long list.
+    least: Vec<F64s<S>>,
+    waiting: Vec<(usize, F64s<S>)>,
     lists: [Shortlist; GROUP],
     measured: usize,
 }
@@ -164,17 +184,27 @@ impl<'a, S: Simd, const METRIC: usize, const DIMS: usize> Sifter<'a, S, METRIC, 
                 *lanes = self.simd.load(ends);
             }
         }
+        let mut limits = [0.0; GROUP];
         for (lane, radius) in group.group_radii().into_iter().enumerate() {
             self.floors[lane] = allowed.floors[query_of(lane)];
             self.lists[lane].reset(radius, self.wanted);
             let is_open = lane < group.points.len() && allowed.most_rows(first + lane) > 0;
-            self.limits[lane] = if is_open { self.margin.beyond_distance(radius) } else { 0.0 };
+            limits[lane] = if is_open { self.margin.beyond_distance(radius) } else { 0.0 };
         }
-        self.too_near = None;
+        self.limit = self.simd.load(limits);
+        self.least.clear();
+        if self.wanted.k <= MOST_IN_ORDER {
+            let length = self.wanted.k + usize::from(group.first_own_row.is_some());
+            self.least.resize(length, self.simd.splat(f64::INFINITY));
+        }
+        (self.too_near, self.far_enough) = (None, self.simd.splat(0.0));
         if self.floors.iter().any(|&floor| floor > 0.0) {
             let below =
                 self.floors.map(|floor| self.margin.within_distance(floor.next_down().max(0.0)));
             self.too_near = Some(self.simd.load(below));
+            let above =
+                |floor: f64| if floor > 0.0 { self.margin.beyond_distance(floor) } else { 0.0 };
+            self.far_enough = self.simd.load(self.floors.map(above));
             self.axes = axes.to_vec();
         }
     }
@@ -214,6 +244,24 @@ impl<'a, S: Simd, const METRIC: usize, const DIMS: usize> Sifter<'a, S, METRIC, 
     }
 
     #[inline(always)]
+    fn is_among_ties(&self) -> bool {
+        self.measured > self.wanted.k.min(MOST_IN_ORDER) * 32 * GROUP + 256
+    }
+
+    #[inline(always)]
+    fn measure_waiting(&mut self) {
+        for at in 0..self.waiting.len() {
+            let (row, estimate) = self.waiting[at];
+            for lane in set_bits(estimate.below(self.limit)) {
+                self.measure(lane, row);
+            }
+        }
+        self.waiting.clear();
+        let radii = std::array::from_fn(|lane| self.lists[lane].radius);
+        self.limit = self.limit.min(limits(self.simd, self.margin, radii));
+    }
+
+    #[inline(always)]
     fn measure(&mut self, lane: usize, row: usize) {
         let (KdTreeView { points, ids, .. }, list, wanted) =
             (self.tree, &mut self.lists[lane], self.wanted);
@@ -233,14 +281,13 @@ impl<'a, S: Simd, const METRIC: usize, const DIMS: usize> Sifter<'a, S, METRIC, 
         } else {
             list.insert(neighbor, wanted.k, ids);
         }
-        self.limits[lane] = self.margin.beyond_distance(list.radius);
     }
 }
 
 impl<S: Simd, const METRIC: usize, const DIMS: usize> Collector<S> for Sifter<'_, S, METRIC, DIMS> {
     #[inline(always)]
     fn limit(&self) -> F64s<S> {
-        self.simd.load(self.limits)
+        self.limit
     }
 
     #[inline(always)]
@@ -256,25 +303,33 @@ impl<S: Simd, const METRIC: usize, const DIMS: usize> Collector<S> for Sifter<'_
         if let Some(too_near) = self.too_near {
             lanes &= !self.far_estimate(node).below(too_near);
         }
-        let is_among_ties = self.measured > self.wanted.k.min(MOST_IN_ORDER) * 32 * GROUP + 256;
-        lanes != 0 && (!is_among_ties || set_bits(lanes).any(|lane| self.may_improve(lane, node)))
+
+        lanes != 0
+            && (!self.is_among_ties() || set_bits(lanes).any(|lane| self.may_improve(lane, node)))
     }
 
     #[inline(always)]
     fn offer<const N: usize>(&mut self, first_row: usize, estimates: [F64s<S>; N]) {
-        let limit = self.limit();
-        for (row, estimate) in (first_row..).zip(estimates) {
-            let mut lanes = estimate.below(limit);
-            if lanes == 0 {
+        for (row, mut estimate) in (first_row..).zip(estimates) {
+            for key in &self.keys {
+                estimate = key.admitted(self.simd, row, estimate);
+            }
+            if !estimate.any_below(self.limit) {
                 continue;
             }
-            for key in &self.keys {
-                let rank = f64::from(key.ranks[row]);
-                lanes &= key.meeting(self.simd, [rank, rank + 1.0]);
+            self.waiting.push((row, estimate));
+            let mut carried =
+                estimate.if_below(self.far_enough, self.simd.splat(f64::INFINITY), estimate);
+            for kept in &mut self.least {
+                (*kept, carried) = (kept.min(carried), kept.max(carried));
             }
-            for lane in set_bits(lanes) {
-                self.measure(lane, row);
-            }
+        }
+        if let Some(last) = self.least.last() {
+            self.limit =
+                self.limit.min(self.simd.load(last.lanes().map(|it| self.margin.beyond(it))));
+        }
+        if self.waiting.len() >= MOST_WAITING || self.is_among_ties() {
+            self.measure_waiting();
         }
     }
 }
