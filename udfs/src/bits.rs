@@ -101,7 +101,7 @@ impl Columns<'_> {
     }
 }
 
-/// Columns that [hold bits](holds_bits).
+/// Columns that hold bits.
 pub enum BitColumns {
     Booleans(Vec<BooleanArray>),
     BooleanLists(LargeListArray),
