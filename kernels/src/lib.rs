@@ -3,7 +3,7 @@
 //! Each line uses only the lines below it, and no family of the first uses another.
 //!
 //! ```text
-//! density  clustering  approximate  text  balance  federation
+//! density  hierarchy  clustering  approximate  text  balance  federation
 //! partition
 //! index
 //! points
@@ -16,6 +16,7 @@ pub mod balance;
 pub mod clustering;
 pub mod density;
 pub mod federation;
+pub mod hierarchy;
 pub mod index;
 pub mod metric;
 pub mod partition;
@@ -28,6 +29,8 @@ pub use index::{
     Arrangement, Base, IdOrder, Index, Kernel, Neighbors, Pruning, Queries, TooManyPairs, Wanted,
     lists_ending_at,
 };
+/// The same on every platform.
+pub use libm::pow as power;
 pub use metric::{MAX_MAGNITUDE, Metric, normalize};
 pub use points::{BoundingBox, Matrix, Points, Scaling, Stored, Vectors, ZScores, take_rows};
 pub use simd::InstructionSet;

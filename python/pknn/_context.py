@@ -17,6 +17,7 @@ from ._watch import Watch
 Path = str | os.PathLike[str]
 # The arguments that name columns, which in pandas may be numbers.
 NAMING = (
+    "target",
     "features",
     "base_features",
     "id",
@@ -138,7 +139,9 @@ class BaseContext:
 
     def _call(self, function: Function, given: dict[str, Any]) -> Result:
         is_join = "keep" in function.arguments
-        ordered = ("input", "queries", "base") if is_join or "prefix" in function.arguments else ()
+        ordered = ["input", "queries"] * (is_join or "prefix" in function.arguments) + [
+            "base"
+        ] * is_join
         sources, constants = {}, {}
         for name, value in given.items():
             if function.arguments[name].annotation == "Input" and not isinstance(

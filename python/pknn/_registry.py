@@ -4,6 +4,7 @@ import inspect
 import textwrap
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 from . import _native
@@ -25,6 +26,10 @@ class Argument:
     def takes_null(self) -> bool:
         """Whether None is SQL's NULL, and so differs from leaving it out."""
         return self.name in ("id", "base_id")
+
+    @property
+    def is_optional_input(self) -> bool:
+        return self.annotation == "Input" and not self.is_required
 
     @property
     def shown_default(self) -> object:
@@ -76,8 +81,19 @@ class Function:
             ]
         return "\n".join(lines if self.arguments else lines[:1])
 
+    def _past_optional_input(
+        self, positional: tuple[Any, ...], named: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """An input that may be left out gives its position to the number that follows it."""
+        if 0 < len(positional) < self.positional and isinstance(positional[-1], Integral):
+            skipped, following = list(self.arguments.values())[len(positional) - 1 :][:2]
+            if skipped.is_optional_input and following.name not in named:
+                return positional[:-1], {following.name: positional[-1], **named}
+        return positional, named
+
     def bind(self, positional: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         """The arguments that are given."""
+        positional, named = self._past_optional_input(positional, named)
         try:
             given = self.signature.bind(*positional, **named).arguments
         except TypeError as error:

@@ -26,7 +26,8 @@ def stub(function: Function, is_method: bool) -> str:
     parameters = ["self"] if is_method else []
     for at, it in enumerate(function.arguments.values()):
         default = "" if it.is_required else " = ..." if it.takes_null else f" = {it.default!r}"
-        parameters += ["*"] * (at == function.positional) + [f"{it.name}: {it.shown_type}{default}"]
+        shown = it.shown_type + " | int" * (it.is_optional_input and at + 1 < function.positional)
+        parameters += ["*"] * (at == function.positional) + [f"{it.name}: {shown}{default}"]
     parameters += ["**values: Any"] * ("condition" in function.arguments)
     head = f"def {function.name}({', '.join(parameters)}) -> Result:"
     return f'{head}\n    """{function.summary}"""\n'

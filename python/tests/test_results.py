@@ -106,3 +106,12 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     with pytest.raises(pknn.Error, match="1e"):
         pknn.knn(np.array([[0.0], [1e200]]), 1).to_parquet(path)
     assert path.read_text() == "old" and len(list(tmp_path.iterdir())) == 1
+
+
+def test_predictions_come_in_the_order_of_the_queries():
+    known = pd.DataFrame({"x": [0.0, 1.0, 5.0], "kind": ["a", "a", "b"]}, index=[9, 8, 7])
+    assert pknn.knn_classify(known, 1, target="kind").to_pandas()[
+        "prediction"
+    ].to_dict() == dict.fromkeys([9, 8, 7], "a")
+    found = pknn.knn_classify(pd.DataFrame({"x": [6.0, 0.0]}), known, 1, target="kind").to_pandas()
+    assert found["prediction"].tolist() == ["b", "a"]

@@ -1,20 +1,32 @@
 """The estimators, against scikit-learn's checks and its own classes."""
 
+import os
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn.cluster
 import sklearn.neighbors
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_wine, make_blobs
+from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from pknn.sklearn import DBSCAN, KMeans, KNeighborsTransformer, LocalOutlierFactor, NearestNeighbors
+from pknn.sklearn import (
+    DBSCAN,
+    HDBSCAN,
+    KMeans,
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    KNeighborsTransformer,
+    LocalOutlierFactor,
+    NearestNeighbors,
+)
 
 X, _ = make_blobs(400, centers=4, random_state=0)
 NEW = X[:60] + 0.3
@@ -34,6 +46,9 @@ WAIVED = {
         LocalOutlierFactor(novelty=True),
         DBSCAN(),
         KMeans(),
+        HDBSCAN(),
+        KNeighborsClassifier(),
+        KNeighborsRegressor(),
     ],
     expected_failed_checks=lambda it: WAIVED.get(type(it), {}),
 )
@@ -145,3 +160,61 @@ def test_sample_weight_is_an_error():
     for estimator in [DBSCAN(), KMeans()]:
         with pytest.raises(TypeError, match="sample_weight"):
             estimator.fit_predict(X, sample_weight=np.ones(len(X)))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"metric": "manhattan", "cluster_selection_method": "leaf"},
+        {"max_cluster_size": 60},
+        {"allow_single_cluster": True, "min_cluster_size": 250},
+    ],
+)
+def test_hierarchical_clusters_are_scikit_learns_where_no_edges_tie(settings):
+    rows = np.vstack([X, [[np.nan, 0], [np.inf, 0]]])
+    settings = {"min_samples": 1, "min_cluster_size": 8, "copy": True} | settings
+    ours, theirs = (it(**settings).fit(rows) for it in (HDBSCAN, sklearn.cluster.HDBSCAN))
+    assert adjusted_rand_score(ours.labels_, theirs.labels_) == 1
+    assert_array_equal(ours.labels_.clip(max=0), theirs.labels_.clip(max=0))
+    assert_allclose(ours.probabilities_, theirs.probabilities_)
+    assert adjusted_rand_score(*(it.dbscan_clustering(0.3) for it in (ours, theirs))) == 1
+
+
+def test_hierarchical_clusters_have_scikit_learns_centres():
+    ours, theirs = (
+        it(8, 1, store_centers="both", copy=True).fit(X)
+        for it in (HDBSCAN, sklearn.cluster.HDBSCAN)
+    )
+    for name in ["centroids_", "medoids_"]:
+        assert_allclose(*(np.sort(getattr(it, name), axis=0) for it in (ours, theirs)))
+
+
+@pytest.mark.skipif("PKNN_REFERENCE_DATA" not in os.environ, reason="needs PKNN_REFERENCE_DATA")
+@pytest.mark.parametrize(
+    "name", ["chameleon_t4_8k", "chameleon_t7_10k", "sipu_s1", "sipu_a3", "sipu_unbalance"]
+)
+def test_hierarchical_clusters_of_published_sets(name):
+    rows = pd.read_parquet(f"{os.environ['PKNN_REFERENCE_DATA']}/research_only/{name}.parquet")[
+        ["x0", "x1"]
+    ]
+    ours, theirs = (it(50, 15, copy=True).fit(rows) for it in (HDBSCAN, sklearn.cluster.HDBSCAN))
+    assert ours.labels_.max() == theirs.labels_.max()
+    # Only a row whose edges tie with a split may differ.
+    is_held = ours.labels_ >= 0
+    assert adjusted_rand_score(ours.labels_[is_held], theirs.labels_[is_held]) > 0.9999
+    assert np.isclose(ours.probabilities_, theirs.probabilities_).mean() > 0.99
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance", lambda it: np.exp(-it)])
+def test_predictions_are_scikit_learns(weights):
+    classes = np.column_stack([X[:, 0].round() % 3, X[:, 1] > 3])
+    for y in [classes, classes[:, 0]]:
+        for queries in [None, NEW, X[:9]]:
+            for ours in [KNeighborsRegressor, KNeighborsClassifier]:
+                pair = [
+                    it(4, weights=weights).fit(X, y)
+                    for it in (ours, getattr(sklearn.neighbors, ours.__name__))
+                ]
+                assert_allclose(*(it.predict(queries) for it in pair), atol=1e-9)
+            assert_allclose(*(np.hstack(it.predict_proba(queries)) for it in pair), atol=1e-9)

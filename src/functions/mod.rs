@@ -10,6 +10,7 @@ mod function;
 mod generated;
 mod model_table;
 mod neighbors;
+mod prediction;
 mod row_order;
 mod text;
 
@@ -33,6 +34,12 @@ static FUNCTIONS: &[Function] = &[
     function(&udfs::density::LOF, density::lof::STEPS, density::lof::check),
     function(&udfs::density::DBSCAN, density::dbscan::STEPS, density::dbscan::check),
     function(&udfs::density::DEDUP, density::dedup::STEPS, density::dedup::check),
+    function(&udfs::hierarchy::HDBSCAN, density::hierarchy::STEPS, density::hierarchy::check),
+    function(&udfs::hierarchy::HDBSCAN_TREE, density::hierarchy::STEPS, density::hierarchy::check),
+    function(&udfs::hierarchy::SPANNING_TREE, density::hierarchy::STEPS, density::hierarchy::check),
+    function(&udfs::hierarchy::OPTICS, density::hierarchy::STEPS, density::hierarchy::check),
+    function(&udfs::prediction::CLASSIFY, prediction::STEPS, prediction::check),
+    function(&udfs::prediction::REGRESS, prediction::STEPS, prediction::check),
     function(&udfs::clustering::KMEANS, clustering::STEPS, clustering::check),
     function(&udfs::clustering::KMEANS_FIT, clustering::STEPS, clustering::check),
     function(&udfs::clustering::FUZZY_KMEANS, clustering::STEPS, clustering::check),

@@ -64,6 +64,16 @@ impl PerRow {
         (Self(picks), [packed, others].concat(), count)
     }
 
+    /// For a payload that has so many other `columns` between its id and those of [`plan`](Self::plan).
+    pub fn after(mut self, columns: usize) -> Self {
+        for pick in &mut self.0 {
+            if let Pick::Input(at @ 1..) = pick {
+                *at += columns;
+            }
+        }
+        self
+    }
+
     /// Without `added` columns, they are NULL.
     pub fn batch(
         &self,

@@ -25,6 +25,7 @@ mod driver_threads;
 mod executions;
 mod executor;
 mod expressions;
+mod holding;
 mod input;
 mod lease;
 mod mail;
@@ -49,6 +50,7 @@ pub(crate) use coordinator_exec::{CoordinatorExec, UsualBatchSize};
 pub(crate) use executions::{Executions, merged};
 pub(crate) use executor::spill_blocks;
 pub(crate) use expressions::{expr_from_bytes, expr_to_bytes};
+pub(crate) use holding::Holding;
 pub(crate) use input::InputBatch;
 pub(crate) use mailboxes::{
     BLOCKS, Block, Buckets, Columns, Keyed, Mailbox, PINNED, PartitionId, block, concat_blocks,

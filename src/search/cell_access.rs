@@ -177,13 +177,13 @@ impl Search {
         partition: &Partition,
         home: CellId,
         output: &PerRow,
-        added: impl Fn(&Found) -> Vec<ArrayRef> + Sync,
+        added: impl Fn(&Found) -> Result<Vec<ArrayRef>> + Sync,
     ) -> Result<()> {
         let (cell, schema) = (self.take_cell(partition, home)?, partition.result_schema());
         self.for_each_run(partition, home, &cell, |sources, queries, runs| {
             let batch = |slice: &[Range<usize>], found: Found| {
                 let rows = UInt32Array::from_iter_values(queries_of(slice).map(|row| row as u32));
-                output.batch(&schema, &queries.payload.take(&rows)?, Some(&added(&found)))
+                output.batch(&schema, &queries.payload.take(&rows)?, Some(&added(&found)?))
             };
             sources.search_runs(queries, runs, batch, None, |batches| partition.emit(batches))
         })

@@ -218,7 +218,7 @@ impl Inputs {
             axes: if is_sparse { 1 } else { space.metric.axes(dims) },
             is_scanned: is_sparse || !space.metric.is_geometric(),
             is_approximate: false,
-            is_conditioned: self.condition.is_some(),
+            is_conditioned: false,
             is_grouped: !space.base.layout.groups.is_empty(),
             k,
             pivots: space.pivots,

@@ -68,6 +68,22 @@ pub(crate) fn take_members(partition: &Partition, home: CellId) -> Result<(UInt3
     Ok((positions, payload))
 }
 
+/// The positions and ids of a cell's rows, which stay. Where those are not in the result, the lowest id
+/// of each location stands in, so it must have one.
+pub(crate) fn read_ids(
+    partition: &Partition,
+    search: &Search,
+    home: CellId,
+) -> Result<(UInt32Array, ArrayRef)> {
+    if partition.holds(members(home)) {
+        let Members { positions, payload } = partition.read_all(members(home))?;
+        return Ok((positions, payload.ids().clone()));
+    }
+    let ids =
+        search.read_arranged(partition, home)?.rows.payload.ids().as_struct().column(0).clone();
+    Ok((UInt32Array::from_iter_values(0..ids.len() as u32), ids))
+}
+
 /// Streams a cell's rows, given the `results` of its locations.
 pub(crate) fn emit_members(
     partition: &Partition,

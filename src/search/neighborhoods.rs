@@ -21,7 +21,9 @@ use super::initial::InitialSearch;
 use super::locations::{self, Collapse, Representative};
 use super::shared::ProbeBorders;
 use super::support::{SUPPORT_ROWS, SendSupport};
-use super::{CellId, DISTANCES_COMPUTED, Inputs, Limits, RouteQueries, Search, Sourcing};
+use super::{
+    CellId, Condition, DISTANCES_COMPUTED, Inputs, Limits, RouteQueries, Search, Sourcing,
+};
 use crate::common::estimated_rows;
 use crate::rows::{Loaded, ROWS, UNUSABLE_ROWS, Unmatched};
 use crate::runtime::{Algorithm, AnyStep, Coordinator, Outline, Partition, Step, StepKind, steps};
@@ -78,9 +80,9 @@ pub(crate) trait NeighborhoodFunction:
         Ok(())
     }
 
-    /// Its own rounds, once every cell has its support. Returns the search of the last step.
+    /// Its own rounds, once every cell has its support. It may note their outcome for the last step, and returns that one's search.
     async fn rounds(
-        &self,
+        &mut self,
         _: &Coordinator,
         search: Search,
         _queries: Option<&Loaded>,
@@ -124,7 +126,17 @@ impl<F: NeighborhoodFunction> CellSearch<F> {
         base: &Loaded,
         queries: Option<&Loaded>,
     ) -> Result<(Arc<dyn AnyStep>, bool)> {
-        let (function, unmatched) = (self.function.clone(), Unmatched::new(base, queries));
+        self.search_under(coordinator, (base, queries), self.inputs.condition.clone()).await
+    }
+
+    /// As [`search`](Self::search), under another `condition` on the same columns.
+    pub async fn search_under(
+        &self,
+        coordinator: &Coordinator,
+        (base, queries): (&Loaded, Option<&Loaded>),
+        condition: Option<Condition>,
+    ) -> Result<(Arc<dyn AnyStep>, bool)> {
+        let (mut function, unmatched) = (self.function.clone(), Unmatched::new(base, queries));
         function.once_loaded(coordinator, base, queries).await?;
         let Some(limits) = self.limits(base, queries) else {
             return Ok((Arc::new(LastStep { function, search: None, unmatched }), false));
@@ -135,7 +147,7 @@ impl<F: NeighborhoodFunction> CellSearch<F> {
                 (Some(chosen), locations::PAYLOAD_COLUMNS, bytes)
             }
         };
-        let mut condition = match self.inputs.condition.clone() {
+        let mut condition = match condition {
             Some(condition) => Some(condition.with_slabs(coordinator, base, queries).await?),
             None => None,
         };
@@ -144,6 +156,7 @@ impl<F: NeighborhoodFunction> CellSearch<F> {
             (carried, *condition) = condition.moved_to(neighbor_columns);
         }
         let mut demand = self.inputs.demand(base, queries, limits.k, neighbor_bytes);
+        demand.is_conditioned = condition.is_some();
         let (asking, pruning) = (
             queries.filter(|_| representative.is_none()),
             judge_pruning(coordinator, base, &demand).await?,

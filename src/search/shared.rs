@@ -90,7 +90,7 @@ impl Search {
         partition: &Partition,
         mailbox: fn(CellId) -> Mailbox<Rows>,
     ) {
-        for mailbox in (0..self.directory.cell_count() as u32).map(CellId).map(mailbox) {
+        for mailbox in self.directory.ids().map(mailbox) {
             partition.discard(shared_rows(mailbox));
             partition.discard(shared_width(mailbox));
         }

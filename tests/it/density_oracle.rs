@@ -11,7 +11,7 @@ pub type Results = Vec<Vec<Option<f64>>>;
 type Lists = BTreeMap<i64, Vec<(f64, i64)>>;
 
 impl Rules {
-    fn lists(&self, queries: &Table, base: Option<&Table>, max_distance: Option<f64>) -> Lists {
+    pub fn lists(&self, queries: &Table, base: Option<&Table>, max_distance: Option<f64>) -> Lists {
         let mut lists: Lists = queries.ids.iter().map(|&id| (id, Vec::new())).collect();
         let rules = Self { k: None, max_distance, keeps_unmatched: false, ..*self };
         for pair in rules.join(queries, base, |_| true) {

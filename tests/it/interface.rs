@@ -20,7 +20,8 @@ fn sample_arguments(function: &str) -> Option<String> {
         "lof" | "dbscan" | "dedup" | "kmeans" | "fuzzy_kmeans" | "balance" => {
             format!("{POINTS}, 2")
         }
-        "dirichlet" => POINTS.into(),
+        "dirichlet" | "hdbscan" | "hdbscan_tree" | "spanning_tree" | "optics" => POINTS.into(),
+        "knn_classify" | "knn_regress" => format!("{POINTS}, 2, target => 'x1'"),
         "vectorize" => ARTICLES.into(),
         "lda" => format!("{ARTICLES}, 2"),
         "balance_report" => format!("balance({POINTS}, 2)"),

@@ -44,7 +44,8 @@ const LIBRARY: &[&[&str]] = &[
 #[test]
 fn each_layer_uses_only_those_below_it() {
     check("src", LIBRARY);
-    let families = ["density", "clustering", "approximate", "text", "balance", "federation"];
+    let families =
+        ["density", "hierarchy", "clustering", "approximate", "text", "balance", "federation"];
     let base: [&[&str]; 5] =
         [&["partition"], &["index"], &["points"], &["metric", "random"], &["simd"]];
     check("kernels/src", &[&[&families[..]], &base[..]].concat());

@@ -31,6 +31,8 @@ mod folders;
 #[path = "../../src/common/fuzzing.rs"]
 mod fuzzing;
 mod geometries;
+mod hierarchy;
+mod hierarchy_oracle;
 mod inputs;
 mod interface;
 mod joins;
@@ -47,6 +49,7 @@ mod per_row;
 #[path = "../../kernels/tests/it/plain.rs"]
 mod plain;
 mod plots;
+mod prediction;
 mod pushdown;
 mod recall;
 mod recipes;

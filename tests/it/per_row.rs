@@ -73,7 +73,15 @@ async fn columns_of_any_type_pass_through() {
     let expected = concat_batches(&input[0].schema(), &input).unwrap();
     ctx.register_table("t", Arc::new(MemTable::try_new(expected.schema(), vec![input]).unwrap()))
         .unwrap();
-    for call in ["lof(t", "lof(t, reference => t", "dbscan(t, 1", "dedup(t, 1"] {
+    for call in [
+        "lof(t",
+        "lof(t, reference => t",
+        "dbscan(t, 1",
+        "dedup(t, 1",
+        "hdbscan(t",
+        "optics(t",
+        "knn_classify(t, 3, target => 'C.1'",
+    ] {
         let found = run(&ctx, &format!("SELECT * FROM {call}, features => 'x', pivots => 5)"))
             .await
             .batches;

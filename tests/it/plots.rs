@@ -96,3 +96,20 @@ fn a_private_picture_behind_a_link_stays_so() {
     let drawn = fs::metadata(&old).unwrap();
     assert!(link.is_symlink() && drawn.len() > 0 && drawn.permissions().mode() & 0o777 == 0o600);
 }
+
+#[test]
+fn an_order_is_drawn_as_bars_and_a_tree_as_an_icicle() {
+    let rows = "(SELECT value AS id, value % 2 AS g, value / 20 * 1000.0 + value * value % 23 AS x FROM range(60))";
+    let bars = |picture: &Picture| {
+        picture.0.lines().filter(|it| it.starts_with("<rect") && !it.contains("#FFFFFF")).count()
+    };
+    let order = Picture::of(&format!(
+        "SELECT position, reachability FROM optics({rows}, partition_by => 'g')"
+    ));
+    assert!(order.says("reachability") && bars(&order) == 60);
+    // The root, two sets of rows that part from the third, and the three.
+    let tree = Picture::of(&format!(
+        "SELECT * FROM hdbscan_tree({rows}, 15, min_samples => 2, features => 'x')"
+    ));
+    assert!(tree.says("distance") && (4..=5).contains(&bars(&tree)));
+}

@@ -95,6 +95,7 @@ async fn scores_clusters_and_duplicates_are_nearly_the_exact_ones() {
         ("id, lof", format!("lof({rows}, 10"), 0.02),
         ("id, is_core, cluster_id IS NULL", format!("dbscan({rows}, 1.2"), 0.0),
         ("id, duplicate_of", format!("dedup({rows}, 0.8"), 0.0),
+        ("id, core_distance, outlier_score", format!("hdbscan({rows}, 50, min_samples => 5"), 0.02),
     ] {
         let [exact, found] = both(columns, &call).await.map(|it| it.numbers());
         let is_close = |(a, b): (&Option<f64>, &Option<f64>)| {
@@ -124,6 +125,8 @@ async fn results_are_the_same_spilled_and_on_workers() {
         assert!(run(&session(1, 8192), sql).await.counter("labels_per_row") > 0, "{sql}");
     }
     same_within(LIMIT, queries).await;
+    // The calling process holds a little for each wide row.
+    same_within(2 * LIMIT, [format!("SELECT * FROM spanning_tree({b}, 3, recall => 0.8)")]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -28,7 +28,24 @@ fn classify_by_vote() {
         CREATE TABLE new_rows(id INT, height DOUBLE, weight DOUBLE) AS VALUES (1, 0.25, 9000), (2, 0.58, 5000);
         CREATE TABLE labelled(id INT, height DOUBLE, weight DOUBLE, label TEXT) AS VALUES
         (1, 0.2, 4000, 'cat'), (2, 0.25, 5000, 'cat'), (3, 0.6, 9000, 'dog'), (4, 0.55, 8000, 'dog'), (5, 0.7, 40000, 'dog')";
-    assert_eq!(rows_of("classify_by_vote", tables), ["1,cat,2", "2,dog,2"]);
+    assert_eq!(rows_of("classify_by_vote", tables), ["1,cat,0.67", "2,dog,0.67"]);
+    // Only the heavy dog has two of its kind among its three.
+    assert_eq!(rows_of("leave_one_out", tables), ["0.2"]);
+}
+
+#[test]
+fn fill_missing() {
+    let tables = "CREATE TABLE homes(id INT, lon DOUBLE, lat DOUBLE, price DOUBLE) AS VALUES
+        (1, 0, 0, 100), (2, 1, 0, NULL), (3, 4, 0, 500), (4, 9, 0, 900)";
+    assert_eq!(rows_of("fill_missing", tables), ["1,100.0", "2,200.0", "3,500.0", "4,900.0"]);
+}
+
+#[test]
+fn embedding_topics() {
+    let tables = "CREATE TABLE documents(id INT, text TEXT, embedding FLOAT[]) AS VALUES
+        (1, 'kitten', [9, 0]), (2, 'cat', [9, 1]), (3, 'lion', [9, 2]),
+        (4, 'levy', [0, 9]), (5, 'tax', [1, 9]), (6, 'toll', [2, 9]), (7, 'moon', [-9, -9])";
+    assert_eq!(rows_of("embedding_topics", tables), ["0,3,cat", "1,3,tax"]);
 }
 
 #[test]

@@ -199,6 +199,23 @@ impl Condition {
         Some(Self { expr, terms })
     }
 
+    /// The `condition`, and a `test` of the neighbour's column `at`.
+    pub(crate) fn and_of_neighbor(
+        condition: Option<Self>,
+        side: &Side,
+        at: usize,
+        test: impl Fn(Expr) -> Expr,
+    ) -> Self {
+        let term = Term::new(Origin::Neighbor(Some(at)), [side; 2]);
+        let test = test(Expr::Column(term.column.clone()));
+        let (expr, mut terms) = match condition {
+            Some(Self { expr, terms }) => (expr.and(test), terms),
+            None => (test, Vec::new()),
+        };
+        terms.extend((!terms.contains(&term)).then_some(term));
+        Self { expr, terms }
+    }
+
     /// For a function of one table: it holds from each row of a pair to the other.
     pub(crate) fn both_ways(mut self, side: &Side) -> Result<Self> {
         let mirrored = |term: &Term| match term.origin {

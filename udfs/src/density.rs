@@ -165,7 +165,7 @@ impl DedupCall {
         columns.check_numbering(arguments, side)?;
         let prefer = arguments
             .optional::<String>("prefer")
-            .map(|name| columns.find(&name, "prefer"))
+            .map(|name| columns.comparable(&name, "prefer"))
             .transpose()?;
         let added =
             [side.id_field("duplicate_of"), Field::new("distance", DataType::Float64, true)];

@@ -82,7 +82,7 @@ fn first_has_id(arguments: &Arguments) -> bool {
 impl Arguments {
     /// The id of the call's `input`, unless its rows are numbered.
     pub fn id_column(&self) -> Result<Option<usize>> {
-        let input: Input = self.get("input")?;
+        let input: Input = self.get(if self.takes("input") { "input" } else { "queries" })?;
         Columns::new(self, INPUT, input.plan.schema().fields()).id(self)
     }
 }

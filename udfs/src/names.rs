@@ -106,6 +106,15 @@ const OUTPUTS: [(&str, &str); 12] = [
     ("distance", "duplicate_of"),
 ];
 
+/// As those, but tables have such columns of their own, so a name alone says nothing.
+const COMMON_OUTPUTS: [(&str, &str); 5] = [
+    ("outlier_score", "core_distance"),
+    ("core_distance", "outlier_score"),
+    ("position", "reachability"),
+    ("reachability", "core_distance"),
+    ("core_distance", "reachability"),
+];
+
 /// Whether some function adds a column of just this name.
 pub(crate) fn is_output(name: &str) -> bool {
     OUTPUTS
@@ -124,14 +133,17 @@ pub fn is_result(name: &str) -> bool {
 
 /// Whether a column with the mark of an added one is a result, and no pandas index.
 pub fn is_result_if_marked(name: &str) -> bool {
-    let mut names =
-        OUTPUTS.iter().flat_map(|&(output, companion)| [output, companion]).chain(["part"]);
+    let mut names = OUTPUTS
+        .iter()
+        .chain(&COMMON_OUTPUTS)
+        .flat_map(|&(output, companion)| [output, companion])
+        .chain(["part", "prediction"]);
     name.starts_with("neighbor_") || names.any(|it| name.ends_with(it))
 }
 
 /// Whether the table's other columns show that a function added this one, with any prefix.
 pub(crate) fn is_output_beside(name: &str, has_column: impl Fn(&str) -> bool) -> bool {
-    let accompanied = OUTPUTS.iter().any(|(output, companion)| {
+    let accompanied = OUTPUTS.iter().chain(&COMMON_OUTPUTS).any(|(output, companion)| {
         name.strip_suffix(output).is_some_and(|prefix| match output == companion {
             true => prefix.is_empty() || prefix.ends_with('_'),
             false => has_column(&format!("{prefix}{companion}")),

@@ -45,7 +45,10 @@ pub(crate) fn schema_with(
         );
     }
     for field in added {
-        let (is_label, name) = (field.name() == "cluster_id", format!("{prefix}{}", field.name()));
+        let (is_label, name) = (
+            ["cluster_id", "position"].contains(&field.name().as_str()),
+            format!("{prefix}{}", field.name()),
+        );
         if input.find(&name).is_some() {
             return plan_err!(
                 "{function}: the input already has a column '{name}'. Rename the added columns with prefix => 'p_{}'.",

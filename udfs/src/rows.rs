@@ -14,6 +14,9 @@ use crate::metrics::METRICS;
 use crate::names::{is_coordinate, longitudes_and_latitudes};
 use crate::{Arguments, Features, Input, Vocabulary, metric_name};
 
+/// The arguments whose column has another use than to place a row.
+const NEVER_FEATURES: [&str; 2] = ["prefer", "target"];
+
 /// Where a row's parts are in the batches of an input.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RowLayout {
@@ -88,14 +91,15 @@ impl Side {
 
     pub(crate) fn new(arguments: &Arguments, naming: Naming) -> Result<Self> {
         Self::with_features(arguments, naming, |columns, id, others| {
-            let prefer = arguments
-                .optional::<String>("prefer")
-                .map(|name| columns.comparable(&name, "prefer"));
+            let mut used = Vec::new();
+            for name in NEVER_FEATURES.iter().filter_map(|it| arguments.optional::<String>(it)) {
+                used.extend(columns.lookup(&name)?);
+            }
             // "Further north" must not take the latitude out of the distance.
             let tested = columns.positions(|field| {
                 arguments.condition_names(field.name()) && !is_coordinate(field.name())
             });
-            let taken = [id.as_slice(), others, prefer.transpose()?.as_slice(), &tested].concat();
+            let taken = [id.as_slice(), others, &used, &tested].concat();
             let bits =
                 arguments.choice("metric", &METRICS, &Metric::ALL).filter(|it| it.counts_bits());
             match (feature_names(arguments, naming), bits) {

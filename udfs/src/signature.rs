@@ -1,7 +1,7 @@
 //! The table of a function's arguments, from which calls are checked and help is listed.
 
 use datafusion::common::{Result, plan_err};
-use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, FunctionArg, FunctionArgExpr};
 
 use crate::TEXT_FILE_ARGUMENTS;
 
@@ -121,7 +121,17 @@ impl Signature {
         &self,
         call: &'a [FunctionArg],
     ) -> Result<Vec<(&'static Argument, &'a FunctionArgExpr)>> {
-        let (names, values): (Vec<_>, Vec<_>) = call.iter().map(name_and_value).unzip();
+        let (mut names, values): (Vec<_>, Vec<_>) = call.iter().map(name_and_value).unzip();
+        // An input that may be left out gives its position to the number that follows it.
+        for (at, pair) in self.arguments[..self.positional].windows(2).enumerate() {
+            let is_optional =
+                matches!((pair[0].kind, pair[0].omitted), (Kind::Input, Omitted::Inferred));
+            let is_named = names.iter().flatten().any(|it| it.eq_ignore_ascii_case(pair[1].name));
+            let is_last = names.iter().take_while(|it| it.is_none()).count() == at + 1;
+            if is_optional && is_last && !is_named && may_be_a_number(values[at]) {
+                names[at] = Some(pair[1].name.into());
+            }
+        }
         Ok(self.bind(&names)?.into_iter().zip(values).collect())
     }
 
@@ -141,6 +151,14 @@ impl Signature {
             [] => format!("{call}."),
             _ => format!("{call}, and by name: {}.", named.join(", ")),
         }
+    }
+}
+
+fn may_be_a_number(value: &FunctionArgExpr) -> bool {
+    match value {
+        FunctionArgExpr::Expr(Expr::Value(constant)) => constant.clone().into_string().is_none(),
+        FunctionArgExpr::Expr(Expr::BinaryOp { op, .. }) => *op != BinaryOperator::StringConcat,
+        other => matches!(other, FunctionArgExpr::Expr(Expr::UnaryOp { .. } | Expr::Cast { .. })),
     }
 }
 

@@ -7,8 +7,8 @@ use super::blocks::{Blocks, block_order};
 use super::inner_product::InnerProducts;
 use super::kd_tree::{Boxes, KdTree, kd_order};
 use super::search::{
-    Allowed, Arrangement, Base, IdOrder, NeighborIndex, Neighbors, Queries, TooManyPairs, Wanted,
-    lists_ending_at,
+    Allowed, Arrangement, Base, Ceilings, IdOrder, NeighborIndex, Neighbors, Queries, Reached,
+    Seekers, TooManyPairs, Vertices, Wanted, lists_ending_at,
 };
 use super::wide::Wide;
 use super::wide_bvh::WideBvh;
@@ -159,6 +159,20 @@ impl Index {
         Some(
             self.kd_tree()?
                 .with_view(base, |tree| tree.search_allowed(queries, allowed, wanted, out)),
+        )
+    }
+
+    /// Each seeker's lightest edge to one of its rows, which are `held`. Gives none unless it is a tree.
+    pub fn lightest_edges(
+        &self,
+        (base, held): (Base, Vertices),
+        seekers: (Stored, Seekers),
+        ceilings: &Ceilings,
+        is_cancelled: &(dyn Fn() -> bool + Sync),
+    ) -> Option<Vec<Reached>> {
+        Some(
+            self.kd_tree()?
+                .with_view(base, |tree| tree.lightest_edges(held, seekers, ceilings, is_cancelled)),
         )
     }
 

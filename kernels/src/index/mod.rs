@@ -22,8 +22,8 @@ pub use pivots::{Pivots, rows_by_pivot};
 pub(crate) use pivots::{cells_of, k_means, two_means};
 pub use pruning::Pruning;
 pub use search::{
-    Allowed, Arrangement, Base, Dense, IdOrder, Interval, Key, NO_ELEMENT, NeighborIndex,
-    Neighbors, Queries, RowKind, Sparse, SparseQueries, TooManyPairs, UnionFind, Wanted, Window,
-    lists_ending_at,
+    Allowed, Arrangement, Base, Ceilings, Dense, IdOrder, Interval, Key, NO_ELEMENT, NeighborIndex,
+    Neighbors, Queries, Reached, RowKind, Seekers, Sparse, SparseQueries, TooManyPairs, UnionFind,
+    Vertices, Wanted, Window, lists_ending_at,
 };
 pub(crate) use search::{Context, Neighbor, Shortlist};

@@ -125,6 +125,18 @@ impl Metric {
         }
     }
 
+    /// No row at this computed `length` from another, or beyond, has a lesser reported distance from it.
+    #[inline(always)]
+    pub(crate) fn least_distance_at(self, length: f64, dims: usize) -> f64 {
+        let slack = if self == Self::Haversine { sphere::SLACK } else { UNDERFLOW };
+        let length = (length * (1.0 - 2.0 * rounding(dims)) - slack).max(0.0);
+        match self {
+            Self::Cosine => 0.5 * length * length,
+            Self::Haversine => sphere::RADIUS * length,
+            _ => length,
+        }
+    }
+
     /// Widens a length by whatever rounding may have taken from it, or from a distance that it stands for.
     #[inline(always)]
     pub(crate) fn padded(self, length: f64, dims: usize) -> f64 {

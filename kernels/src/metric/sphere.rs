@@ -10,7 +10,7 @@ use super::trigonometry::{short_arcsine, short_sine, sine_and_cosine};
 use crate::simd::{InstructionSet, dispatch};
 
 /// The mean radius in metres.
-const RADIUS: f64 = 6_371_008.8;
+pub const RADIUS: f64 = 6_371_008.8;
 pub const AXES: usize = 3;
 pub(crate) const WIDTH: usize = 6;
 

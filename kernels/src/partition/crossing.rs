@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::index::kd_tree::{Boxes, Node};
 use crate::metric::{Metric, UNDERFLOW, rounding, squared_distance};
-use crate::points::BoundingBox;
+use crate::points::{BoundingBox, Stored};
 
 /// Where a cell's rows lie. An oversized cell is cut into several that share its pivot.
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +69,41 @@ impl<'a> Surroundings<'a> {
                 && other.shape.bounds.length_to(center, self.metric) <= radius
         })
         .map(|other| other.shape.number)
+    }
+
+    /// For each row, a distance that no row of another cell is nearer than. Fastest if each lies near the next.
+    pub fn clearances(&self, rows: Stored) -> Vec<f64> {
+        /// A row this near to a measured one, as a share of that one's clearance, takes what is left of it.
+        const SHARE: f64 = 0.25;
+        let (mut clearances, mut measured, mut known) =
+            (Vec::with_capacity(rows.len()), Vec::new(), -1.0);
+        rows.for_each(0..rows.len() as u32, |row| {
+            let mut step =
+                self.padded(self.metric.length(row.iter().zip(&measured).map(|(a, b)| a - b)));
+            if step > SHARE * known {
+                row.clone_into(&mut measured);
+                (known, step) = (self.clearance(row), 0.0);
+            }
+            clearances.push(self.metric.least_distance_at(known - step, row.len()));
+        });
+        clearances
+    }
+
+    /// The length within which [`crossed`](Self::crossed) finds no cell.
+    fn clearance(&self, center: &[f64]) -> f64 {
+        let (home_squared, mut least) = (squared_distance(center, self.home_pivot), f64::INFINITY);
+        for other in &self.others {
+            if other.separation > 2.0 * self.extent(home_squared, least) {
+                break;
+            }
+            let gain = squared_distance(center, other.shape.pivot) - home_squared;
+            // A little short, so that the exact test agrees.
+            let wall = 0.999 * gain / (2.0 * other.dual_separation);
+            let wall =
+                if self.clears_bisector(center, wall, home_squared, other) { wall } else { 0.0 };
+            least = least.min(wall.max(other.shape.bounds.length_to(center, self.metric)));
+        }
+        least
     }
 
     /// How far from the home pivot a ball extends, in euclidean terms.

@@ -74,7 +74,8 @@ class Space:
         )
         require_count("leaf_size", estimator.leaf_size)
         if isinstance(metric, str) and metric in ("minkowski", "p"):
-            power = others.pop("p", 2 if estimator.p is None else estimator.p)
+            own = getattr(estimator, "p", None)
+            power = others.pop("p", 2 if own is None else own)
             require(isinstance(power, Real) and power in BY_POWER, "p", power, "1, 2 or inf")
             metric = BY_POWER[power]
         metric = ALIASES.get(metric, metric) if isinstance(metric, str) else metric

@@ -3,10 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use datafusion::common::{
-    DataFusionError, Result, exec_datafusion_err, human_readable_size, resources_datafusion_err,
-};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use pknn_kernels::balance::{Assigner, Bins, Counts, Grid, Overflow, Pieces, Splits, Survey};
 use pknn_kernels::lists_ending_at;
 use serde::{Deserialize, Serialize};
@@ -16,7 +13,7 @@ use super::known::{KnownBlocks, hashes};
 use super::order::{CHUNKS, Chunk};
 use super::waves::{CountedChunk, PIECES, Waves};
 use crate::rows::Payload;
-use crate::runtime::{Coordinator, Partition, PartitionId, Step, Workspace};
+use crate::runtime::{Coordinator, Holding, Partition, PartitionId, Step, Workspace};
 
 /// A count and its logarithm, twice while a part splits.
 const COUNT_BYTES: usize = 48;
@@ -24,24 +21,18 @@ const COUNT_BYTES: usize = 48;
 /// The coordinator's reservation for the counts of all parts.
 pub(super) struct CountsMemory<'a> {
     function: &'a str,
-    reservation: MemoryReservation,
+    holding: Holding,
 }
 
 impl<'a> CountsMemory<'a> {
     pub fn new(coordinator: &Coordinator, function: &'a str) -> Self {
-        let consumer = MemoryConsumer::new("pknn counts");
-        Self { function, reservation: consumer.register(&coordinator.runtime().memory_pool) }
+        Self { function, holding: coordinator.holding() }
     }
 
     pub fn reserve(&self, parts: usize, grid: &Grid) -> Result<()> {
         let (function, bins, bytes) =
             (self.function, grid.bins(), parts * grid.bins() * COUNT_BYTES);
-        self.reservation.try_resize(bytes).map_err(|_| {
-            resources_datafusion_err!(
-                "{function}: the counts of {parts} parts do not fit in memory: with {bins} bins they need {}. Use fewer bins, or raise the limit.",
-                human_readable_size(bytes)
-            )
-        })
+        self.holding.resize(bytes, |size| format!("{function}: the counts of {parts} parts do not fit in memory: with {bins} bins they need {size}. Use fewer bins, or raise the limit."))
     }
 }
 

@@ -30,7 +30,7 @@ fn is_neighbors(field: &Field) -> bool {
 }
 
 /// The last column with one of these names after any prefix, the row's own before its neighbour's.
-fn last_named(fields: &Fields, endings: &[&str]) -> Option<usize> {
+pub(super) fn last_named(fields: &Fields, endings: &[&str]) -> Option<usize> {
     let is_one = |name: &str| {
         let mut prefixes = endings.iter().filter_map(|end| name.strip_suffix(end));
         prefixes.any(|prefix| prefix.is_empty() || prefix.ends_with('_'))

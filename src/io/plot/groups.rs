@@ -1,15 +1,22 @@
 //! Finds the `partition_by` columns behind a result's clusters, even if the query left them out.
 
+use arrow::array::RecordBatch;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use pknn_udfs::{groups_of, position_of};
 
 use super::columns::label_column;
+use super::reachability::reachability_columns;
 
 /// The plan with those columns, and their positions.
 pub(super) fn with_groups(mut plan: LogicalPlan) -> Result<(LogicalPlan, Vec<usize>)> {
     let fields = plan.schema().fields().clone();
-    let Some(label) = label_column(&fields).map(|at| &fields[at]) else {
+    let Some(label) = reachability_columns(&fields)
+        .map(|[position, _]| position)
+        .or(label_column(&fields))
+        .map(|at| &fields[at])
+    else {
         return Ok((plan, Vec::new()));
     };
     let names = groups_of(label);
@@ -25,6 +32,16 @@ pub(super) fn with_groups(mut plan: LogicalPlan) -> Result<(LogicalPlan, Vec<usi
     }
     let groups = names.iter().filter_map(|name| position(&plan, name)).collect();
     Ok((plan, groups))
+}
+
+/// Each row's values of the `groups` columns, as text.
+pub(super) fn group_labels(batch: &RecordBatch, groups: &[usize]) -> Result<Vec<Vec<String>>> {
+    let options = FormatOptions::new().with_null("NULL");
+    let columns = groups.iter().map(|&at| ArrayFormatter::try_new(batch.column(at), &options));
+    let columns = columns.collect::<Result<Vec<_>, _>>()?;
+    Ok((0..batch.num_rows())
+        .map(|row| columns.iter().map(|it| it.value(row).to_string()).collect())
+        .collect())
 }
 
 fn position(plan: &LogicalPlan, name: &str) -> Option<usize> {

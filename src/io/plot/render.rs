@@ -1,40 +1,15 @@
-//! Draws the marks, the axes and the legend.
+//! Draws the marks and the legend.
 
 use indicatif::HumanCount;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
+use super::axes::{Axis, Drawn, FONT, NO_GROUP, SIZE, chart, colour, label, tick};
 use super::date_line::within_half_turn;
 use super::marks::{SEPARATOR, Scatter};
 
-pub(super) const SIZE: (u32, u32) = (1300, 780);
 const LEGEND_WIDTH: u32 = 230;
 const LEGEND_GROUPS: usize = 16;
-const FONT: &str = "sans-serif";
-const NO_GROUP: RGBColor = RGBColor(190, 190, 190);
-
-type Drawn<B> = Result<(), DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>>;
-
-/// Hues a golden angle apart, at three lightnesses.
-fn colour(rank: usize) -> RGBAColor {
-    HSLColor((0.58 + rank as f64 * 0.381_966) % 1.0, 0.7, [0.42, 0.55, 0.33][rank % 3]).to_rgba()
-}
-
-/// A user's text, short, and without what XML forbids.
-fn label(text: &str, most: usize) -> String {
-    let letters = text.chars().map(|it| if it.is_control() { ' ' } else { it });
-    letters.take(most).chain((text.chars().count() > most).then_some('…')).collect()
-}
-
-fn tick(value: &f64) -> String {
-    // Twelve digits hide the rounding of a tick's position.
-    let rounded: f64 = format!("{value:.11e}").parse().unwrap_or(*value);
-    if rounded == 0.0 || (1e-4..1e9).contains(&rounded.abs()) {
-        format!("{}", rounded + 0.0)
-    } else {
-        format!("{rounded:e}")
-    }
-}
 
 struct Styles {
     /// Positions of groups, the largest first.
@@ -84,33 +59,19 @@ pub(super) fn render<B: DrawingBackend>(
     scatter: &Scatter,
     page: &DrawingArea<B, Shift>,
 ) -> Drawn<B> {
-    // A font of its own, since a server may have none.
-    let _ = plotters::style::register_font(FONT, FontStyle::Normal, dejavu::sans::regular());
-    page.fill(&WHITE)?;
     let (styles, (main, side)) =
         (Styles::new(scatter), page.split_horizontally(SIZE.0 - LEGEND_WIDTH));
-    let mut chart = ChartBuilder::on(&main)
-        .margin(16)
-        .x_label_area_size(50)
-        .y_label_area_size(80)
-        .build_cartesian_2d(scatter.range(0), scatter.range(1))?;
-    let [x_name, y_name] = scatter.columns.axis_names.each_ref().map(|name| label(name, 70));
+    let [x_name, y_name] = &scatter.columns.axis_names;
     let x_tick = |&x: &f64| tick(&if scatter.is_turned { within_half_turn(x) } else { x });
-    let mut mesh = chart.configure_mesh();
-    mesh.x_desc(x_name)
-        .y_desc(y_name)
-        .x_label_formatter(&x_tick)
-        .y_label_formatter(&tick)
-        .label_style((FONT, 16));
-    mesh.max_light_lines(0).bold_line_style(RGBColor(235, 235, 235)).draw()?;
+    let x = Axis { name: x_name, range: scatter.range(0), tick: &x_tick };
+    let mut chart = chart(&main, x, Axis { name: y_name, range: scatter.range(1), tick: &tick })?;
     chart.draw_series(
         scatter
             .marks
             .iter()
             .map(|it| styles.circle((it.at[0], it.at[1]), it.score.into(), it.group as usize)),
     )?;
-    legend(scatter, &styles, &side)?;
-    page.present()
+    legend(scatter, &styles, &side)
 }
 
 fn legend<B: DrawingBackend>(

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use datafusion::error::Result;
 use pknn_kernels::partition::{CellShape, Surroundings};
-use pknn_kernels::{BoundingBox, Kernel, Metric, Points};
+use pknn_kernels::{BoundingBox, Kernel, Metric, Points, Stored};
 use serde::{Deserialize, Serialize};
 
 use super::pivot_map::PivotMap;
@@ -49,6 +49,8 @@ pub(crate) struct Cell {
     pub pivot: u32,
     /// 0, unless the pivot's rows were too many for one cell.
     pub part: u32,
+    /// Then the nearest to its rows of the pivots that those were cut by.
+    pub part_pivot: Vec<f64>,
     pub partition: PartitionId,
     pub contents: Contents,
 }
@@ -82,6 +84,10 @@ impl Directory {
         self.cells.len()
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = CellId> + use<> {
+        (0..self.cells.len() as u32).map(CellId)
+    }
+
     /// As [`Partition::for_each_cell`]. The heaviest come first, so that the last are soon done.
     pub fn for_each_cell(
         &self,
@@ -89,8 +95,8 @@ impl Directory {
         visit: impl FnMut(&Partition, CellId) -> Result<()>,
     ) -> Result<()> {
         let cells_of = |owner| {
-            let all = (0..self.cells.len() as u32).map(CellId);
-            let mut own: Vec<_> = all.filter(|&id| self.cell(id).partition == owner).collect();
+            let mut own: Vec<_> =
+                self.ids().filter(|&id| self.cell(id).partition == owner).collect();
             own.sort_by_key(|&id| Reverse(self.cell(id).contents.weight));
             own
         };
@@ -120,6 +126,38 @@ impl Directory {
             bounds: &self.cell(id).contents.bounds,
         });
         Surroundings::new(self.metric, pivot(home), shapes)
+    }
+
+    /// For each of a cell's `rows`, a distance that no row of another cell is nearer than.
+    pub fn clearances(&self, home: CellId, rows: Stored) -> Vec<f64> {
+        let own = self.cell(home);
+        let among = |is_part: bool| {
+            let pivot = |cell: &'_ Cell| {
+                if is_part {
+                    cell.part_pivot.clone()
+                } else {
+                    self.pivot_map.pivots().row(cell.pivot as usize).to_vec()
+                }
+            };
+            let others =
+                self.companions(home).filter(|&id| (self.cell(id).pivot == own.pivot) == is_part);
+            let (home_pivot, others) =
+                (pivot(own), Vec::from_iter(others.map(|id| (id, pivot(self.cell(id))))));
+            let shapes = others.iter().map(|(id, pivot)| CellShape {
+                number: id.0,
+                pivot,
+                bounds: &self.cell(*id).contents.bounds,
+            });
+            (!others.is_empty())
+                .then(|| Surroundings::new(self.metric, &home_pivot, shapes).clearances(rows))
+        };
+        let least =
+            |a: Vec<f64>, b: Vec<f64>| a.into_iter().zip(b).map(|(a, b)| a.min(b)).collect();
+        [false, true]
+            .into_iter()
+            .filter_map(among)
+            .reduce(least)
+            .unwrap_or_else(|| vec![f64::INFINITY; rows.len()])
     }
 
     pub(super) fn heaviest(&self) -> u64 {

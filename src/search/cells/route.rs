@@ -33,7 +33,7 @@ impl Route {
         }
         let cells = (0..).zip(self.owners).zip(totals);
         let cells = cells.filter_map(|((pivot, partition), contents)| {
-            Some(Cell { pivot, part: 0, partition, contents: contents? })
+            Some(Cell { pivot, part: 0, part_pivot: Vec::new(), partition, contents: contents? })
         });
         Ok(Directory {
             metric: self.metric,

@@ -62,7 +62,7 @@ impl Split {
             .compute(|| Ok(Strategy::Balanced.choose(Points::new(&sample, self.axes), count)))?;
 
         // Part 0 is the cell that is being emptied.
-        let mut parts: Vec<Option<Contents>> = vec![None];
+        let (mut parts, mut pivots_of) = (vec![None::<Contents>], vec![0]);
         let mut filling: Vec<Option<usize>> = vec![None; pivots.points().len()];
         for rows in partition.drain_chunks(cell.routed(), self.workspace.chunk_bytes() / 2) {
             let rows = rows?;
@@ -81,13 +81,17 @@ impl Split {
                 let part = filling[pivot].filter(has_room).unwrap_or(parts.len());
                 parts.resize(parts.len().max(part + 1), None);
                 filling[pivot] = Some(part);
+                pivots_of.resize(parts.len(), pivot);
                 contents.add_to(&mut parts[part]);
                 partition.keep(cell.routed().part(part as u32), &members)?;
             }
         }
         Ok((0..)
             .zip(parts)
-            .filter_map(|(part, contents)| Some(Cell { part, contents: contents?, ..cell.clone() }))
+            .filter_map(|(part, contents)| {
+                let part_pivot = pivots.points().row(pivots_of[part as usize]).to_vec();
+                Some(Cell { part, part_pivot, contents: contents?, ..cell.clone() })
+            })
             .collect())
     }
 }

@@ -2,7 +2,7 @@
 
 mod hashing;
 mod output;
-mod signatures;
+pub(crate) mod signatures;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, plan_err};
@@ -55,15 +55,7 @@ impl NeighborsCall {
         let (first, second) =
             if arguments.takes("base") { (QUERIES, Some(BASE)) } else { (INPUT, None) };
         let mut space = Space::new(arguments, first, second)?;
-        let mut max_distance = arguments.optional::<f64>("max_distance");
-        if let Some(negative) =
-            max_distance.filter(|&it| it < 0.0 && space.metric != Metric::InnerProduct)
-        {
-            return plan_err!(
-                "{}: max_distance cannot be {negative}. It must be at least 0, except with metric => 'inner_product'.",
-                arguments.function
-            );
-        }
+        let mut max_distance = max_distance(arguments, &space)?;
         for (side, naming) in
             [(space.asking(), first)].into_iter().chain(second.map(|it| (&space.base, it)))
         {
@@ -89,8 +81,18 @@ impl NeighborsCall {
     }
 }
 
+pub(crate) fn max_distance(arguments: &Arguments, space: &Space) -> Result<Option<f64>> {
+    match arguments.optional::<f64>("max_distance") {
+        Some(negative) if negative < 0.0 && space.metric != Metric::InnerProduct => plan_err!(
+            "{}: max_distance cannot be {negative}. It must be at least 0, except with metric => 'inner_product'.",
+            arguments.function
+        ),
+        given => Ok(given),
+    }
+}
+
 /// Returns the [`NeighborsCall::required`] columns.
-fn equalities_as_groups(space: &mut Space, keeps_unmatched: bool) -> Vec<usize> {
+pub(crate) fn equalities_as_groups(space: &mut Space, keeps_unmatched: bool) -> Vec<usize> {
     // Each group would be standardized by itself.
     let Some(condition) = space.condition.take_if(|_| !space.standardizes) else {
         return Vec::new();
@@ -111,7 +113,7 @@ fn equalities_as_groups(space: &mut Space, keeps_unmatched: bool) -> Vec<usize> 
     required
 }
 
-fn require_limit(arguments: &Arguments) -> Result<()> {
+pub(crate) fn require_limit(arguments: &Arguments) -> Result<()> {
     if arguments.optional::<usize>("k").is_none()
         && arguments.optional::<f64>("max_distance").is_none()
     {

@@ -58,36 +58,36 @@ const QUERIES: Argument =
     argument("queries", Kind::Input, Omitted::Error, "The rows that get neighbours.");
 const BASE: Argument =
     argument("base", Kind::Input, Omitted::Error, "The rows that can be neighbours.");
-const K: Argument = argument(
+pub(crate) const K: Argument = argument(
     "k",
     Kind::Integer(1, MAX_K),
     Omitted::Inferred,
     "How many neighbours each row gets. Left out: all within max_distance.",
 );
-const ANY_METRIC: Argument = Argument {
+pub(crate) const ANY_METRIC: Argument = Argument {
     kind: Kind::Choice(&METRICS),
     description: "How distance is measured; haversine gives metres from longitude and latitude, hamming and jaccard compare bits, and inner_product is minus the dot product. Left out: haversine for degrees, or else euclidean.",
     ..METRIC
 };
-const BASE_FEATURES: Argument = argument(
+pub(crate) const BASE_FEATURES: Argument = argument(
     "base_features",
     Kind::Columns,
     Omitted::Inferred,
     "The base's features. Left out: named as the queries' are.",
 );
-const BASE_ID: Argument = argument(
+pub(crate) const BASE_ID: Argument = argument(
     "base_id",
     Kind::Column,
     Omitted::Inferred,
     "The base's id; NULL numbers its rows. Left out: named as the queries' is, or else 'id'.",
 );
-const MAX_DISTANCE: Argument = argument(
+pub(crate) const MAX_DISTANCE: Argument = argument(
     "max_distance",
     Kind::Number(f64::MIN, f64::MAX),
     Omitted::Inferred,
     "Drops the neighbours beyond this distance, which only an inner product makes negative. Left out: no limit.",
 );
-const INCLUDE_TIES: Argument = argument(
+pub(crate) const INCLUDE_TIES: Argument = argument(
     "include_ties",
     Kind::Boolean,
     Omitted::Boolean(false),

@@ -48,7 +48,7 @@ impl Space {
         let function = arguments.function;
         let mut sides = match second {
             Some(second) => Side::pair(arguments, first, second)?.into(),
-            None => vec![Side::single(arguments)?],
+            None => vec![Side::new(arguments, first)?],
         };
         let metric = settle(arguments, &mut sides, Metric::Euclidean)?;
         sides[0].announce(arguments, first, Some(metric));

@@ -8,6 +8,7 @@ mod ball;
 mod boxes;
 mod count;
 mod gather;
+mod lightest;
 mod link;
 mod order;
 mod search;

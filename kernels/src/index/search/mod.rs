@@ -5,6 +5,7 @@ mod candidates;
 mod interface;
 mod neighbors;
 mod query;
+mod reach;
 mod shortlist;
 mod union_find;
 
@@ -15,5 +16,6 @@ pub use interface::{Arrangement, Base, Dense, NeighborIndex, RowKind, Sparse};
 pub(crate) use neighbors::Neighbor;
 pub use neighbors::{Neighbors, lists_ending_at};
 pub use query::{IdOrder, Queries, SparseQueries, TooManyPairs, Wanted};
+pub use reach::{Ceilings, Reached, Seekers, Vertices};
 pub(crate) use shortlist::Shortlist;
 pub use union_find::{NO_ELEMENT, UnionFind};

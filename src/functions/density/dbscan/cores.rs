@@ -10,7 +10,7 @@ use pknn_kernels::density::{FIRST_LINKS, NO_ELEMENT, UnionFind};
 use serde::{Deserialize, Serialize};
 
 use super::listed;
-use super::names::{Name, names_of};
+use crate::functions::density::names::{Name, names_of};
 use crate::rows::{Payload, Rows};
 use crate::runtime::{Mailbox, Partition, Step, block, mailbox};
 use crate::search::locations::weights;

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::cores::{Parts, core_support, parts};
 use super::listed;
-use super::names::{Name, Numberer, part_names};
-use super::numbers::sample;
+use crate::functions::density::names::{Name, Numberer, part_names};
+use crate::functions::density::numbers::sample;
 use crate::rows::{Payload, Rows};
 use crate::runtime::{Mailbox, Partition, Step, block, mailbox};
 use crate::search::{

@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use pknn_kernels::density::{NO_ELEMENT, UnionFind};
 
 use super::cores::Parts;
-use super::names::{Name, Numberer};
+use crate::functions::density::names::{Name, Numberer};
 use crate::runtime::{Keyed, Mailbox, Partition, mailbox};
 use crate::search::approximate::{Edges, listed};
 use crate::search::locations::{cell_and_position, key, weights};

@@ -11,8 +11,6 @@
 mod cores;
 mod links;
 mod listed;
-mod names;
-mod numbers;
 
 use std::sync::Arc;
 
@@ -29,11 +27,11 @@ use serde::{Deserialize, Serialize};
 
 use self::cores::FindCores;
 use self::links::{Assignment, FindLinks, assignment};
-use self::numbers::{RankNames, SendNames, SendNumbers, cluster_numbers, number_clusters};
+use super::numbers::{RankNames, SendNames, SendNumbers, number_clusters, take_numbers};
 use crate::functions::function::{CheckedCall, Planned, Selection};
 use crate::rows::{LOADING, Loaded, PerRow, Unmatched};
-use crate::runtime::{Coordinator, Keyed, Outline, Partition, StepKind, StepLists, steps};
-use crate::search::locations::{Representative, cell_and_position, emit_members};
+use crate::runtime::{Coordinator, Outline, Partition, StepKind, StepLists, steps};
+use crate::search::locations::{Representative, emit_members};
 use crate::search::{
     CellId, CellSearch, Inputs, LastStep, Limits, NeighborhoodFunction, Neighbors, SEARCHING,
     Search,
@@ -102,7 +100,7 @@ impl NeighborhoodFunction for Dbscan {
     }
 
     async fn rounds(
-        &self,
+        &mut self,
         coordinator: &Coordinator,
         search: Search,
         _: Option<&Loaded>,
@@ -130,8 +128,12 @@ pub(super) async fn find_clusters(
     keeps_cells: bool,
 ) -> Result<()> {
     coordinator.run(FindCores { search: search.clone(), min_samples }).await?;
-    let reports = coordinator.run(FindLinks::new(search, keeps_cells)).await?;
-    number_clusters(coordinator, search.directory.clone(), reports).await
+    let (mut links, mut sampled) = (Vec::new(), Vec::new());
+    for report in coordinator.run(FindLinks::new(search, keeps_cells)).await? {
+        links.extend(report.links);
+        sampled.extend(report.sampled_names);
+    }
+    number_clusters(coordinator, search.directory.clone(), links, sampled).await
 }
 
 /// After those, the cluster of each of a cell's locations, and whether it is core.
@@ -139,14 +141,7 @@ pub(super) fn take_clusters(
     partition: &Partition,
     home: CellId,
 ) -> Result<(Int64Array, BooleanArray)> {
-    let mut numbers = Vec::new();
-    for numbered in partition.drain_chunks(cluster_numbers(home), usize::MAX) {
-        let Keyed { keys, values } = numbered?;
-        numbers.resize(keys.len(), 0);
-        keys.iter()
-            .zip(values)
-            .for_each(|(&key, number)| numbers[cell_and_position(key).1] = number);
-    }
+    let numbers = take_numbers(partition, home)?;
     let Assignment { parts, is_core } = partition.take_all(assignment(home))?;
     let clusters = parts.iter().map(|&part| (part != NO_ELEMENT).then(|| numbers[part as usize]));
     Ok((clusters.collect(), is_core))

@@ -106,7 +106,7 @@ impl NeighborhoodFunction for Dedup {
     }
 
     async fn rounds(
-        &self,
+        &mut self,
         coordinator: &Coordinator,
         search: Search,
         _: Option<&Loaded>,

@@ -38,7 +38,7 @@ impl NeighborhoodFunction for NewRows {
     }
 
     async fn rounds(
-        &self,
+        &mut self,
         coordinator: &Coordinator,
         search: Search,
         queries: Option<&Loaded>,
@@ -61,9 +61,9 @@ impl NeighborhoodFunction for NewRows {
         search.emit_per_query(partition, home, &self.0.output, |found| {
             let scores = found.lists().map(|list| score(search.limits, found, list));
             let scores = Vec::from_iter(scores.map(|row| row.unwrap_or([f64::NAN; 3])));
-            (0..3)
+            Ok((0..3)
                 .map(|at| null_where_unknown(scores.iter().map(|row| row[at]).collect()))
-                .collect()
+                .collect())
         })
     }
 

@@ -226,7 +226,7 @@ impl NeighborhoodFunction for Lof {
     }
 
     async fn rounds(
-        &self,
+        &mut self,
         coordinator: &Coordinator,
         search: Search,
         _: Option<&Loaded>,

@@ -1,6 +1,8 @@
 //! Arranged rows, ready to search.
 
 mod allowed;
+mod lightest;
+mod pieces;
 
 use std::collections::BTreeMap;
 use std::ops::Range;

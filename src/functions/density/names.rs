@@ -3,9 +3,9 @@
 
 use std::collections::HashMap;
 
-use arrow::array::{LargeBinaryArray, LargeBinaryBuilder, UInt32Array};
+use arrow::array::{ArrayRef, LargeBinaryArray, LargeBinaryBuilder, UInt32Array};
 use arrow::compute::take;
-use arrow::row::{RowConverter, SortField};
+use arrow::row::{RowConverter, Rows as SortKeys, SortField};
 use datafusion::error::Result;
 use pknn_kernels::density::UnionFind;
 
@@ -24,15 +24,25 @@ pub(super) fn part_names(cell: CellId) -> Mailbox<LargeBinaryArray> {
 
 /// The names of parts whose lowest cores are these `rows`.
 pub(super) fn names_of(cell: &Rows, rows: &UInt32Array) -> Result<LargeBinaryArray> {
-    let ids = take(cell.payload.ids(), rows, None)?;
-    let ids = RowConverter::new(vec![SortField::new(ids.data_type().clone())])?
-        .convert_columns(&[ids])?;
+    let ids = sort_keys(take(cell.payload.ids(), rows, None)?)?;
     let mut names = LargeBinaryBuilder::new();
     for (&row, id) in rows.values().iter().zip(&ids) {
-        let group = cell.coordinates.key(row as usize);
-        names.append_value([&(group.len() as u32).to_be_bytes(), group, id.as_ref()].concat());
+        names.append_value(name(cell.coordinates.key(row as usize), &[id.as_ref()]));
     }
     Ok(names.finish())
+}
+
+pub(super) fn sort_keys(ids: ArrayRef) -> Result<SortKeys> {
+    Ok(RowConverter::new(vec![SortField::new(ids.data_type().clone())])?.convert_columns(&[ids])?)
+}
+
+pub(super) fn name(group: &[u8], rest: &[&[u8]]) -> Name {
+    let mut name = Vec::with_capacity(
+        LENGTH_BYTES + group.len() + rest.iter().map(|it| it.len()).sum::<usize>(),
+    );
+    name.extend((group.len() as u32).to_be_bytes());
+    [group].iter().chain(rest).for_each(|part| name.extend_from_slice(part));
+    name
 }
 
 pub(super) fn group_of(name: &[u8]) -> &[u8] {

@@ -11,7 +11,6 @@ use datafusion::error::Result;
 use pknn_kernels::random::hash_bytes;
 use serde::{Deserialize, Serialize};
 
-use super::links::LinkReport;
 use super::names::{Name, group_of, merge, part_names};
 use crate::runtime::{Buckets, Coordinator, Keyed, Mailbox, Partition, Step, Workspace, mailbox};
 use crate::search::locations::{cell_and_position, key};
@@ -29,8 +28,21 @@ type Numbered = Keyed<Vec<i64>>;
 const UNSORTED: Mailbox<Named> = mailbox!("unsorted");
 const RANKED: Mailbox<Numbered> = mailbox!("ranked");
 
-pub(super) fn cluster_numbers(cell: CellId) -> Mailbox<Numbered> {
+fn cluster_numbers(cell: CellId) -> Mailbox<Numbered> {
     mailbox!("cluster numbers").cell(cell.0)
+}
+
+/// After [`number_clusters`], the number of each of a cell's names.
+pub(super) fn take_numbers(partition: &Partition, home: CellId) -> Result<Vec<i64>> {
+    let mut numbers = Vec::new();
+    for numbered in partition.drain_chunks(cluster_numbers(home), usize::MAX) {
+        let Keyed { keys, values } = numbered?;
+        numbers.resize(keys.len(), 0);
+        keys.iter()
+            .zip(values)
+            .for_each(|(&key, number)| numbers[cell_and_position(key).1] = number);
+    }
+    Ok(numbers)
 }
 
 /// So many that a bucket comes to about a chunk.
@@ -42,19 +54,15 @@ pub(super) fn sample(names: &LargeBinaryArray, workspace: Workspace) -> impl Ite
     names.iter().flatten().filter(is_drawn).map(Name::from)
 }
 
-/// Leaves every cell its [`cluster_numbers`].
+/// Numbers the [`part_names`] of every cell, of which some have been `sampled`. Linked parts get one number.
 pub(super) async fn number_clusters(
     coordinator: &Coordinator,
     directory: Arc<Directory>,
-    reports: Vec<LinkReport>,
+    links: Vec<[Name; 2]>,
+    mut sampled: Vec<Name>,
 ) -> Result<()> {
     let (renames, splitters) = coordinator
         .compute(move || {
-            let (mut links, mut sampled) = (Vec::new(), Vec::new());
-            for report in reports {
-                links.extend(report.links);
-                sampled.extend(report.sampled_names);
-            }
             sampled.sort_unstable();
             (
                 merge(&links),
