@@ -1,9 +1,7 @@
--- Places where ten or more incidents lie within 500 m, largest first.
--- Reads incidents(id, lon, lat). Longitudes are averaged as directions, which holds across the antimeridian.
-SELECT
-    cluster_id, count(*) AS incidents,
-    round(degrees(atan2(avg(sin(radians(lon))), avg(cos(radians(lon))))), 4) AS lon, round(avg(lat), 4) AS lat
-FROM dbscan(incidents, 500, min_samples => 10, features => ['lon', 'lat'], metric => 'haversine')
+-- Places where ten or more incidents lie within 500 m, largest first, each with its centre and outline.
+-- Reads incidents(id, lon, lat).
+SELECT cluster_id, count(*) AS incidents, st_centroid_agg(place) AS centre, st_convexhull_agg(place) AS outline
+FROM dbscan((SELECT id, st_point(lon, lat, 4326) AS place FROM incidents), 500, min_samples => 10, metric => 'haversine')
 WHERE cluster_id IS NOT NULL
 GROUP BY cluster_id
 ORDER BY incidents DESC, cluster_id;

@@ -64,4 +64,5 @@ pub mod standalone {
     pub use crate::runtime::{Progress, StepProgress};
     #[cfg(feature = "cli")]
     pub use crate::setup::{Settings, execute_plan, parse_size, plain_message, read_text};
+    pub use pknn_udfs::geometry::with_geometries_as_text;
 }

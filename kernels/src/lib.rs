@@ -3,7 +3,7 @@
 //! Each line uses only the lines below it, and no family of the first uses another.
 //!
 //! ```text
-//! density  hierarchy  clustering  approximate  text  balance  federation
+//! density  hierarchy  shapes  clustering  approximate  text  balance  federation
 //! partition
 //! index
 //! points
@@ -22,6 +22,7 @@ pub mod metric;
 pub mod partition;
 pub mod points;
 pub mod random;
+pub mod shapes;
 mod simd;
 pub mod text;
 

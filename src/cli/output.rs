@@ -12,12 +12,13 @@ use arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::memory::MemoryStream;
-use futures::TryStreamExt;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::{StreamExt, TryStreamExt};
 use indicatif::HumanCount;
 
 use super::flags::Format;
 use super::meter::aside;
-use crate::standalone::NonFiniteAsText;
+use crate::standalone::{NonFiniteAsText, with_geometries_as_text};
 
 /// A table's columns are as wide as their widest value, so a longer result is printed as several.
 const ROWS_PER_TABLE: usize = 100_000;
@@ -29,6 +30,11 @@ pub(super) async fn print(mut batches: SendableRecordBatchStream, format: Format
         while batches.try_next().await?.is_some() {}
         return Ok(());
     }
+    let schema = with_geometries_as_text(RecordBatch::new_empty(batches.schema()))?.schema();
+    let batches = Box::pin(RecordBatchStreamAdapter::new(
+        schema,
+        batches.map(|batch| with_geometries_as_text(batch?)),
+    ));
     match format {
         Format::Table => print_tables(batches).await,
         Format::Csv => print_csv(batches).await,

@@ -3,7 +3,6 @@
 #[cfg(feature = "cloud")]
 mod connector;
 mod endings;
-mod geometry;
 mod non_finite;
 #[cfg(feature = "cli")]
 mod plot;
@@ -13,7 +12,6 @@ pub(crate) mod read;
 mod stores;
 pub(crate) mod write;
 
-pub(crate) use geometry::point_coordinates;
 pub use non_finite::NonFiniteAsText;
 #[cfg(feature = "cli")]
 pub use plot::plot;

@@ -17,7 +17,7 @@ use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
 use datafusion::optimizer::AnalyzerRule;
 use pknn_udfs::{is_added, is_result, is_result_if_marked, value_type};
 
-use crate::io::write::{Target, is_known};
+use crate::io::write::{Target, is_known, with_encoded_geometries};
 
 #[derive(Debug)]
 pub(super) struct TakeOverCopy;
@@ -31,7 +31,10 @@ impl AnalyzerRule for TakeOverCopy {
             else {
                 return Ok(Transformed::no(plan));
             };
-            let target = Target::new(copy, factory, depth(&copy.input, &copy.partition_by));
+            let depth = depth(&copy.input, &copy.partition_by);
+            let mut copy = copy.clone();
+            copy.input = with_encoded_geometries(&copy, &*factory)?;
+            let target = Target::new(&copy, factory, depth);
             Ok(Transformed::yes(LogicalPlan::Dml(DmlStatement::new(
                 TableReference::bare(copy.output_url.as_str()),
                 provider_as_source(Arc::new(target)),

@@ -63,6 +63,11 @@ pub fn register_with(ctx: &SessionContext, options: Options) -> Result<()> {
             state.register_udf(function)?;
         }
     }
+    for function in pknn_udfs::aggregate_functions() {
+        if !state.aggregate_functions().contains_key(function.name()) {
+            state.register_udaf(function)?;
+        }
+    }
     *ctx.state_ref().write() = state;
     ctx.register_udtf(LEND_SESSION, Arc::new(LendSession));
     ctx.register_relation_planner(Arc::new(FunctionPlanner))

@@ -9,28 +9,31 @@ use pknn_kernels::metric::bits::{words, words_for};
 use pknn_kernels::metric::sphere;
 use pknn_kernels::points::SparseMatrix;
 use pknn_kernels::{MAX_MAGNITUDE, Metric};
+use pknn_udfs::geometry::is_wkt;
 use pknn_udfs::{
     Axes, BitColumns, Features, Height, NOT_64_BITS, SparseColumn, as_lists, item_of, parse_vector,
     why_inexact, why_not_numeric,
 };
 
 use super::coordinates::Values;
+use super::dimensions::{Dimensions, Length};
 use super::groups::group_keys;
 use super::payload::{describe_row, read_payload};
-use super::shape::{Length, Shape};
+use super::shapes::{read_geometries, shape_lists};
 use super::sparse::SparseValues;
 use super::{Coordinates, Payload, Reading, Rows};
 use crate::common::numbers;
-use crate::io::point_coordinates;
 
 pub(super) struct Converter<'a> {
     pub reading: &'a Reading,
-    pub shape: Shape,
+    pub dimensions: Dimensions,
+    /// Those of the batch that is being read.
+    shapes: Option<LargeListArray>,
 }
 
 impl<'a> Converter<'a> {
     pub fn new(reading: &'a Reading) -> Self {
-        Self { reading, shape: Shape::default() }
+        Self { reading, dimensions: Dimensions::default(), shapes: None }
     }
 
     /// Also lists the rows whose features are finite, unless all are.
@@ -50,7 +53,7 @@ impl<'a> Converter<'a> {
                 &payload,
             )?;
             return Ok((
-                Rows { coordinates: Coordinates { values, keys, len }, payload },
+                Rows { coordinates: Coordinates { values, keys, shapes: None, len }, payload },
                 Some(finite),
             ));
         }
@@ -78,7 +81,11 @@ impl<'a> Converter<'a> {
             }
             (Values::F64(values), finite)
         };
-        Ok((Rows { coordinates: Coordinates { values, keys, len }, payload }, finite))
+        let shapes = self.shapes.take();
+        let shapes = layout
+            .takes_shapes
+            .then(|| shapes.unwrap_or_else(|| shape_lists(vec![0; len + 1], Vec::new())));
+        Ok((Rows { coordinates: Coordinates { values, keys, shapes, len }, payload }, finite))
     }
 
     /// A NULL becomes `nan`.
@@ -94,7 +101,27 @@ impl<'a> Converter<'a> {
                 let (column, field) = (batch.column(at), batch.schema_ref().field(at));
                 let lists = match item_of(column.data_type()) {
                     Some(_) => as_lists(column)?,
-                    None => self.parsed(column, field, payload)?,
+                    None => {
+                        let texts = cast(column, &DataType::LargeUtf8)?;
+                        let mut given =
+                            texts.as_string::<i64>().iter().enumerate().filter_map(|(row, it)| {
+                                Some((row, it.filter(|it| !it.is_empty())?))
+                            });
+                        if let Some((row, _)) = given.next().filter(|it| is_wkt(it.1)) {
+                            self.expect(Height::Level.dims(), payload, row)?;
+                            let points = self.points(
+                                column,
+                                if self.reading.metric == Metric::Haversine {
+                                    Height::Ignored
+                                } else {
+                                    Height::Level
+                                },
+                                payload,
+                            )?;
+                            return numbers::<T>(&Float64Array::from(points), nan);
+                        }
+                        self.parsed(&texts, field, payload)?
+                    }
                 };
                 return self.vectors::<T>(&lists, payload, nan);
             }
@@ -120,14 +147,12 @@ impl<'a> Converter<'a> {
         height: Height,
         payload: &Payload,
     ) -> Result<Vec<f64>> {
-        let refuse = |row, what: String| {
-            self.reading.refuse(payload, row, 0, &what, "only points can be measured")
-        };
-        let points = point_coordinates(column, refuse)?;
+        let (points, shapes) = read_geometries(self.reading, column, height, payload)?;
+        self.shapes = Some(shapes);
         for &[.., z] in
             points.iter().filter(|it| height == Height::Level && it.iter().all(|x| x.is_finite()))
         {
-            self.shape.expect_height(z, self.reading)?;
+            self.dimensions.expect_height(z, self.reading)?;
         }
         Ok(points.iter().flat_map(|point| &point[..height.dims()]).copied().collect())
     }
@@ -150,8 +175,7 @@ impl<'a> Converter<'a> {
             };
             exec_err!("{}: the feature '{name}' holds text, {why}.", layout.function)
         };
-        let texts = cast(column, &DataType::LargeUtf8)?;
-        let vectors = texts.as_string::<i64>().iter().enumerate().map(|(row, text)| {
+        let vectors = column.as_string::<i64>().iter().enumerate().map(|(row, text)| {
             match text.filter(|text| !text.is_empty()).map(parse_vector) {
                 Some(None) => refuse(row),
                 vector => Ok(vector.flatten().map(|vector| vector.into_iter().map(Some))),
@@ -233,7 +257,7 @@ impl<'a> Converter<'a> {
     }
 
     pub fn dims(&self) -> Option<usize> {
-        self.shape.dims(self.reading)
+        self.dimensions.dims(self.reading)
     }
 
     fn expect(&mut self, dims: usize, payload: &Payload, row: usize) -> Result<()> {
@@ -241,7 +265,7 @@ impl<'a> Converter<'a> {
             return Ok(());
         }
         let row = describe_row(payload, row, &self.reading.layout)?;
-        self.shape.expect_length(Length { dims, row }, self.reading)
+        self.dimensions.expect_length(Length { dims, row }, self.reading)
     }
 
     fn finite_rows<T: Copy + Into<f64>>(

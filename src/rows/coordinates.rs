@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, Float32Array, LargeBinaryArray, NullArray, UInt32Array,
+    Array, ArrayRef, AsArray, Float32Array, LargeBinaryArray, LargeListArray, NullArray,
+    UInt32Array,
 };
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::take;
@@ -12,8 +13,10 @@ use arrow::datatypes::{Float32Type, Float64Type, UInt64Type};
 use datafusion::error::Result;
 use pknn_kernels::points::SparseRows;
 use pknn_kernels::random::hash_rows;
+use pknn_kernels::shapes::Shapes;
 use pknn_kernels::{Matrix, Metric, Points, Stored, Vectors, take_rows};
 
+use super::shapes::take_shapes;
 use super::sparse::SparseValues;
 use crate::runtime::{Block, Buckets, Columns};
 
@@ -33,6 +36,8 @@ pub(crate) struct Coordinates {
     pub(super) values: Values,
     /// Equal within a group; see [`group_keys`](super::groups::group_keys).
     pub(super) keys: Option<LargeBinaryArray>,
+    /// If rows may be lines or polygons: each one packed, or empty for a point. Its coordinates are its first vertex.
+    pub(super) shapes: Option<LargeListArray>,
     pub(super) len: usize,
 }
 
@@ -44,7 +49,7 @@ impl Coordinates {
             Matrix::Dense { values, .. } => Values::F64(values.into()),
             Matrix::Sparse(rows) => Values::Sparse(SparseValues::new(rows)),
         };
-        Self { values, keys: None, len }
+        Self { values, keys: None, shapes: None, len }
     }
 
     pub fn len(&self) -> usize {
@@ -98,11 +103,34 @@ impl Coordinates {
             let offsets = keys.value_offsets();
             size_of_val(offsets) + (offsets[self.len] - offsets[0]) as usize
         });
-        keys + match &self.values {
-            Values::F64(values) => size_of_val(&**values),
-            Values::F32(values) => size_of_val(&**values),
-            Values::Sparse(sparse) => sparse.bytes(),
-        }
+        let shapes = self.shapes.as_ref().map_or(0, |shapes| {
+            size_of_val(shapes.value_offsets()) + self.shape_bytes(0..self.len)
+        });
+        keys + shapes
+            + match &self.values {
+                Values::F64(values) => size_of_val(&**values),
+                Values::F32(values) => size_of_val(&**values),
+                Values::Sparse(sparse) => sparse.bytes(),
+            }
+    }
+
+    fn shape_offsets(&self) -> &[i64] {
+        self.shapes.as_ref().map_or(&[], LargeListArray::value_offsets)
+    }
+
+    /// Of the lines and polygons among some rows.
+    pub fn shape_bytes(&self, rows: Range<usize>) -> usize {
+        let ends = self.shape_offsets().get(rows.start..=rows.end);
+        ends.map_or(0, |ends| (ends[rows.len()] - ends[0]) as usize * size_of::<f64>())
+    }
+
+    /// For rows of two features.
+    pub fn shapes(&self, metric: Metric) -> Shapes<'_> {
+        let numbers = self
+            .shapes
+            .as_ref()
+            .map_or(&[][..], |it| it.values().as_primitive::<Float64Type>().values());
+        Shapes { offsets: self.shape_offsets(), numbers, points: self.stored(metric), metric }
     }
 
     pub fn stored(&self, metric: Metric) -> Stored<'_> {
@@ -188,18 +216,19 @@ impl Coordinates {
         let keys = self.keys.as_ref().map(|keys| take(keys, rows, None)).transpose()?;
         Ok(Self {
             keys: keys.map(|keys| keys.as_binary().clone()),
+            shapes: self.shapes.as_ref().map(|shapes| take_shapes(shapes, rows.values())),
             ..self.take_coordinates(rows.values())
         })
     }
 
-    /// Without their groups.
+    /// Without their groups and shapes.
     pub fn take_coordinates(&self, rows: &[u32]) -> Self {
         let values = match &self.values {
             Values::F64(values) => Values::F64(take_rows(values, self.dims(), rows).into()),
             Values::F32(values) => Values::F32(take_rows(values, self.dims(), rows).into()),
             Values::Sparse(sparse) => Values::Sparse(sparse.take(rows)),
         };
-        Self { values, keys: None, len: rows.len() }
+        Self { values, keys: None, shapes: None, len: rows.len() }
     }
 }
 
@@ -216,6 +245,7 @@ impl Block for Coordinates {
             Some(keys) => Arc::new(keys.clone()),
             None => Arc::new(NullArray::new(self.len)),
         };
+        columns.extend(self.shapes.clone().map(|shapes| Arc::new(shapes) as _));
         columns.push(keys);
         columns
     }
@@ -228,7 +258,7 @@ impl Block for Coordinates {
         } else {
             Values::F64(columns.values::<Float64Type>()?)
         };
-        let keys = columns.array()?;
-        Ok(Self { values, keys: keys.as_binary_opt().cloned(), len: keys.len() })
+        let (shapes, keys) = (columns.next_if(), columns.array()?);
+        Ok(Self { values, shapes, keys: keys.as_binary_opt().cloned(), len: keys.len() })
     }
 }

@@ -46,6 +46,8 @@ pub(crate) struct Totals {
     /// The coordinates that the rows list.
     pub values: u64,
     pub payload_bytes: u64,
+    /// Of the lines and polygons.
+    pub shape_bytes: u64,
     pub unusable_rows: u64,
     pub filtered_rows: u64,
 }
@@ -57,6 +59,7 @@ impl Totals {
         self.weight += other.weight;
         self.values += other.values;
         self.payload_bytes += other.payload_bytes;
+        self.shape_bytes += other.shape_bytes;
         self.unusable_rows += other.unusable_rows;
         self.filtered_rows += other.filtered_rows;
     }
@@ -117,6 +120,7 @@ impl<'a> Intake<'a> {
         self.totals.bytes += rows.bytes() as u64;
         self.totals.weight += rows.weight();
         self.totals.values += rows.coordinates.value_count() as u64;
+        self.totals.shape_bytes += rows.coordinates.shape_bytes(0..rows.len()) as u64;
         self.totals.payload_bytes += rows.payload.bytes() as u64;
         self.partition.keep(scanned(self.reading.role), &rows)?;
         if self.reading.role == Role::Base { self.thin(&rows) } else { Ok(()) }
@@ -166,7 +170,9 @@ impl<'a> Intake<'a> {
         let keys = sample_keys(rows, self.reading.seed)?;
         let chosen = positions(keys.into_iter().map(|key| key <= u64::MAX / THINNING));
         if !chosen.is_empty() {
-            self.thinned.push(rows.take(chosen)?);
+            let mut rows = rows.take(chosen)?;
+            rows.coordinates.shapes = None;
+            self.thinned.push(rows);
         }
         if self.thinned.iter().map(Rows::bytes).sum::<usize>() >= THINNED_BLOCK_BYTES {
             self.partition.keep(THINNED, &concat_blocks(std::mem::take(&mut self.thinned))?)?;

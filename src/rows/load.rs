@@ -4,8 +4,8 @@ use datafusion::common::{Result, exec_err};
 use pknn_kernels::ZScores;
 use serde::{Deserialize, Serialize};
 
+use super::dimensions::Dimensions;
 use super::intake::Totals;
-use super::shape::Shape;
 use super::{Numbering, Payload, Role, Rows, Scan, Source, Standardize, UNMATCHED, scanned};
 use crate::runtime::{Coordinator, Partition};
 
@@ -14,7 +14,7 @@ pub(crate) struct Loaded {
     pub totals: Totals,
     /// Usable or not, but for those that a filter dropped.
     pub rows_read: u64,
-    pub shape: Shape,
+    pub dimensions: Dimensions,
     /// The number of features; unknown if no row has a vector.
     pub dims: Option<usize>,
     /// Present if the rows' numbers are provisional.
@@ -85,7 +85,7 @@ pub(crate) async fn load(
         None => base.vocabulary.check(function, "parts of the input")?,
     }
     if let Some(asked) = &asked {
-        held.shape.expect_height_of(&asked.shape, &base.reading)?;
+        held.dimensions.expect_height_of(&asked.dimensions, &base.reading)?;
     }
     if let (Some(asked), Some(held)) = (asked.as_ref().and_then(|asked| asked.dims), held.dims)
         && asked != held

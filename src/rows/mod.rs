@@ -4,6 +4,7 @@ mod convert;
 mod coverage;
 
 mod coordinates;
+mod dimensions;
 mod groups;
 mod intake;
 mod keys;
@@ -15,7 +16,7 @@ mod per_row;
 mod reading;
 mod row_block;
 mod scan;
-mod shape;
+mod shapes;
 mod sorting;
 mod source;
 mod sparse;

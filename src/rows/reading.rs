@@ -89,7 +89,7 @@ impl Reading {
     pub fn warn_of_unusable(&self, rows: u64) {
         let cause = match self.layout.features {
             Features::Text(_) => "no text, or no term of the vocabulary",
-            Features::Point(..) => "a NULL, empty or infinite point",
+            Features::Point(..) => "a NULL, empty or infinite geometry",
             _ if self.metric == Metric::Cosine => {
                 "a NULL, NaN or infinite feature, or a zero vector"
             }

@@ -8,10 +8,11 @@ use pknn_udfs::{Features, RowLayout};
 use serde::{Deserialize, Serialize};
 
 use super::convert::Converter;
+use super::dimensions::Dimensions;
 use super::intake::{Intake, Totals};
 use super::packing::pack;
 use super::payload::{admit, read_payload};
-use super::shape::Shape;
+use super::shapes::admit_shapes;
 use super::standardize::unscaled;
 use super::{Loaded, Numbering, Payload, Reading, Rows, Source};
 use crate::common::{batch_bytes, slices};
@@ -31,7 +32,7 @@ pub(crate) struct Scan {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct ScanReport {
     totals: Totals,
-    shape: Shape,
+    dimensions: Dimensions,
     /// Usable or not.
     rows_by_partition: BTreeMap<usize, u64>,
     /// The bytes of the payload's largest value, and its column's name.
@@ -42,12 +43,12 @@ impl Scan {
     pub(super) async fn load(coordinator: &Coordinator, source: &Source) -> Result<Loaded> {
         let (reading, is_numbered) = (&source.reading, source.reading.layout.id.is_none());
         let (mut totals, mut counts, mut carried) = (Totals::default(), BTreeMap::new(), None);
-        let mut shape = Shape::default();
+        let mut dimensions = Dimensions::default();
         let step = |first_partition| Self { reading: reading.clone(), first_partition };
         let review = |reports: Vec<ScanReport>| {
             for report in reports {
                 totals.add(report.totals);
-                shape.merge(report.shape, reading)?;
+                dimensions.merge(report.dimensions, reading)?;
                 carried = report.widest_column.max(carried.take());
                 for (input_partition, count) in report.rows_by_partition {
                     *counts.entry(input_partition).or_default() += count;
@@ -58,12 +59,12 @@ impl Scan {
         coordinator.read(&source.plan, is_numbered, step, review).await?;
         let numbering = is_numbered.then(|| Numbering::new(&counts));
         let (rows_read, dims) =
-            (counts.values().sum::<u64>() - totals.filtered_rows, shape.dims(reading));
+            (counts.values().sum::<u64>() - totals.filtered_rows, dimensions.dims(reading));
         Ok(Loaded {
             totals,
             rows_read,
             dims,
-            shape,
+            dimensions,
             numbering,
             scaling: None,
             widest_column: carried.map(|it| it.1),
@@ -145,6 +146,7 @@ fn convert(
             let (mut rows, finite) =
                 converter.rows(&batch, Numbering::provisional(input_partition, position))?;
             widest_column = admit(partition, reading, &batch, &rows.payload)?.max(widest_column);
+            admit_shapes(partition, reading, &rows)?;
             if reading.packed > 0 {
                 let packed = pack(&rows.payload.0[1..=reading.packed])?;
                 rows.payload.0.splice(1..=reading.packed, [packed]);
@@ -157,7 +159,7 @@ fn convert(
     }
     Ok(ScanReport {
         totals: Totals::default(),
-        shape: converter.shape,
+        dimensions: converter.dimensions,
         rows_by_partition,
         widest_column,
     })

@@ -177,6 +177,7 @@ fn as_coordinates(groups: &HashMap<Vec<u8>, ZScores>) -> Coordinates {
     let values =
         groups.values().flat_map(|scaling| scaling.means.iter().chain(&scaling.deviations));
     Coordinates {
+        shapes: None,
         values: Values::F64(values.copied().collect()),
         keys: Some(LargeBinaryArray::from_iter_values(groups.keys())),
         len: groups.len(),

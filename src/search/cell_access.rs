@@ -35,6 +35,8 @@ pub(crate) struct Search {
     /// Whether [`follow_support`](Self::follow_support) is to work.
     pub remembers_support: bool,
     pub keeps_unmatched: bool,
+    /// Whether a neighbour's payload is followed by its point that is nearest to the query, as WKB.
+    pub finds_nearest_points: bool,
     pub directory: Arc<Directory>,
     pub workspace: Workspace,
 }
@@ -94,6 +96,7 @@ impl Search {
     pub fn open(&self, partition: &Partition, rows: Arranged) -> Result<IndexedRows> {
         partition.compute(|| match self.directory.kernel {
             Kernel::Unordered => IndexedRows::new(rows, self.directory.metric, Arc::default()),
+            Kernel::Shapes => IndexedRows::open_shapes(rows, self.directory.metric),
             _ => IndexedRows::open(rows, self.directory.metric),
         })
     }

@@ -47,6 +47,8 @@ pub(crate) struct Inputs {
     pub(super) asked_column: Option<usize>,
     /// How many rows of the base a query needs for a result, if having fewer deserves a warning.
     pub least_base_rows: Option<u64>,
+    /// See [`Search::finds_nearest_points`](super::Search::finds_nearest_points).
+    pub finds_nearest_points: bool,
 }
 
 impl Inputs {
@@ -100,6 +102,7 @@ impl Inputs {
             least_base_rows: queries.as_ref().map(|_| 1),
             queries,
             condition: None,
+            finds_nearest_points: false,
             keeps_unmatched,
             asked_column,
         })
@@ -219,6 +222,8 @@ impl Inputs {
             is_scanned: is_sparse || !space.metric.is_geometric(),
             is_approximate: false,
             is_conditioned: false,
+            is_shaped: self.finds_nearest_points
+                || queries.into_iter().chain([base]).any(|it| it.totals.shape_bytes > 0),
             is_grouped: !space.base.layout.groups.is_empty(),
             k,
             pivots: space.pivots,

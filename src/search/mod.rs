@@ -27,6 +27,7 @@ pub(crate) mod locations;
 mod neighborhoods;
 mod request;
 mod rounds;
+mod shape_visits;
 mod shared;
 mod slices;
 mod sources;

@@ -189,6 +189,7 @@ impl<F: NeighborhoodFunction> CellSearch<F> {
             remembers_support: representative.is_some() && condition.is_none(),
             condition,
             keeps_unmatched: self.inputs.keeps_unmatched,
+            finds_nearest_points: self.inputs.finds_nearest_points,
             directory,
             workspace,
         };
@@ -198,7 +199,7 @@ impl<F: NeighborhoodFunction> CellSearch<F> {
                 .run(Collapse { search: search.clone(), representative, keeps_members, carried })
                 .await?;
         }
-        if !demand.is_scanned && !demand.is_approximate && !demand.is_conditioned {
+        if !demand.is_scanned && !demand.is_approximate && !demand.shares_cells() {
             search.sourcing = search.choose_sourcing(coordinator).await?;
         }
         search.exchange(coordinator, asking).await?;

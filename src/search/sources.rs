@@ -7,10 +7,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use datafusion::error::Result;
+use pknn_kernels::{Kernel, Neighbors};
 
 use super::approximate::{Edges, read_lists};
 use super::condition::Visits;
 use super::found::Found;
+use super::shape_visits::ShapeVisits;
 use super::shared::{shared_rows, shared_width};
 use super::slices::{Costs, Slice, Slicer, StreamList, queries_of};
 use super::{CellId, Limits, Request, Search, Sourcing};
@@ -79,6 +81,24 @@ pub(crate) struct Sources<'a> {
 impl Sources<'_> {
     pub fn neighbor_payload(&self, source: &IndexedRows) -> Payload {
         source.rows().payload.leading(self.search.neighbor_columns)
+    }
+
+    /// The payload that the rows of `found` are positions in. They were found in `source`, for this `request`.
+    pub fn payload_of(
+        &self,
+        request: Request,
+        source: &IndexedRows,
+        found: &mut Neighbors,
+    ) -> Result<Payload> {
+        let payload = self.neighbor_payload(source);
+        if !self.search.finds_nearest_points {
+            return Ok(payload);
+        }
+        let points = source.nearest_points((request.coordinates, queries_of(request.slice)), found);
+        let pairs = (0..found.rows.len() as u32).collect();
+        let mut payload = payload.take(&std::mem::replace(&mut found.rows, pairs).into())?;
+        payload.0.push(points);
+        Ok(payload)
     }
 
     pub fn widest_payload(&self) -> usize {
@@ -162,8 +182,12 @@ impl Sources<'_> {
         let begin = |slice| -> Result<_> {
             let own = Request { is_own: self.search.is_self_join, ..request(slice) }
                 .search(partition, self.cell)?;
-            let found =
-                own.map(|own| Found::new(own, &self.neighbor_payload(self.cell))).transpose()?;
+            let found = own
+                .map(|mut own| {
+                    let payload = self.payload_of(request(slice), self.cell, &mut own)?;
+                    Found::new(own, &payload)
+                })
+                .transpose()?;
             match self.first_support() {
                 Some(support) => self.improve(request(slice), found, support),
                 None => Ok(found),
@@ -181,15 +205,27 @@ impl Sources<'_> {
                 self.improve(request(slice), found, chunk)
             })
         };
-        if let Some((condition, support)) = self.search.condition.as_ref().zip(self.support) {
-            let asking =
-                queries.take(slices().flat_map(queries_of).map(|query| query as u32).collect())?;
-            let mut visits = Visits::new(
-                partition,
-                (self.search, condition),
-                asking,
-                support.shared.keys().copied(),
-            );
+        let is_shaped = self.search.directory.kernel == Kernel::Shapes;
+        if let Some(support) = self.support.filter(|_| is_shaped || self.search.condition.is_some())
+        {
+            let (asking, cells) = (slices().flat_map(queries_of), support.shared.keys().copied());
+            let mut visits: Box<dyn FnMut(Vec<f64>) -> Result<Option<CellId>>> =
+                match &self.search.condition {
+                    Some(condition) if !is_shaped => {
+                        let asking = queries.take(asking.map(|query| query as u32).collect())?;
+                        let mut visits =
+                            Visits::new(partition, (self.search, condition), asking, cells);
+                        Box::new(move |radii| visits.next(radii))
+                    }
+                    _ => {
+                        let mut visits = ShapeVisits::new(
+                            &self.search.directory,
+                            (&queries.coordinates, asking),
+                            cells,
+                        );
+                        Box::new(move |radii| Ok(visits.next(&radii)))
+                    }
+                };
             // A slice that was given up reaches nothing.
             let radii = |found: &[Option<Found>]| {
                 let of_slice = |(slice, found): (_, &Option<Found>)| {
@@ -200,7 +236,7 @@ impl Sources<'_> {
                 };
                 slices().zip(found).flat_map(of_slice).collect()
             };
-            while let Some(cell) = visits.next(radii(&found))? {
+            while let Some(cell) = visits(radii(&found))? {
                 for chunk in partition.read_shared(support.shared[&cell]) {
                     found = improve(found, &self.search.open(partition, chunk?)?)?;
                 }
@@ -222,12 +258,13 @@ impl Sources<'_> {
     ) -> Result<Option<Found>> {
         let Some(found) = found else { return Ok(None) };
         let (limits, radii) = (request.limits, found.radii(request.limits));
-        let Some(more) =
+        let Some(mut more) =
             Request { radii: Some(&radii), ..request }.search(self.partition, source)?
         else {
             return Ok(None);
         };
-        let merged = found.merge(&more, &source.rows().payload, limits)?;
+        let payload = self.payload_of(request, source, &mut more)?;
+        let merged = found.merge(&more, &payload, limits)?;
         Ok(limits.wanted(request.most_pairs).check(merged.len()).ok().map(|()| merged))
     }
 }

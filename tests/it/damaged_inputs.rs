@@ -135,15 +135,52 @@ fn fuzzed_systems_and_vocabularies() {
 #[tokio::test]
 async fn a_shape_is_refused_whatever_its_header_claims() {
     let collection = b"\x01\x07\0\0\0\x01\0\0\0";
-    for (bytes, shape) in [
-        (b"\x01\x06\0\0\0\xff\xff\xff\xff".to_vec(), "MultiPolygon"),
-        (b"\0\0\0\x03\xeb\xff\xff\xff\xff".to_vec(), "Polygon"),
-        ([&collection.repeat(500_000), POINT].concat(), "GeometryCollection"),
+    for bytes in [
+        b"\x01\x06\0\0\0\xff\xff\xff\xff".to_vec(),
+        b"\0\0\0\x03\xeb\xff\xff\xff\xff".to_vec(),
+        [&collection.repeat(500_000), POINT].concat(),
+        // Its point claims an SRID.
+        [b"\x01\x04\0\0\0\x01\0\0\0\x01\x01\0\0\x20", &POINT[5..]].concat(),
     ] {
         let (ctx, column): (_, ArrayRef) =
             (session(1, 8192), Arc::new(BinaryArray::from(vec![&bytes[..]])));
         ctx.register_batch("t", RecordBatch::try_from_iter([("g", column)]).unwrap()).unwrap();
         let error = error_of(&ctx, "SELECT * FROM pknn(t, 1, features => 'g')").await;
-        assert!(error.contains(&format!("a {shape}")), "{error}");
+        assert!(error.contains("not WKB") && error.contains("in the row with id 0"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn damaged_shapes_are_measured_or_refused() {
+    const WKT: &str = "GEOMETRYCOLLECTION(MULTIPOINT((1 2),(3 4)),MULTIPOLYGON(((0 0,9 0,9 9,0 0),(5 1,8 1,8 4,5 1))),MULTILINESTRING((0 0,1 1)))";
+    const GEOJSON: &str = r#"{"type": "FeatureCollection", "features": [{"type": "Feature", "id": 1, "properties": {"a": "b"}, "geometry":
+        {"type": "GeometryCollection", "geometries": [{"type": "Polygon", "coordinates": [[[0, 0], [9, 0], [9, 9], [0, 0]]]}]}}]}"#;
+    let (ctx, folder, mut measured) = (session(1, 8192), tempfile::tempdir().unwrap(), 0);
+    let sound = crate::fixtures::run(&ctx, &format!("SELECT st_geomfromtext('{WKT}')"))
+        .await
+        .batches
+        .remove(0);
+    let path = folder.path().join("a.geojson");
+    for mut fuzzer in cases(150) {
+        let mut wkb = arrow::array::AsArray::as_binary::<i32>(sound.column(0)).value(0).to_vec();
+        fuzzer.damage(&mut wkb);
+        let digits = String::from_iter(wkb.iter().map(|byte| format!("{byte:02x}")));
+        std::fs::write(&path, fuzzer.damaged_text(GEOJSON)).unwrap();
+        let text = fuzzer.damaged_text(WKT).replace('\'', "''");
+        for shape in [format!("X'{digits}'"), format!("st_geomfromtext('{text}', 4326)")] {
+            let sql = format!(
+                "SELECT distance(g, st_point(2, 3)), st_astext(g), st_centroid(g) FROM (SELECT {shape} AS g)"
+            );
+            measured += usize::from(try_run(&ctx, &sql).await.is_ok());
+        }
+        if let Err(error) =
+            try_run(&ctx, &format!("SELECT * FROM pknn('{}', 1)", path.display())).await
+        {
+            assert!(
+                !error.to_string().contains("damaged") && !error.to_string().contains("panic"),
+                "{error}"
+            );
+        }
+    }
+    assert!(measured > 0);
 }

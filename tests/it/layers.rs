@@ -44,8 +44,16 @@ const LIBRARY: &[&[&str]] = &[
 #[test]
 fn each_layer_uses_only_those_below_it() {
     check("src", LIBRARY);
-    let families =
-        ["density", "hierarchy", "clustering", "approximate", "text", "balance", "federation"];
+    let families = [
+        "density",
+        "hierarchy",
+        "shapes",
+        "clustering",
+        "approximate",
+        "text",
+        "balance",
+        "federation",
+    ];
     let base: [&[&str]; 5] =
         [&["partition"], &["index"], &["points"], &["metric", "random"], &["simd"]];
     check("kernels/src", &[&[&families[..]], &base[..]].concat());

@@ -60,6 +60,7 @@ mod reference_text;
 mod reference_writers;
 mod resources;
 mod rewrites;
+mod shapes;
 mod sparse;
 mod spilling;
 mod sql_files;

@@ -113,3 +113,18 @@ fn an_order_is_drawn_as_bars_and_a_tree_as_an_icicle() {
     ));
     assert!(tree.says("distance") && (4..=5).contains(&bars(&tree)));
 }
+
+#[test]
+fn shapes_are_drawn_with_the_pairs_that_lead_to_them() {
+    let base = "(SELECT st_geomfromtext(column1) AS geometry FROM (VALUES ('POLYGON((0 0,4 0,4 4,0 0))'), ('LINESTRING(9 0,9 9)')))";
+    let count = |picture: &Picture, element: &str, colour: &str| {
+        picture.0.lines().filter(|it| it.starts_with(element) && it.contains(colour)).count()
+    };
+    let shapes = Picture::of(&format!("SELECT * FROM {base}"));
+    assert_eq!((count(&shapes, "<polygon", ""), shapes.marks().len()), (1, 0));
+    let places = "(SELECT st_point(value + 5, 2) AS geometry FROM range(3))";
+    let pairs = Picture::of(&format!(
+        "SELECT * FROM pknn_join({places}, {base}, 1, keep => 'geometry', nearest_point => true)"
+    ));
+    assert_eq!((count(&pairs, "<polyline", "#DC7828"), pairs.marks().len()), (3, 3));
+}

@@ -144,10 +144,27 @@ fn hot_spots() {
     // 0.0016 degrees east is 89 m at 60 degrees north, and 178 m on the equator.
     let tables = "CREATE TABLE incidents AS
         SELECT value AS id, 10 + value / 2 * 0.0016 AS lon, value % 2 * 60.0 AS lat FROM range(42)";
-    assert_eq!(rows_of("hot_spots", tables), ["0,21,10.016,60.0"]);
+    let rows = rows_of("hot_spots", tables);
+    assert!(
+        matches!(&rows[..], [row] if row.starts_with("0,21,POINT(10.016 60.0000") && row.ends_with("LINESTRING(10 60,10.032 60)\"")),
+        "{rows:?}"
+    );
     let tables = "CREATE TABLE incidents AS
         SELECT value AS id, CASE WHEN value < 5 THEN 179.9999 ELSE -179.9997 END AS lon, 0.0 AS lat FROM range(10)";
-    assert_eq!(rows_of("hot_spots", tables), ["0,10,-179.9999,0.0"]);
+    assert_eq!(
+        rows_of("hot_spots", tables),
+        ["0,10,POINT(-179.9999 0),\"LINESTRING(179.9999 0,180.0003 0)\""]
+    );
+}
+
+#[test]
+fn snap_to_roads_and_distance_to_coast() {
+    let lines = "SELECT 1 AS id, 'High Street' AS name, st_geomfromtext('LINESTRING(0 -1, 0 1)', 4326) AS geometry";
+    let places = "(id INT, lon DOUBLE, lat DOUBLE) AS VALUES (1, 0.0003, 0), (2, 1, 0)";
+    let tables = format!("CREATE TABLE fixes{places}; CREATE TABLE roads AS {lines}");
+    assert_eq!(rows_of("snap_to_roads", &tables), ["1,High Street,33.0,POINT(0 0)"]);
+    let tables = format!("CREATE TABLE towns{places}; CREATE TABLE coasts AS {lines}");
+    assert_eq!(rows_of("distance_to_coast", &tables), ["1,0.0", "2,111.2"]);
 }
 
 #[test]

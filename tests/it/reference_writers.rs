@@ -77,11 +77,13 @@ async fn point_geometries_need_no_arguments() {
             name,
         );
     }
-    let error = error_of(
-        &ctx,
-        &format!("SELECT * FROM pknn({}, 1)", file("geoparquet/v1.1-multipoint-wkb")),
-    )
-    .await;
+    let multi = file("geoparquet/v1.1-multipoint-wkb");
+    // Its first row is (30 10), which its second has among its points.
+    assert_eq!(
+        run(&ctx, &format!("SELECT max(distance) FROM pknn({multi}, 1)")).await.numbers(),
+        [[Some(0.0)]]
+    );
+    let error = error_of(&ctx, &format!("SELECT * FROM lof({multi}, 1)")).await;
     assert!(error.contains("'geometry' is a MultiPoint"), "{error}");
     let globe = async |options| {
         run(

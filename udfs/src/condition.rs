@@ -85,7 +85,9 @@ impl Term {
         let (column, data_type) = match origin {
             Origin::Query(at) => of("row", queries, at),
             Origin::Neighbor(at) => of("neighbor", base, at),
-            Origin::Rank | Origin::Distance => (Column::from_name(DISTANCE), DataType::Float64),
+            Origin::Rank | Origin::Distance | Origin::NearestPoint => {
+                (Column::from_name(DISTANCE), DataType::Float64)
+            }
         };
         Self { column, data_type, origin }
     }

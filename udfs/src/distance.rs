@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, LargeListArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Float64Type};
+use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
 use datafusion::common::{Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion::logical_expr::{
-    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
 };
 use pknn_kernels::metric::bits::words;
 use pknn_kernels::metric::sphere;
@@ -17,6 +18,7 @@ use pknn_kernels::{MAX_MAGNITUDE, Metric};
 
 use crate::bits::{BIT_FORMS, holds_bits};
 use crate::features::is_vector;
+use crate::geometry::{are_geometries, distances, usual_metric};
 use crate::metrics::METRICS;
 use crate::sparse::is_sparse;
 use crate::{
@@ -25,7 +27,7 @@ use crate::{
 };
 
 /// Each has a second name, with `pknn_` before it, since a host may have taken the first.
-pub fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
+pub(crate) fn functions() -> Vec<Arc<ScalarUDF>> {
     let distance = |name| Distance(name, Signature::variadic_any(Volatility::Immutable)).into();
     ["distance", "pknn_distance"].map(|name| Arc::new(distance(name))).into()
 }
@@ -42,6 +44,21 @@ impl ScalarUDFImpl for Distance {
         &self.1
     }
 
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        match call.arg_fields {
+            [a, b, rest @ ..]
+                if rest.len() <= 1
+                    && are_geometries([a, b], call.scalar_arguments.get(2).copied()) =>
+            {
+                usual_metric([a, b], rest.is_empty())?;
+            }
+            fields => drop(
+                self.return_type(&Vec::from_iter(fields.iter().map(|it| it.data_type().clone())))?,
+            ),
+        }
+        Ok(Arc::new(Field::new(self.0, DataType::Float64, true)))
+    }
+
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
         let takes = |(at, data_type): (usize, &DataType)| match data_type {
             DataType::Null => true,
@@ -56,7 +73,7 @@ impl ScalarUDFImpl for Distance {
         };
         if !(2..=3).contains(&types.len()) || !types.iter().enumerate().all(takes) {
             return plan_err!(
-                "distance takes two lists of numbers or sparse vectors and, if not euclidean, a metric, as in distance([lon, lat], [2.35, 48.86], 'haversine')."
+                "distance takes two lists of numbers, sparse vectors or geometries and, if not euclidean, a metric, as in distance([lon, lat], [2.35, 48.86], 'haversine')."
             );
         }
         Ok(DataType::Float64)
@@ -71,6 +88,25 @@ impl ScalarUDFImpl for Distance {
         let arrays = call.args.iter().map(array).collect::<Result<Vec<_>>>()?;
         if arrays.iter().any(|array| array.data_type().is_null()) {
             return Ok(ColumnarValue::Array(Arc::new(Float64Array::new_null(call.number_rows))));
+        }
+        let constant = call
+            .args
+            .get(2)
+            .map(|it| if let ColumnarValue::Scalar(name) = it { Some(name) } else { None });
+        if are_geometries([&call.arg_fields[0], &call.arg_fields[1]], constant) {
+            let metric = arrays.get(2).map(|names| cast(names, &DataType::Utf8)).transpose()?;
+            let metric = |row: usize| match metric
+                .as_ref()
+                .map(|names| (names.as_string::<i32>(), row % names.len()))
+            {
+                None => Ok(Some(None)),
+                Some((names, row)) => names
+                    .is_valid(row)
+                    .then(|| metric_named(names.value(row)).map(Some))
+                    .transpose(),
+            };
+            return distances(&call, [&arrays[0], &arrays[1]], metric)
+                .map(|it| ColumnarValue::Array(Arc::new(it)));
         }
         let vocabulary = Vocabulary::of(call.arg_fields.iter().map(AsRef::as_ref));
         vocabulary.check("distance", "the two vectors")?;
@@ -276,4 +312,9 @@ impl Vectors {
             }
         }
     }
+}
+
+/// Whether it is `distance`, under either name.
+pub fn is_distance(function: &ScalarUDF) -> bool {
+    (&**function.inner() as &dyn std::any::Any).is::<Distance>()
 }

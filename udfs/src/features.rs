@@ -7,7 +7,7 @@ use datafusion::common::{Result, internal_err, plan_err};
 use serde::{Deserialize, Serialize};
 
 use crate::columns::{Columns, value_type, why_not_numeric};
-use crate::geometry::{encoding, is_geometry, is_marked, may_hold_points};
+use crate::geometry::{is_geometry, is_marked, may_hold_points};
 use crate::sparse::is_sparse;
 
 pub(crate) const MAX_DIMS: usize = 16_384;
@@ -16,12 +16,12 @@ pub(crate) const MAX_DIMS: usize = 16_384;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Features {
     Scalars(Vec<usize>),
-    /// Of lists, or of texts that spell them.
+    /// Of lists, or of texts that spell them or geometries.
     Vector(usize),
     Sparse(usize),
     /// One of bytes, of lists or of integers, or any number of booleans.
     Bits(Vec<usize>),
-    /// Of WKB, of structs with x and y, or of lists that are marked as points.
+    /// Of geometries in any encoding, or of structs with x and y.
     Point(usize, Height),
     /// Of strings, or lists of them.
     Text(usize),
@@ -151,16 +151,13 @@ pub fn as_lists(column: &dyn Array) -> Result<LargeListArray> {
 impl Columns<'_> {
     pub fn vector(&self, at: usize) -> Result<Features> {
         let field = &self.fields[at];
-        match encoding(field) {
-            _ if may_hold_points(field) => Ok(Features::Point(at, Height::Ignored)),
-            _ if is_sparse(field.data_type()) => Ok(Features::Sparse(at)),
-            Some(kind) if !is_vector(field.data_type()) => plan_err!(
-                "{}: '{}' holds {kind} geometries, and only points can be measured.",
-                self.function,
-                field.name()
-            ),
-            _ => Ok(Features::Vector(at)),
-        }
+        Ok(match () {
+            () if may_hold_points(field) || (is_marked(field) && !is_vector(field.data_type())) => {
+                Features::Point(at, Height::Ignored)
+            }
+            () if is_sparse(field.data_type()) => Features::Sparse(at),
+            () => Features::Vector(at),
+        })
     }
 
     /// The column `name`; or else the only text beside the `id`, or the one called `body`.

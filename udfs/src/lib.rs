@@ -8,7 +8,6 @@ mod bits;
 pub mod clustering;
 mod columns;
 mod condition;
-mod crs;
 pub mod density;
 mod dictionaries;
 mod distance;
@@ -48,9 +47,10 @@ pub use columns::{
 };
 pub use condition::{Condition, Planning, Term, Written};
 pub use dictionaries::{widen_payload, with_wide_keys};
-pub use distance::scalar_functions;
+pub use distance::is_distance;
 pub use exact_numbers::why_inexact;
 pub use features::{Features, Height, as_lists, item_of, parse_vector};
+pub use geometry::aggregate_functions;
 pub use groups::groups_of;
 pub use input::{Clues, Input};
 pub use metrics::{check_dims, metric_name};
@@ -63,3 +63,8 @@ pub use space::{MAX_PIVOTS, Space, Support};
 pub use sparse::{SparseColumn, sparse_array};
 pub use text_files::{Notation, TEXT_FILE_ARGUMENTS, TextOptions};
 pub use vocabulary::{SHARE_A_VOCABULARY, Vocabulary};
+
+/// Each is registered unless the host has one of its name.
+pub fn scalar_functions() -> Vec<std::sync::Arc<datafusion::logical_expr::ScalarUDF>> {
+    [distance::functions(), geometry::scalar_functions()].concat()
+}

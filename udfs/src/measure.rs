@@ -86,7 +86,9 @@ pub(crate) fn settle(arguments: &Arguments, sides: &mut [Side], usual: Metric) -
         };
         settle_height(arguments, side, metric == Metric::Haversine || units == Units::Degrees)?;
     }
-    if arguments.given("use_z").is_some() && sides.iter().all(|it| it.geometries().count() == 0) {
+    if arguments.given("use_z").is_some()
+        && sides.iter().all(|it| it.geometries().count() == 0 && !it.layout.takes_shapes)
+    {
         return plan_err!("{function}: use_z is for points. Name the columns to use in features.");
     }
     check_sizes(function, sides, metric)?;

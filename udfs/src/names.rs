@@ -137,7 +137,7 @@ pub fn is_result_if_marked(name: &str) -> bool {
         .iter()
         .chain(&COMMON_OUTPUTS)
         .flat_map(|&(output, companion)| [output, companion])
-        .chain(["part", "prediction"]);
+        .chain(["part", "prediction", "nearest_point"]);
     name.starts_with("neighbor_") || names.any(|it| name.ends_with(it))
 }
 

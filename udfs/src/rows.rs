@@ -8,7 +8,9 @@ use pknn_kernels::Metric;
 use serde::{Deserialize, Serialize};
 
 use crate::columns::{Columns, Naming, sql_list, value_type};
-use crate::geometry::{Crs, crs_of, is_in_degrees};
+use crate::geometry::{
+    Crs, crs_of, encoding, has_great_circles, is_in_degrees, is_marked, may_hold_shapes,
+};
 use crate::lineage::ancestry;
 use crate::metrics::METRICS;
 use crate::names::{is_coordinate, longitudes_and_latitudes};
@@ -28,6 +30,11 @@ pub struct RowLayout {
     pub id: Option<usize>,
     pub features: Features,
     pub axes: Axes,
+    /// GeoArrow's name for the features' layout, if they have one.
+    pub encoding: Option<String>,
+    pub has_great_circles: bool,
+    /// Whether a row may be a line or a polygon.
+    pub takes_shapes: bool,
     /// Whether the call left the metric to its features.
     pub infers_metric: bool,
     pub groups: Vec<usize>,
@@ -131,7 +138,17 @@ impl Side {
         let group_types =
             groups.iter().map(|&at| value_type(&columns.fields[at]).clone()).collect();
         let path = input.path.clone();
+        let first = features.columns().first().copied();
+        let marked = first
+            .into_iter()
+            .flat_map(|at| ancestry(&input.plan, at))
+            .find(|field| is_marked(field));
         let layout = RowLayout {
+            encoding: marked.and_then(|field| encoding(field)).map(String::from),
+            has_great_circles: marked.is_some_and(|field| has_great_circles(field)),
+            takes_shapes: arguments.takes("nearest_point")
+                && matches!(features, Features::Point(..) | Features::Vector(_))
+                && first.is_some_and(|at| may_hold_shapes(&columns.fields[at])),
             function: function.into(),
             table: naming.table.into(),
             path,

@@ -29,6 +29,8 @@ pub enum Kernel {
     ById,
     /// For rows that no index will search.
     Unordered,
+    /// For lines and polygons, and the points that are joined with them. They have an index of their own.
+    Shapes,
 }
 
 impl Kernel {
@@ -49,7 +51,7 @@ impl Kernel {
 
     pub fn arrange(self, rows: Stored, ids: IdOrder) -> Arrangement {
         let order = match self {
-            Self::KdTree => kd_order(Points::new(&rows.widen(), rows.dims()), ids),
+            Self::KdTree | Self::Shapes => kd_order(Points::new(&rows.widen(), rows.dims()), ids),
             Self::Blocks => return block_order(rows, ids),
             Self::ById => {
                 let mut order = Vec::from_iter(0..rows.len() as u32);

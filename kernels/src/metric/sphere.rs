@@ -71,6 +71,19 @@ fn row(longitude: f64, latitude: f64, [x, y, z]: [f64; AXES]) -> [f64; WIDTH] {
     [x * cosine, y * cosine, z, longitude * SHRINK, latitude * SHRINK, cosine * SHRINK]
 }
 
+/// The longitude and latitude of an embedded row.
+#[inline]
+pub(crate) fn place(row: &[f64]) -> [f64; 2] {
+    [row[3] * RESTORE, row[4] * RESTORE]
+}
+
+/// As [`unit_vector`], by series that a processor can take a vector at a time.
+#[inline(always)]
+pub(crate) fn quick_unit_vector([longitude, latitude]: [f64; 2]) -> [f64; AXES] {
+    let ([y, x], [z, cosine]) = (sine_and_cosine(longitude), sine_and_cosine(latitude));
+    [x * cosine, y * cosine, z]
+}
+
 /// As clustering takes a place. Checkpoints depend on its bits.
 #[inline]
 pub fn unit_vector(longitude: f64, latitude: f64) -> [f64; AXES] {

@@ -27,6 +27,24 @@ impl BoundingBox {
         }
     }
 
+    /// Takes in a box on its first axes.
+    pub fn enclose_corners(&mut self, [low, high]: [[f64; 3]; 2]) {
+        self.sides
+            .iter_mut()
+            .zip(low.into_iter().zip(high))
+            .for_each(|(side, more)| *side = join_sides(*side, more.into()));
+    }
+
+    /// The euclidean length to such a box.
+    pub fn length_to_corners(&self, [low, high]: [[f64; 3]; 2]) -> f64 {
+        let gaps = self
+            .sides
+            .iter()
+            .zip(low.into_iter().zip(high))
+            .map(|(side, (low, high))| (side[0] - high).max(low - side[1]).max(0.0));
+        Metric::Euclidean.length(gaps)
+    }
+
     /// Never more than the computed length from `point` to a row in the box: it rounds in the
     /// same order, and rounding is monotonic.
     #[inline]

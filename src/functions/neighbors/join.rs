@@ -109,6 +109,8 @@ impl Join {
             inputs.least_base_rows = None;
         }
         inputs.condition = condition;
+        inputs.finds_nearest_points =
+            selection.columns.iter().any(|&at| call.origins[at] == Origin::NearestPoint);
         let (is_self_join, slack) =
             (space.queries.is_none(), call.rewriting.as_ref().map_or(0.0, |it| it.slack));
         Ok(CellSearch {

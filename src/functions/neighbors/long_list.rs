@@ -40,10 +40,8 @@ pub(super) fn stream_list(
     let mut runs = Runs::new(partition, ORDER);
     let mut store_run = |source: &IndexedRows, is_own| {
         let request = Request { is_own, limits, ..search.request_for(queries, &slice) };
-        let (found, payload) = (
-            partition.compute(|| request.search_all(partition, source))?,
-            sources.neighbor_payload(source),
-        );
+        let mut found = partition.compute(|| request.search_all(partition, source))?;
+        let payload = sources.payload_of(request, source, &mut found)?;
         let blocks = found.distances.chunks(block_pairs).zip(found.rows.chunks(block_pairs));
         runs.add(
             blocks.map(|(distances, rows)| Pairs::new(distances.to_vec(), rows.to_vec(), &payload)),

@@ -42,7 +42,7 @@ impl Kept {
             Origin::Query(column) | Origin::Neighbor(column) => {
                 position_among(&mut self.base, column)
             }
-            Origin::Rank | Origin::Distance => 0,
+            Origin::Rank | Origin::Distance | Origin::NearestPoint => 0,
         }
     }
 }
@@ -66,6 +66,7 @@ impl Output {
         let picks = origins.map(|origin| match origin {
             Origin::Query(_) => Pick::Query(kept.position(call, origin)),
             Origin::Neighbor(_) => Pick::Neighbor(kept.position(call, origin)),
+            Origin::NearestPoint => Pick::Neighbor(neighbor_columns),
             Origin::Rank => Pick::Rank,
             Origin::Distance => Pick::Distance,
         });

@@ -52,7 +52,7 @@ impl CheckedCall for PredictionCall {
             Origin::Query(column) | Origin::Neighbor(column) => {
                 position_among(&mut kept.base, column)
             }
-            Origin::Rank | Origin::Distance => 0,
+            Origin::Rank | Origin::Distance | Origin::NearestPoint => 0,
         };
         let condition =
             space.condition.as_ref().map(|it| Condition::new(it, &mut position)).transpose()?;

@@ -2,13 +2,14 @@
 
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::{Field, Fields, Float64Type};
-use datafusion::common::{Result, exec_err, plan_err};
-use pknn_udfs::geometry::{is_geometry, is_in_degrees};
+use datafusion::common::{Result, plan_err};
+use pknn_kernels::shapes::Outline;
+use pknn_udfs::geometry::{encoding, is_geometry, is_in_degrees, point_coordinates};
 use pknn_udfs::{as_lists, is_added, is_latitude, is_longitude, item_of, value_type};
 
 use crate::common::numbers;
-use crate::io::geometry::point_coordinates;
 
+#[derive(Clone, Copy)]
 enum Place {
     Columns([usize; 2]),
     Geometry(usize),
@@ -17,6 +18,8 @@ enum Place {
 
 pub(super) struct Columns {
     place: Place,
+    /// In a join, where the other end of a pair is.
+    far_end: Option<Place>,
     pub axis_names: [String; 2],
     pub x_is_longitude: bool,
     /// The columns whose values together have one colour, with their names.
@@ -59,7 +62,7 @@ impl Columns {
         let Some(place) = candidates.iter().find_map(|columns| Place::among(fields, columns))
         else {
             return plan_err!(
-                "--plot needs a result with two numeric columns, a vector or a point geometry."
+                "--plot needs a result with two numeric columns, a vector or a geometry."
             );
         };
         let (axis_names, x_is_longitude) = match place {
@@ -74,20 +77,74 @@ impl Columns {
             let names = Vec::from_iter(columns.iter().map(|&at| name(at))).join(", ");
             (columns, names)
         });
-        Ok(Self { place, axis_names, x_is_longitude, colour, size: size.map(|at| (at, name(at))) })
+        Ok(Self {
+            far_end: place.far_end(fields),
+            place,
+            axis_names,
+            x_is_longitude,
+            colour,
+            size: size.map(|at| (at, name(at))),
+        })
     }
 
-    pub fn places(&self, batch: &RecordBatch) -> Result<Vec<[f64; 2]>> {
+    /// Each row's, or NaN. A line or a polygon goes to `draw`, and has its first vertex for a place.
+    pub fn places(
+        &self,
+        batch: &RecordBatch,
+        draw: impl FnMut(usize, &Outline),
+    ) -> Result<Vec<[f64; 2]>> {
+        self.place.read(batch, draw)
+    }
+
+    pub fn far_ends(
+        &self,
+        batch: &RecordBatch,
+        draw: impl FnMut(usize, &Outline),
+    ) -> Result<Option<Vec<[f64; 2]>>> {
+        self.far_end.map(|place| place.read(batch, draw)).transpose()
+    }
+}
+
+impl Place {
+    fn far_end(self, fields: &Fields) -> Option<Self> {
+        let theirs = |at: usize| Some(fields.find(&format!("neighbor_{}", fields[at].name()))?.0);
+        let geometry =
+            |wanted: fn(&Field) -> bool| fields.iter().position(|it| is_geometry(it) && wanted(it));
+        let other = geometry(|it| it.name() == "nearest_point").or_else(|| geometry(is_neighbors));
+        match self {
+            Self::Geometry(own) => other.filter(|&at| at != own).map(Self::Geometry),
+            _ if other.is_some() => other.map(Self::Geometry),
+            Self::Columns([x, y]) => Some(Self::Columns([theirs(x)?, theirs(y)?])),
+            Self::Vector(at) => {
+                theirs(at).filter(|&it| item_of(fields[it].data_type()).is_some()).map(Self::Vector)
+            }
+        }
+    }
+
+    fn read(
+        self,
+        batch: &RecordBatch,
+        mut draw: impl FnMut(usize, &Outline),
+    ) -> Result<Vec<[f64; 2]>> {
         let floats = |column: &dyn Array| numbers::<Float64Type>(column, f64::NAN);
-        match self.place {
+        match self {
             Place::Columns([x, y]) => Ok(floats(batch.column(x))?
                 .iter()
                 .zip(&floats(batch.column(y))?)
                 .map(|(&x, &y)| [x, y])
                 .collect()),
-            Place::Geometry(at) => point_coordinates(batch.column(at), |_, what| {
-                exec_err!("--plot draws only points, and a row is {what}.")
-            })
+            Place::Geometry(at) => point_coordinates(
+                batch.column(at),
+                encoding(batch.schema_ref().field(at)),
+                |row, shape| {
+                    let outline = shape.map_err(|it| it.in_call_of("--plot"))?.1;
+                    if !outline.is_usable() {
+                        return Ok([f64::NAN; 2]);
+                    }
+                    draw(row, outline);
+                    Ok(outline.vertices[0])
+                },
+            )
             .map(|points| points.into_iter().map(|[x, y, _]| [x, y]).collect()),
             Place::Vector(at) => {
                 let lists = as_lists(batch.column(at))?;
@@ -102,9 +159,7 @@ impl Columns {
             }
         }
     }
-}
 
-impl Place {
     fn among(fields: &Fields, columns: &[usize]) -> Option<Self> {
         let first =
             |wanted: fn(&Field) -> bool| columns.iter().copied().find(|&at| wanted(&fields[at]));

@@ -1,6 +1,6 @@
 //! Keeps no more of a result's rows than a picture can show.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 use std::ops::Range;
 
@@ -13,6 +13,7 @@ use pknn_kernels::random::{hash, hash_bytes, hash_row};
 
 use super::columns::Columns;
 use super::date_line;
+use super::strokes::{Kind, Strokes};
 use crate::common::numbers;
 
 /// With this many marks, those that hide behind others are dropped.
@@ -40,6 +41,9 @@ pub(super) struct Scatter {
     pub groups: Vec<(Option<String>, u64)>,
     positions: HashMap<String, u32>,
     pub marks: Vec<Mark>,
+    pub strokes: Strokes,
+    /// With so many vertices, they are thinned.
+    most_vertices: usize,
     pub rows: u64,
     unplaced: u64,
 }
@@ -47,7 +51,17 @@ pub(super) struct Scatter {
 impl Scatter {
     pub fn new(columns: Columns) -> Self {
         let (groups, positions, marks) = (vec![(None, 0)], HashMap::new(), Vec::new());
-        Self { columns, is_turned: false, groups, positions, marks, rows: 0, unplaced: 0 }
+        Self {
+            columns,
+            is_turned: false,
+            groups,
+            positions,
+            marks,
+            strokes: Strokes::default(),
+            most_vertices: MOST_MARKS,
+            rows: 0,
+            unplaced: 0,
+        }
     }
 
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -63,7 +77,19 @@ impl Scatter {
         let parts = colour.iter().map(|column| ArrayFormatter::try_new(column, &options));
         let (parts, mut label) = (parts.collect::<Result<Vec<_>, _>>()?, String::new());
         let noise = colour.last().and_then(|labels| labels.logical_nulls());
-        for (row, at) in self.columns.places(batch)?.into_iter().enumerate() {
+        // For each row that is a shape, its strokes.
+        let mut drawn = HashMap::new();
+        let mut draw = |row, outline: &_| {
+            let first = self.strokes.all.len();
+            self.strokes.add_outline(outline);
+            drawn.insert(row, first..self.strokes.all.len());
+        };
+        let (places, mut far_shapes) = (self.columns.places(batch, &mut draw)?, HashSet::new());
+        let far_ends = self.columns.far_ends(batch, |row, outline| {
+            self.strokes.add_outline(outline);
+            far_shapes.insert(row);
+        })?;
+        for (row, at) in places.into_iter().enumerate() {
             if !at.iter().all(|x| x.abs() <= MAX_MAGNITUDE) {
                 self.unplaced += 1;
                 continue;
@@ -77,12 +103,28 @@ impl Scatter {
                 group = self.group_of(&label[SEPARATOR.len()..]);
             }
             self.groups.get_mut(group as usize).into_iter().for_each(|(_, rows)| *rows += 1);
+            self.rows += 1;
+            if let Some(strokes) = drawn.remove(&row) {
+                self.strokes.all[strokes].iter_mut().for_each(|stroke| stroke.group = group);
+                continue;
+            }
+            if let Some(&[x, y]) =
+                far_ends.as_ref().filter(|_| !far_shapes.contains(&row)).map(|ends| &ends[row])
+            {
+                // The short way, where that crosses the date line.
+                let turns =
+                    if self.columns.x_is_longitude { ((at[0] - x) / 360.0).round() } else { 0.0 };
+                self.strokes.add(Kind::Pair, &[at, [x + 360.0 * turns, y]]);
+            }
             self.marks.push(Mark {
                 at,
                 score: scores.as_ref().map_or(0.0, |it| it[row].max(0.0) as f32),
                 group,
             });
-            self.rows += 1;
+        }
+        if self.strokes.vertices > self.most_vertices {
+            self.thin_strokes(4);
+            self.most_vertices = MOST_MARKS.max(2 * self.strokes.vertices);
         }
         if self.marks.len() > MOST_MARKS {
             // Thinned as it will be drawn, though later rows may yet move the cut.
@@ -90,6 +132,13 @@ impl Scatter {
             self.turn();
             self.thin(2);
             self.marks.iter_mut().filter(|it| it.at[0] > east).for_each(|it| it.at[0] -= 360.0);
+            let pairs = self
+                .strokes
+                .all
+                .iter_mut()
+                .filter(|it| it.kind == Kind::Pair)
+                .map(|pair| &mut pair.paths[0]);
+            pairs.filter(|ends| ends[0][0] > east).flatten().for_each(|end| end[0] -= 360.0);
         }
         Ok(())
     }
@@ -110,9 +159,9 @@ impl Scatter {
 
     /// With a margin, and never empty.
     pub fn range(&self, axis: usize) -> Range<f64> {
-        let (low, high) = self.marks.iter().fold((f64::MAX, f64::MIN), |(low, high), it| {
-            (it.at[axis].min(low), it.at[axis].max(high))
-        });
+        let places = self.marks.iter().map(|mark| mark.at).chain(self.strokes.places());
+        let (low, high) = places
+            .fold((f64::MAX, f64::MIN), |(low, high), at| (at[axis].min(low), at[axis].max(high)));
         let margin = if low == high { 1.0 } else { (0.03 * (high - low)).max(1e-100) }
             .max(1e-9 * high.abs());
         low - margin..high + margin
@@ -120,13 +169,23 @@ impl Scatter {
 
     /// Joins the marks on both sides of the date line. Returns whether any moved.
     fn turn(&mut self) -> bool {
+        // A shape is drawn as its file has it.
+        if self.strokes.all.iter().any(|it| it.kind != Kind::Pair) {
+            return false;
+        }
         let longitudes = self.marks.iter().map(|mark| mark.at[0]);
         let Some(cut) = self.columns.x_is_longitude.then(|| date_line::cut(longitudes)).flatten()
         else {
             return false;
         };
         self.marks.iter_mut().filter(|mark| mark.at[0] < cut).for_each(|mark| mark.at[0] += 360.0);
+        let pairs = self.strokes.all.iter_mut().map(|pair| &mut pair.paths[0]);
+        pairs.filter(|ends| ends[0][0] < cut).flatten().for_each(|end| end[0] += 360.0);
         true
+    }
+
+    fn thin_strokes(&mut self, fineness: usize) {
+        self.strokes.thin(&[self.range(0), self.range(1)], CELLS.map(|cells| cells * fineness));
     }
 
     /// Keeps one mark in each cell of a grid: that of the highest score, or else any, fairly.
@@ -151,6 +210,8 @@ impl Scatter {
         if self.rows > 0 {
             self.is_turned = self.turn();
             self.thin(1);
+            self.thin_strokes(2);
+            self.strokes.all.sort_by_key(|stroke| stroke.kind);
             self.marks.sort_by_cached_key(Mark::depth);
         }
         if self.rows > 0 && self.unplaced > 0 {

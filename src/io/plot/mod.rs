@@ -8,6 +8,7 @@ mod icicle;
 mod marks;
 mod reachability;
 mod render;
+mod strokes;
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! Draws the marks and the legend.
+//! Draws the strokes, the marks and the legend.
 
 use indicatif::HumanCount;
 use plotters::coord::Shift;
@@ -7,9 +7,11 @@ use plotters::prelude::*;
 use super::axes::{Axis, Drawn, FONT, NO_GROUP, SIZE, chart, colour, label, tick};
 use super::date_line::within_half_turn;
 use super::marks::{SEPARATOR, Scatter};
+use super::strokes::Kind;
 
 const LEGEND_WIDTH: u32 = 230;
 const LEGEND_GROUPS: usize = 16;
+const PAIR: RGBColor = RGBColor(220, 120, 40);
 
 struct Styles {
     /// Positions of groups, the largest first.
@@ -65,6 +67,30 @@ pub(super) fn render<B: DrawingBackend>(
     let x_tick = |&x: &f64| tick(&if scatter.is_turned { within_half_turn(x) } else { x });
     let x = Axis { name: x_name, range: scatter.range(0), tick: &x_tick };
     let mut chart = chart(&main, x, Axis { name: y_name, range: scatter.range(1), tick: &tick })?;
+    for stroke in &scatter.strokes.all {
+        let own = styles
+            .colours
+            .get(stroke.group as usize)
+            .copied()
+            .unwrap_or(colour(stroke.group as usize));
+        let paths =
+            || stroke.paths.iter().map(|path| Vec::from_iter(path.iter().map(|&[x, y]| (x, y))));
+        if stroke.kind == Kind::Area {
+            // One outline that visits each hole and returns, which leaves the holes empty.
+            let first = paths().flatten().next();
+            let around = Vec::from_iter(paths().flat_map(|ring| ring.into_iter().chain(first)));
+            chart.draw_series([Polygon::new(around, own.mix(0.25).filled())])?;
+        }
+        let ink = if stroke.kind == Kind::Pair { PAIR.mix(0.7) } else { own };
+        chart.draw_series(
+            paths().filter(|path| path.len() > 1).map(|path| PathElement::new(path, ink)),
+        )?;
+        chart.draw_series(
+            paths()
+                .filter(|path| path.len() == 1)
+                .map(|path| Circle::new(path[0], 1, ink.filled())),
+        )?;
+    }
     chart.draw_series(
         scatter
             .marks

@@ -9,7 +9,8 @@ const CONVERT: &str = "Convert it to Parquet.";
 pub(super) fn is_geojson(start: &[u8]) -> bool {
     let text: String = String::from_utf8_lossy(start).split_whitespace().collect();
     text.trim_start_matches('\u{feff}').starts_with('{')
-        && text.contains(r#""type":"FeatureCollection""#)
+        && (text.contains(r#""type":"FeatureCollection""#)
+            || text.contains(r#""features":[{"geometry":"#))
 }
 
 /// What a file with this start is, and what to do, as the end of a sentence that begins "it is".
@@ -18,7 +19,7 @@ pub(super) fn identify(start: &[u8]) -> Option<String> {
     let is_text = start.iter().all(|byte| !byte.is_ascii_control() || b"\t\r\n".contains(byte));
     let (kind, remedy) = match () {
         () if begins(b"PAR1") || begins(b"PARE") => return None,
-        () if is_geojson(start) => ("GeoJSON", WITH_GEOPANDAS),
+        () if is_geojson(start) => ("GeoJSON under another name", "End its name in .geojson."),
         () if begins(b"SQLite format 3") => match start.get(68..70) {
             Some(b"GP") => ("a GeoPackage", WITH_GEOPANDAS),
             _ => ("an SQLite database", CONVERT),

@@ -14,8 +14,9 @@ pub(super) enum Format {
     Npy,
 }
 
-/// It is only read, so writers do not know it.
+/// These are only read, so writers do not know them.
 const NPY: &str = "npy";
+pub(super) const GEOJSON: [&str; 3] = ["geojson", "geojsonl", "geojsons"];
 
 /// The ending of a file's name, before any that names its compression.
 pub(super) fn extension(path: &Path) -> (Option<String>, Compression) {
@@ -31,6 +32,8 @@ impl Format {
         let Some(ending) = extension(path).0 else { return Some(Self::Parquet) };
         if ending == NPY {
             Some(Self::Npy)
+        } else if GEOJSON.contains(&&*ending) {
+            Some(Self::Json)
         } else {
             endings::Format::found(&ending).map(Self::from)
         }

@@ -14,6 +14,8 @@ use datafusion::datasource::physical_plan::{FileSink, FileSinkConfig};
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::physical_plan::ExecutionPlanProperties;
 
+use pknn_udfs::geometry::geoparquet_metadata;
+
 use super::factories::Ending;
 use super::parquet_tuning::leave_open;
 use super::record_sink::RecordSink;
@@ -100,6 +102,16 @@ impl Encoding {
     ) -> Result<Plan> {
         config.file_extension = self.format.ending(self.compression);
         let order = input.output_ordering().cloned().map(Into::into);
+        if let Some(parquet) = self.settings.downcast_ref::<ParquetFormat>()
+            && let Some(geo) = geoparquet_metadata(config.output_schema.fields())
+        {
+            let mut options = parquet.options().clone();
+            options.key_value_metadata.entry("geo".into()).or_insert(Some(geo));
+            return ParquetFormat::new()
+                .with_options(options)
+                .create_writer_physical_plan(input, session, config, order)
+                .await;
+        }
         if matches!(self.format, Format::Parquet | Format::Csv | Format::Tsv) {
             return self.settings.create_writer_physical_plan(input, session, config, order).await;
         }

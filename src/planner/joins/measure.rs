@@ -56,7 +56,7 @@ impl Measure {
                 let ([a, b, rest @ ..], function) = (&call.args[..], &call.func) else {
                     return None;
                 };
-                let is_ours = pknn_udfs::scalar_functions().contains(function);
+                let is_ours = pknn_udfs::is_distance(function);
                 let (metric, sign, slack) = match rest {
                     [] if is_ours || *function == distance::array_distance_udf() => {
                         ("euclidean".into(), 1.0, 0.0)

@@ -15,6 +15,9 @@ use datafusion::logical_expr::{
     TableProviderFilterPushDown, TableType, cast, ident, lit, when,
 };
 use datafusion::physical_plan::ExecutionPlanProperties;
+use pknn_kernels::Metric;
+use pknn_udfs::geometry::{are_geometries, usual_metric};
+use pknn_udfs::metric_name;
 use pknn_udfs::neighbors::{JOIN, NeighborsCall, Rewriting};
 use pknn_udfs::{Arguments, Condition, Input, Value, Written, item_of};
 
@@ -100,6 +103,23 @@ impl NearestJoin {
         ])
     }
 
+    /// None unless it measures geometries. Within that, their metric if the call leaves it out.
+    fn metric_of_geometries(&self) -> Result<Option<Option<Metric>>> {
+        let Measure { call: Expr::ScalarFunction(call), vectors, is_ours: true, .. } =
+            &self.measure
+        else {
+            return Ok(None);
+        };
+        let [a, b] = [
+            vectors[0].to_field(self.sides[0].schema())?.1,
+            vectors[1].to_field(self.sides[1].schema())?.1,
+        ];
+        let given = call.args.get(2).map(Expr::as_literal);
+        are_geometries([&a, &b], given)
+            .then(|| given.is_none().then(|| usual_metric([&a, &b], true)).transpose())
+            .transpose()
+    }
+
     /// `[x, y]` is read as two columns, and a list of float32 as that.
     fn features(&self, side: usize) -> Result<Vec<Expr>> {
         let (Measure { metric, is_ours, .. }, schema) = (&self.measure, self.sides[side].schema());
@@ -168,10 +188,14 @@ impl NearestJoin {
         let kept = Vec::from_iter(
             read.iter().filter_map(|it| Some(self.names_of(it.try_as_col()?)?[0].clone())),
         );
+        let usual = self.metric_of_geometries()?;
+        let metric =
+            usual.flatten().map_or(self.measure.metric.clone(), |it| metric_name(it).into());
         let mut given = vec![
-            ("metric", Value::Text(self.measure.metric.clone())),
+            ("metric", Value::Text(metric)),
             ("keep_unmatched", Value::Boolean(self.keeps_unmatched)),
         ];
+        given.extend(usual.map(|_| ("use_z", Value::Boolean(false))));
         let roles = [["queries", "features", "id"], ["base", "base_features", "base_id"]];
         for (side, ([input, features_name, id_name], id)) in
             roles.into_iter().zip([Some(lit(false)), self.base_id()?]).enumerate()

@@ -37,6 +37,12 @@ impl Columns {
         &mut self.0
     }
 
+    /// The next, if it is an `A`.
+    pub fn next_if<A: Array + Clone + 'static>(&mut self) -> Option<A> {
+        let next = self.0.as_slice().first()?.as_any().downcast_ref::<A>()?.clone();
+        self.0.next().map(|_| next)
+    }
+
     pub fn next_is<T: ArrowPrimitiveType>(&self) -> bool {
         self.0.as_slice().first().is_some_and(|column| *column.data_type() == T::DATA_TYPE)
     }

@@ -28,6 +28,10 @@ impl Contents {
     pub fn of(rows: &Rows, metric: Metric) -> Self {
         let mut bounds = BoundingBox::around(Points::new(&[], rows.coordinates.dims()));
         rows.coordinates.for_each_piece(metric, |points| bounds.enclose(points));
+        rows.coordinates
+            .shapes(metric)
+            .packed()
+            .for_each(|shape| bounds.enclose_corners(shape.corners()));
         Self { rows: rows.len() as u64, weight: rows.weight(), bounds }
     }
 

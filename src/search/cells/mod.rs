@@ -82,8 +82,11 @@ pub(crate) async fn make_cells(
         numbering: base.numbering.clone(),
         workspace,
     };
-    let kernel =
-        if demand.is_approximate { Kernel::Unordered } else { pruning.kernel(demand.metric) };
+    let kernel = match demand {
+        Demand { is_approximate: true, .. } => Kernel::Unordered,
+        Demand { is_shaped: true, .. } => Kernel::Shapes,
+        _ => pruning.kernel(demand.metric),
+    };
     let mut directory = route.rows(coordinator, kernel).await?;
     coordinator.count_fullest_worker(
         Route::NAME,

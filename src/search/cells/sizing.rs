@@ -41,6 +41,8 @@ pub(crate) struct Demand {
     /// Whether the cells only hold the rows of an approximate search.
     pub is_approximate: bool,
     pub is_conditioned: bool,
+    /// Whether rows are searched as shapes.
+    pub is_shaped: bool,
     pub is_grouped: bool,
     /// How many neighbours a row seeks.
     pub k: usize,
@@ -51,6 +53,13 @@ pub(crate) struct Demand {
     pub least_workspace: Workspace,
     /// What to blame if memory is below `least_workspace`.
     pub purpose: String,
+}
+
+impl Demand {
+    /// Whether a query may need any cell, however near its neighbours are.
+    pub fn shares_cells(&self) -> bool {
+        self.is_conditioned || self.is_shaped
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -102,7 +111,7 @@ pub(super) fn cut(
     let (rows, partitions, cell_bytes) =
         (base.rows, machine.partitions as u64, machine.workspace.cell_bytes() as u64);
     let fits_one_cell = base.weight <= cell_bytes;
-    let is_kept_whole = (demand.is_conditioned || pruning.kernel(demand.metric) != Kernel::KdTree)
+    let is_kept_whole = (demand.shares_cells() || pruning.kernel(demand.metric) != Kernel::KdTree)
         && demand.pivots.is_none()
         && machine.holds_whole(base);
     let queries_dominate = queries.is_some_and(|queries| rows * partitions <= queries.rows);
@@ -124,7 +133,7 @@ pub(super) fn cut(
     let is_flat = pruning.is_flat() || demand.metric == Metric::Haversine;
     let suits_one_cell =
         !is_flat && partitions <= MAX_PARTITIONS_FOR_ONE_CELL && rows <= MAX_ROWS_FOR_ONE_CELL;
-    let for_speed = if pruning.suits_cells() && !suits_one_cell && !demand.is_conditioned {
+    let for_speed = if pruning.suits_cells() && !suits_one_cell && !demand.shares_cells() {
         for_cache
     } else if machine.executors > 1 {
         for_balance
@@ -135,7 +144,7 @@ pub(super) fn cut(
     let worthwhile =
         (rows / (MIN_ROWS_PER_NEIGHBOR * demand.k as u64)).max(machine.executors as u64);
     // Each cell searches all the rows of every other, so they are as few as will use the executors.
-    let for_speed = match (demand.is_scanned || demand.is_conditioned) && machine.executors > 1 {
+    let for_speed = match (demand.is_scanned || demand.shares_cells()) && machine.executors > 1 {
         true => partitions,
         false => for_speed.min(worthwhile),
     };

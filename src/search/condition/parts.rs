@@ -108,7 +108,7 @@ impl Parts {
             let role = match term.origin {
                 Origin::Query(_) => Role::Query,
                 Origin::Neighbor(_) => Role::Neighbor,
-                Origin::Rank | Origin::Distance => Role::Distance,
+                Origin::Rank | Origin::Distance | Origin::NearestPoint => Role::Distance,
             };
             Term { column: term.column.clone(), data_type: term.data_type.clone(), role }
         };

@@ -61,7 +61,8 @@ impl NeighborsCall {
         {
             side.columns(arguments.function, naming).check_numbering(arguments, side)?;
         }
-        let (schema, origins) = output::columns(arguments, space.asking(), &space.base)?;
+        let (schema, origins) =
+            output::columns(arguments, space.asking(), &space.base, space.metric)?;
         let (hashing, keeps_unmatched) =
             (Hashing::of(arguments, &space)?, arguments.get("keep_unmatched")?);
         space.condition = space.condition.and_then(|it| it.without_limits(&mut max_distance));

@@ -6,9 +6,12 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Result, plan_err};
 
+use pknn_kernels::Metric;
+
 use crate::columns::mark_added;
+use crate::geometry::{crs_of, is_in_degrees, mark_geometry, wkb_like};
 use crate::rows::{BASE, QUERIES};
-use crate::{Arguments, Side};
+use crate::{Arguments, Features, Side};
 
 /// Where a result column's values come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,12 +21,14 @@ pub enum Origin {
     Neighbor(Option<usize>),
     Rank,
     Distance,
+    NearestPoint,
 }
 
 pub(super) fn columns(
     arguments: &Arguments,
     queries: &Side,
     base: &Side,
+    metric: Metric,
 ) -> Result<(SchemaRef, Vec<Origin>)> {
     let (function, keeps_unmatched) =
         (arguments.function, arguments.get::<bool>("keep_unmatched")?);
@@ -41,6 +46,12 @@ pub(super) fn columns(
         (added(Field::new("rank", DataType::Int64, false)), Origin::Rank),
         (added(Field::new("distance", DataType::Float64, false)), Origin::Distance),
     ];
+    if arguments.optional("nearest_point") == Some(true) {
+        columns.push((
+            added(nearest_point(arguments, [base, queries], metric)?),
+            Origin::NearestPoint,
+        ));
+    }
     let groups = arguments.optional::<Vec<String>>("partition_by").unwrap_or_default();
     columns.extend(queries.layout.groups.iter().copied().zip(&groups).map(of_query));
     for name in arguments.optional::<Vec<String>>("keep").unwrap_or_default() {
@@ -71,4 +82,31 @@ pub(super) fn columns(
     }
     let (fields, origins): (Vec<_>, _) = columns.into_iter().unzip();
     Ok((Arc::new(Schema::new(fields)), origins))
+}
+
+fn nearest_point(arguments: &Arguments, sides: [&Side; 2], metric: Metric) -> Result<Field> {
+    const NAME: &str = "nearest_point";
+    let is_flat = |side: &&Side| {
+        side.dims().map_or(side.layout.takes_shapes, |dims| dims == 2)
+            && !matches!(side.layout.features, Features::Bits(_))
+    };
+    if !matches!(metric, Metric::Euclidean | Metric::Haversine)
+        || arguments.get("standardize")?
+        || !sides.iter().all(is_flat)
+    {
+        return plan_err!(
+            "{}: nearest_point needs geometries or two features, the metric 'euclidean' or 'haversine', and no standardize.",
+            arguments.function
+        );
+    }
+    let geometries = || sides.iter().flat_map(|side| side.geometries());
+    let like = match metric {
+        Metric::Haversine => geometries().find(|it| is_in_degrees(it)),
+        _ => geometries().find(|it| crs_of(it).is_some()),
+    };
+    let details = if metric == Metric::Haversine { r#"{"crs":"OGC:CRS84"}"# } else { "{}" };
+    Ok(like.map_or_else(
+        || mark_geometry(Field::new(NAME, DataType::Binary, true), "wkb", details.into()),
+        |it| wkb_like(NAME, it),
+    ))
 }

@@ -16,7 +16,7 @@ macro_rules! arguments {
         ]
     };
     (exact $inputs:tt, [$($own:expr),*]) => {
-        arguments!($inputs, [$($own,)* ANY_METRIC], [CONDITION, RECALL, PIVOTS, PIVOT_STRATEGY, SUPPORT, MAX_K_DISTANCE, SEED])
+        arguments!($inputs, [$($own,)* ANY_METRIC], [NEAREST_POINT, CONDITION, RECALL, PIVOTS, PIVOT_STRATEGY, SUPPORT, MAX_K_DISTANCE, SEED])
     };
     (hashed $inputs:tt, [$($own:expr),*]) => {{
         use hashing::{HASHES, LAYER_WIDTH, METHOD, PROBES, RECALL, ROUTING, SEED, TABLES, WIDTH};
@@ -92,6 +92,12 @@ pub(crate) const INCLUDE_TIES: Argument = argument(
     Kind::Boolean,
     Omitted::Boolean(false),
     "Also returns the rows that are as near as the k-th.",
+);
+const NEAREST_POINT: Argument = argument(
+    "nearest_point",
+    Kind::Boolean,
+    Omitted::Boolean(false),
+    "Also returns the point of the neighbour that is nearest to the row, as a geometry.",
 );
 const KEEP: Argument = argument(
     "keep",

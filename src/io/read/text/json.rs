@@ -1,4 +1,4 @@
-//! JSON lines, or one array of objects.
+//! JSON lines, one array of objects, or GeoJSON.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead, Cursor, Read};
@@ -8,16 +8,18 @@ use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::json::ReaderBuilder;
 use arrow::json::reader::infer_json_schema_from_iterator;
-use datafusion::common::{Result, plan_err};
+use datafusion::common::Result;
 use datafusion_datasource_json::utils::JsonArrayToNdjsonReader;
 use pknn_udfs::{Notation, TextOptions};
 use serde_json::Value;
 
 use super::column_types::Evidence;
+use super::geojson::{Features, GEOMETRY};
 use super::long_integers::{Line, LongIntegers};
 use super::pieces::{Allowance, Piece, Pieces};
 use crate::common::MAX_NESTING;
-use crate::io::read::foreign::{TELLING_BYTES, identify, is_geojson};
+use crate::io::read::foreign::{TELLING_BYTES, is_geojson};
+use crate::io::read::formats::{GEOJSON, extension};
 use crate::io::read::stored::StoredFile;
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -26,6 +28,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 enum Lines {
     Plain(Box<dyn BufRead>),
     Array(JsonArrayToNdjsonReader<OneLine>),
+    Features(Features),
 }
 
 /// An array's line ends mean nothing, since none can stand within a string.
@@ -40,15 +43,15 @@ impl Read for OneLine {
 }
 
 impl Lines {
-    fn open(file: &StoredFile, options: &TextOptions) -> Result<Self> {
+    fn open(file: &StoredFile, options: &TextOptions, allowance: Allowance) -> Result<Self> {
         let (mut text, mut start) = (file.text(options)?, Vec::new());
         text.by_ref().take(TELLING_BYTES).read_to_end(&mut start)?;
-        if let Some(kind) = identify(&start).filter(|_| is_geojson(&start)) {
-            return plan_err!("the text is {kind}");
-        }
+        let has_features = is_geojson(&start)
+            || extension(file.path()).0.is_some_and(|it| GEOJSON.contains(&&*it));
         let is_array = start.trim_ascii_start().starts_with(b"[");
         let text = Box::new(Cursor::new(start).chain(text));
         Ok(match is_array {
+            _ if has_features => Self::Features(Features::new(text, allowance.record_bytes)),
             true => {
                 Self::Array(JsonArrayToNdjsonReader::with_capacity(OneLine(text), BUFFER_BYTES))
             }
@@ -62,6 +65,7 @@ impl Read for Lines {
         match self {
             Self::Plain(text) => text.read(buffer),
             Self::Array(text) => text.read(buffer),
+            Self::Features(text) => text.read(buffer),
         }
     }
 }
@@ -204,10 +208,11 @@ pub(in crate::io::read) fn describe_json(
     options: &TextOptions,
     allowance: Allowance,
 ) -> Result<(Schema, Vec<usize>, LongIntegers, usize)> {
-    let (mut lines, mut found) = (Lines::open(file, options)?, Findings::default());
+    let (mut lines, mut found) = (Lines::open(file, options, allowance)?, Findings::default());
     let (unit, first) = match lines {
         Lines::Plain(_) => ("line", 1 + options.skip_rows as u64),
         Lines::Array(_) => ("item", 1),
+        Lines::Features(_) => ("feature", 1),
     };
     let pieces = allowance
         .map(Pieces::new(&mut lines, None, first, allowance.record_bytes), move |it| {
@@ -227,7 +232,11 @@ pub(in crate::io::read) fn describe_json(
     }
     let mark = |field: &FieldRef| {
         let (first_seen, cells) = evidence.remove(field.name()).unwrap_or_default();
-        (first_seen, (cells.mark(Field::clone(field), cells.advice_on_strings()), cells.bytes))
+        let field = match &lines {
+            Lines::Features(features) if field.name() == GEOMETRY => features.field(),
+            _ => cells.mark(Field::clone(field), cells.advice_on_strings()),
+        };
+        (first_seen, (field, cells.bytes))
     };
     let mut fields: Vec<_> = schema.fields().iter().map(mark).collect();
     // The parser sorts the keys, which would put latitude before longitude.
@@ -247,8 +256,10 @@ pub(in crate::io::read) fn read_json(
         let reader = ReaderBuilder::new(wanted.clone()).with_batch_size(lines);
         Ok(reader.with_coerce_primitive(true).build(&piece.bytes[..])?.collect::<Vec<_>>())
     };
-    let pieces = allowance
-        .map(Pieces::new(Lines::open(file, options)?, None, 1, allowance.record_bytes), parse);
+    let pieces = allowance.map(
+        Pieces::new(Lines::open(file, options, allowance)?, None, 1, allowance.record_bytes),
+        parse,
+    );
     Ok(pieces.flat_map(|batches| match batches {
         Ok(batches) => batches.into_iter().map(|batch| Ok(batch?)).collect(),
         Err(error) => vec![Err(error)],

@@ -3,7 +3,9 @@
 mod cells;
 mod column_types;
 mod delimited;
+mod geojson;
 mod json;
+mod json_values;
 mod long_integers;
 mod numbers;
 mod pieces;

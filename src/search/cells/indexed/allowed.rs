@@ -22,7 +22,8 @@ impl IndexedRows {
     }
 
     pub fn is_tree(&self, group: &Range<usize>) -> bool {
-        self.metric.is_geometric()
+        !self.is_shaped()
+            && self.metric.is_geometric()
             && self.rows().coordinates.sparse().is_none()
             && self.arranged.block_ends(group).is_empty()
     }
@@ -57,11 +58,15 @@ impl IndexedRows {
         rows: Vec<u32>,
         radius: f64,
     ) -> Neighbors {
-        let distances = self.rows().coordinates.distances(
-            self.metric,
-            (queries, query),
-            rows.iter().map(|&row| row as usize),
-        );
+        let (held, others) = (&self.rows().coordinates, rows.iter().map(|&row| row as usize));
+        let distances = match self.is_shaped() {
+            true => {
+                let (own, held) =
+                    (queries.shapes(self.metric).get(query), held.shapes(self.metric));
+                others.map(|row| own.distance(&held.get(row))).collect()
+            }
+            false => held.distances(self.metric, (queries, query), others),
+        };
         let mut list = Vec::from_iter(
             distances.into_iter().zip(rows.iter().copied()).filter(|it| it.0 <= radius),
         );

@@ -3,6 +3,7 @@
 mod allowed;
 mod lightest;
 mod pieces;
+mod shapes;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -14,6 +15,7 @@ use pknn_kernels::density::{Linking, Members, UnionFind};
 use pknn_kernels::index::kd_tree::Boxes;
 use pknn_kernels::index::{Inverted, NeighborIndex, SparseQueries};
 use pknn_kernels::points::SparseRows;
+use pknn_kernels::shapes::ShapeIndex;
 use pknn_kernels::{
     Base, Index, InstructionSet, Metric, Neighbors, Points, Queries, TooManyPairs, Wanted,
 };
@@ -49,6 +51,8 @@ pub(crate) struct Indexes {
     dense: BTreeMap<usize, Index>,
     /// Several steps open a cell and never search it.
     inverted: BTreeMap<usize, OnceLock<Inverted>>,
+    /// If the rows are searched as shapes.
+    shapes: Option<BTreeMap<usize, ShapeIndex>>,
 }
 
 /// Consecutive queries.
@@ -91,7 +95,7 @@ impl IndexedRows {
                 (BTreeMap::new(), large.map(|group| (group.start, OnceLock::new())).collect())
             }
         };
-        Self::new(arranged, metric, Arc::new(Indexes { dense, inverted }))
+        Self::new(arranged, metric, Arc::new(Indexes { dense, inverted, shapes: None }))
     }
 
     /// `indexes` were opened on the same rows.
@@ -102,6 +106,7 @@ impl IndexedRows {
                 .dense
                 .keys()
                 .chain(indexes.inverted.keys())
+                .chain(indexes.shapes.iter().flat_map(BTreeMap::keys))
                 .map(|&start| (start, OnceLock::new()))
                 .collect(),
             indexes,
@@ -144,7 +149,13 @@ impl IndexedRows {
         let rows = self.rows();
         match rows.coordinates.sparse() {
             Some(_) => rows.weight() as usize - rows.bytes(),
-            None => self.indexes.dense.values().map(Index::bytes).sum(),
+            None => self
+                .indexes
+                .dense
+                .values()
+                .map(Index::bytes)
+                .chain(self.indexes.shapes.iter().flat_map(BTreeMap::values).map(ShapeIndex::bytes))
+                .sum(),
         }
     }
 
@@ -182,6 +193,7 @@ impl IndexedRows {
                         index.search((rows, ids), queries, wanted, out)
                     })
                 }
+                None if self.is_shaped() => self.search_shapes(&asked, run, &group, wanted, out),
                 None => self.ask(&asked, run, &group, |index, base, queries| {
                     index.search(base, queries, wanted, out)
                 }),

@@ -118,6 +118,20 @@ impl Crs {
         self.is_in_degrees.or_else(listed).unwrap_or(false)
     }
 
+    pub(super) fn is_wgs_84(&self) -> bool {
+        self.code.as_deref() == Some(WGS_84)
+    }
+
+    /// Its definition, if EPSG has one. Or else the text that it was `given` as, which PROJ also reads.
+    pub(super) fn projjson(&self, given: &Value) -> Value {
+        let code = self.code.as_deref().and_then(|code| code.strip_prefix("EPSG:")?.parse().ok());
+        let definition = code.and_then(|code| epsg_utils::epsg_to_projjson(code).ok());
+        definition
+            .or(given.as_str())
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_else(|| given.clone())
+    }
+
     pub fn is_web_mercator(&self) -> bool {
         self.code.as_deref() == Some(WEB_MERCATOR)
     }

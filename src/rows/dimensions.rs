@@ -14,14 +14,14 @@ pub(super) struct Length {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Shape {
+pub(crate) struct Dimensions {
     /// Of the first vector.
     length: Option<Length>,
     /// The first z, of points that are measured without theirs.
     height: Option<f64>,
 }
 
-impl Shape {
+impl Dimensions {
     /// Unknown until a vector has been seen.
     pub(super) fn dims(&self, reading: &Reading) -> Option<usize> {
         match &reading.layout.features {
