@@ -19,21 +19,22 @@ RUNS = 7
 # The first three totals are the peers' too; the others consume the remaining columns.
 LOF = "sum(k_distance), sum(lrd), sum(lof), sum(id), sum(x0), sum(x1)"
 DBSCAN = "count(cluster_id), max(cluster_id), sum(is_core::INT), sum(id), sum(x0), sum(x1)"
-# totals, call with {} for the input, the peer's arguments
+# workload, totals, call with {} for the input, the peer's arguments
 JOBS = [
-    (LOF, "lof({}, 20)", ["lof", "20"]),
+    ("map_1m", LOF, "lof({}, 20)", ["lof", "20"]),
     *(
-        (DBSCAN, f"dbscan({{}}, {eps}, min_samples => 10)", ["dbscan", eps, "10"])
-        for eps in ["0.02", "0.2", "2.0"]
+        (name, DBSCAN, f"dbscan({{}}, {eps}, min_samples => 10)", ["dbscan", eps, "10"])
+        for name, eps in [("geonames", "0.1"), ("map_1m", "0.02"), ("map_1m", "2.0")]
     ),
 ]
 
 
 def main() -> None:
-    pknn, path = build_pknn(), workload("map_1m")
+    pknn = build_pknn()
     print("| Call | pknn, s | Peer, s | Times pknn's | pknn, MiB | Peer, MiB |")
     print("|---|--:|--:|--:|--:|--:|")
-    for totals, call, arguments in JOBS:
+    for name, totals, call, arguments in JOBS:
+        path = workload(name)
         query = f"SELECT {totals} FROM {call.format(sql_text(path))}"
         our_runs, their_runs = [], []
         for _ in range(RUNS):
@@ -46,7 +47,7 @@ def main() -> None:
             raise SystemExit(f"pknn gave {ours.output}, but its peer gave {theirs.output}")
         times = f"{ours.seconds:.2f} | {theirs.seconds:.2f} | {theirs.seconds / ours.seconds:.2f}"
         peaks = f"{ours.peak_mib:.0f} | {theirs.peak_mib:.0f}"
-        print(f"| `{call.format('map_1m')}` | {times} | {peaks} |", flush=True)
+        print(f"| `{call.format(name)}` | {times} | {peaks} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -20,9 +20,9 @@ def geos(places: pa.Table, base: pa.Table) -> float:
 
 
 def sedonadb(places: pa.Table, base: pa.Table) -> float:
-    import sedona.db
+    from sedonadb import connect
 
-    engine = sedona.db.connect()
+    engine = connect()
     engine.create_data_frame(places).to_view("places")
     engine.create_data_frame(
         pa.table({"wkb": base["geometry"].combine_chunks().cast(pa.binary())})

@@ -16,7 +16,7 @@ EDGES = "sum(distance), sum(id), sum(neighbor_id)"
 def beside_the_peer() -> None:
     print("| Workload | `hdbscan`, s | Peer, s | Times | `spanning_tree`, s | MiB | Peer, MiB |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    for name in ["map_1m", "uniform_3d"]:
+    for name in ["geonames", "map_1m", "uniform_3d"]:
         path = workload(name)
         arguments = f"{sql_text(path)}, {MIN_SAMPLES}"
         runs = [

@@ -18,6 +18,9 @@ Path = str | os.PathLike[str]
 # The arguments that name columns, which in pandas may be numbers.
 NAMING = (
     "target",
+    "cluster",
+    "weight",
+    "categorical",
     "features",
     "base_features",
     "id",
@@ -150,7 +153,7 @@ class BaseContext:
                 sources[name] = self._source(value, name, name in ordered)
             else:
                 constants[name] = value if name == "condition" else constant(value, name)
-        for name in filter(constants.get, NAMING):
+        for name in (it for it in NAMING if constants.get(it) is not None):
             names = constants[name]
             constants[name] = list(map(str, names)) if isinstance(names, list) else str(names)
         first = sources.get("input") or sources.get("queries")

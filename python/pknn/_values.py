@@ -14,12 +14,12 @@ MOST_DIGITS = 38
 def constant(value: Any, name: str, depth: int = 0) -> object:
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, numpy.datetime64 | numpy.timedelta64):
-        kind = "Timestamp(Nanosecond, None)" if value.dtype.kind == "M" else "Duration(Nanosecond)"
-        return (
-            None
-            if numpy.isnat(value)
-            else (int(value.astype(f"{value.dtype.kind}8[ns]").astype("i8")), kind)
-        )
+        # Nanoseconds reach only from 1678 to 2262, and NumPy wraps around beyond.
+        is_fine = numpy.datetime_data(value.dtype)[0] in ("ns", "ps", "fs", "as")
+        unit, word = ("ns", "Nanosecond") if is_fine else ("us", "Microsecond")
+        kind = f"Timestamp({word}, None)" if value.dtype.kind == "M" else f"Duration({word})"
+        count = int(value.astype(f"{value.dtype.kind}8[{unit}]").astype("i8"))
+        return None if numpy.isnat(value) else (count, kind)
     if numpy and isinstance(value, numpy.generic | numpy.ndarray):
         value = value.tolist()
     match value:

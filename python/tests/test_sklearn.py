@@ -34,7 +34,13 @@ RADIANS = X / 8 * [1, 9]
 BITS = np.random.default_rng(0).random((200, 30)) < 0.4
 # scikit-learn waives these for its own classes.
 WAIVED = {
-    KNeighborsTransformer: {"check_methods_sample_order_invariance": "the graph's columns are rows"}
+    KNeighborsTransformer: {
+        "check_methods_sample_order_invariance": "the graph's columns are rows"
+    },
+    KMeans: {
+        f"check_sample_weight_equivalence_on_{form}_data": "copies draw another start"
+        for form in ("dense", "sparse")
+    },
 }
 
 
@@ -156,10 +162,22 @@ def test_what_cannot_be_honoured_is_an_error(estimator, message):
         estimator.fit(X)
 
 
-def test_sample_weight_is_an_error():
-    for estimator in [DBSCAN(), KMeans()]:
-        with pytest.raises(TypeError, match="sample_weight"):
-            estimator.fit_predict(X, sample_weight=np.ones(len(X)))
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+def test_sample_weight_is_scikit_learns(form):
+    rows, weights = form(X), np.random.default_rng(0).uniform(0.01, 3, len(X))
+    ours, theirs = (
+        it(0.4, min_samples=7).fit(rows, sample_weight=weights)
+        for it in (DBSCAN, sklearn.cluster.DBSCAN)
+    )
+    cores = theirs.core_sample_indices_
+    assert_array_equal(ours.core_sample_indices_, cores)
+    assert_array_equal(ours.labels_[cores], theirs.labels_[cores])
+    ours, theirs = (
+        it(4, init=X[:4], tol=0).fit(rows, sample_weight=weights)
+        for it in (KMeans, sklearn.cluster.KMeans)
+    )
+    assert_allclose(ours.cluster_centers_, theirs.cluster_centers_)
+    assert_allclose([ours.inertia_, -ours.score(rows, sample_weight=weights)], theirs.inertia_)
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,11 @@ pub(super) struct Flags {
     #[arg(short, long, global = true)]
     pub quiet: bool,
 
-    /// Print each step as it starts
+    /// Stop with exit status 1 after a statement that gave a warning
+    #[arg(long)]
+    pub fail_on_warning: bool,
+
+    /// Print each step as it starts, with the time
     #[arg(short, long, global = true, conflicts_with = "quiet")]
     verbose: bool,
 }

@@ -5,11 +5,13 @@ mod allocator;
 mod completion;
 mod federation;
 mod flags;
+mod help;
 mod messages;
 mod meter;
 #[cfg(unix)]
 mod open_files;
 mod output;
+mod script;
 mod shell;
 mod signals;
 mod statements;
@@ -19,7 +21,7 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::panic::resume_unwind;
 use std::process::ExitCode;
-use std::sync::Arc;
+
 use std::thread;
 
 use clap::Parser;
@@ -45,7 +47,7 @@ pub fn main() -> ExitCode {
 /// As [`main`], with these arguments, of which the first is the program's name. The process should then exit.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let flags = Flags::parse_from(arguments);
-    messages::print_log(flags.log_level());
+    messages::print_log(flags.log_level(), flags.fail_on_warning);
     let thread = thread::Builder::new().name("pknn".into()).stack_size(STACK_BYTES);
     let outcome = thread.spawn(move || run_with(&flags)).map_err(Into::into);
     match outcome.and_then(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))) {
@@ -66,9 +68,7 @@ fn run_with(flags: &Flags) -> Result<u8> {
     #[cfg(unix)]
     open_files::raise_limit();
     let ctx = flags.settings().open()?;
-    if let Some(rule) = Coercions::of(&flags.set) {
-        ctx.add_analyzer_rule(Arc::new(rule));
-    }
+    Coercions::install(&ctx, &flags.set);
     #[cfg(target_os = "linux")]
     allocator::watch(ctx.clone())?;
     let work = async {

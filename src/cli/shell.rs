@@ -1,9 +1,11 @@
 //! The interactive shell.
 
 use std::io;
+use std::path::Path;
+use std::time::Instant;
 
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_err};
 use datafusion::prelude::SessionContext;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
@@ -11,13 +13,14 @@ use rustyline::{CompletionType, Config, Editor};
 
 use super::completion::{Assistant, as_command};
 use super::flags::Flags;
+use super::help::help;
+use super::script::{self, Script};
 use super::statements::{self, Printing};
-use super::{messages, output, variables};
-use crate::signatures;
+use super::variables::Coercions;
+use super::{messages, output};
 
 const HISTORY: &str = ".pknn_history";
-const HELP: &str = "End a statement with a semicolon. Tab completes functions, arguments and paths, and Ctrl-C cancels.
-  \\h NAME  describe a function    \\d  list the tables    \\q  leave";
+const TABLES: &str = "SELECT table_name, table_type FROM information_schema.tables WHERE table_schema != 'information_schema' ORDER BY 1";
 
 fn terminal_failed(error: ReadlineError) -> DataFusionError {
     exec_datafusion_err!("cannot use the terminal: {error}")
@@ -28,7 +31,13 @@ pub(super) async fn run(ctx: &SessionContext, flags: &Flags) -> Result<()> {
     let config = config.map_err(terminal_failed)?.build();
     let mut editor =
         Editor::<Assistant, FileHistory>::with_config(config).map_err(terminal_failed)?;
-    editor.set_helper(Some(Assistant));
+    editor.set_helper(Some(Assistant::new(ctx)));
+    let mut shell = Shell {
+        ctx,
+        printing: Printing::of(flags),
+        variables: flags.set.clone(),
+        is_timing: false,
+    };
     // A shell without its history is still a shell.
     let history = std::env::home_dir().map(|home| home.join(HISTORY));
     let _ = history.as_ref().map(|path| editor.load_history(path));
@@ -47,12 +56,8 @@ pub(super) async fn run(ctx: &SessionContext, flags: &Flags) -> Result<()> {
         let _ = history.as_ref().map(|path| editor.append_history(path));
         let outcome = match as_command(&entry) {
             Some(("q" | "quit" | "exit", _)) => return Ok(()),
-            Some(("d", _)) => {
-                let tables = "SELECT table_name, table_type FROM information_schema.tables WHERE table_schema != 'information_schema' ORDER BY 1";
-                run_script(ctx, tables, flags).await
-            }
-            Some((_, topic)) => output::flush(&mut help(topic).into_bytes()),
-            None => run_script(ctx, &entry, flags).await,
+            Some((command, rest)) => shell.command(command, rest).await,
+            None => shell.run_text(&entry).await,
         };
         if let Err(error) = outcome {
             messages::print_error(&error);
@@ -60,25 +65,80 @@ pub(super) async fn run(ctx: &SessionContext, flags: &Flags) -> Result<()> {
     }
 }
 
-async fn run_script(ctx: &SessionContext, script: &str, flags: &Flags) -> Result<()> {
-    for statement in variables::parse(script, &flags.set)? {
-        let (_meter, ctx, printing) =
-            (statements::start_meter(ctx), ctx.clone(), Printing::of(flags));
-        // A task of its own, so that even one that blocks while planning can be left behind.
-        let task =
-            SpawnedTask::spawn(async move { statements::run(&ctx, statement, printing).await });
-        tokio::select! {
-            outcome = task => outcome.map_err(io::Error::other)??,
-            _ = tokio::signal::ctrl_c() => return Err(exec_datafusion_err!("cancelled.")),
-        }
-    }
-    Ok(())
+struct Shell<'a> {
+    ctx: &'a SessionContext,
+    printing: Printing,
+    variables: Vec<(String, String)>,
+    is_timing: bool,
 }
 
-fn help(topic: &str) -> String {
-    if let Some(function) = signatures().find(|it| it.name.eq_ignore_ascii_case(topic)) {
-        return function.help();
+impl Shell<'_> {
+    async fn command(&mut self, command: &str, rest: &str) -> Result<()> {
+        let print = |text: String| output::flush(&mut text.into_bytes());
+        match (command, rest) {
+            ("d", "") => self.run_text(TABLES).await,
+            ("d", path) if Path::new(path).exists() && !self.ctx.table_exist(path)? => {
+                self.run_text(&format!("DESCRIBE SELECT * FROM '{}'", path.replace('\'', "''")))
+                    .await
+            }
+            ("d", table) => self.run_text(&format!("DESCRIBE SELECT * FROM {table}")).await,
+            ("i", "") => plan_err!("\\i needs a file."),
+            ("i", path) => {
+                self.run(script::read(Path::new(unquoted(path)), &self.variables)?).await
+            }
+            ("set", "") => print(
+                self.variables.iter().map(|(name, value)| format!("{name}={value}\n")).collect(),
+            ),
+            ("set", assignment) => {
+                let Some((name, value)) = assignment.split_once([' ', '=']) else {
+                    return plan_err!("write \\set {assignment} and then its value.");
+                };
+                self.variables.retain(|(known, _)| known != name);
+                self.variables.push((
+                    name.into(),
+                    unquoted(value.trim_start().trim_start_matches("= ")).into(),
+                ));
+                Coercions::install(self.ctx, &self.variables);
+                Ok(())
+            }
+            ("timing", "" | "on" | "off") => {
+                self.is_timing = if rest.is_empty() { !self.is_timing } else { rest == "on" };
+                print(format!("Timing is {}.\n", if self.is_timing { "on" } else { "off" }))
+            }
+            ("h" | "?" | "help", topic) => print(help(self.ctx, topic)),
+            _ => plan_err!(
+                "{} is no command. \\h lists them.",
+                format!("\\{command} {rest}").trim_end()
+            ),
+        }
     }
-    let lines = signatures().map(|it| format!("  {:18}{}\n", it.name, it.summary));
-    format!("{HELP}\n\n{}", lines.collect::<String>())
+
+    async fn run_text(&self, text: &str) -> Result<()> {
+        self.run(script::parse(text, None, &self.variables)?).await
+    }
+
+    async fn run(&self, script: Script) -> Result<()> {
+        for (place, statement) in script {
+            let (meter, start) = (statements::start_meter(self.ctx), Instant::now());
+            let (ctx, printing) = (self.ctx.clone(), self.printing);
+            // A task of its own, so that even one that blocks while planning can be left behind.
+            let task =
+                SpawnedTask::spawn(async move { statements::run(&ctx, statement, printing).await });
+            tokio::select! {
+                outcome = task => outcome.map_err(io::Error::other)?.map_err(|error| place.blame(error))?,
+                _ = tokio::signal::ctrl_c() => return Err(exec_datafusion_err!("cancelled.")),
+            }
+            drop(meter);
+            if self.is_timing {
+                output::flush(
+                    &mut format!("Time: {:.3} s\n", start.elapsed().as_secs_f64()).into_bytes(),
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn unquoted(text: &str) -> &str {
+    text.strip_prefix('\'').and_then(|text| text.strip_suffix('\'')).unwrap_or(text)
 }

@@ -14,21 +14,22 @@ use futures::TryStreamExt;
 use super::flags::{Flags, Format};
 use super::meter::Meter;
 use super::output::{self, ClosedPipe};
-use super::variables;
-use crate::standalone::{Progress, execute_plan, plan_statement, plot, read_text};
+use super::script::Script;
+use super::{messages, script};
+use crate::standalone::{Progress, execute_plan, plan_statement, plot};
 
 /// All are parsed first, so that a typing mistake at the end costs no long run.
-pub(super) fn read(flags: &Flags) -> Result<Vec<Statement>> {
-    let scripts = if !flags.command.is_empty() {
-        flags.command.clone()
+pub(super) fn read(flags: &Flags) -> Result<Script> {
+    let scripts: Result<Vec<_>> = if !flags.command.is_empty() {
+        flags.command.iter().map(|text| script::parse(text, None, &flags.set)).collect()
     } else if !flags.file.is_empty() {
-        flags.file.iter().map(|path| read_text(path)).collect::<Result<_>>()?
+        flags.file.iter().map(|path| script::read(path, &flags.set)).collect()
     } else {
-        let script = io::read_to_string(io::stdin());
-        vec![script.map_err(|error| plan_datafusion_err!("cannot read standard input: {error}"))?]
+        let text = io::read_to_string(io::stdin())
+            .map_err(|error| plan_datafusion_err!("cannot read standard input: {error}"))?;
+        return script::parse(&text, Some("<stdin>"), &flags.set);
     };
-    let statements = scripts.iter().map(|script| variables::parse(script, &flags.set));
-    Ok(statements.collect::<Result<Vec<_>>>()?.concat())
+    Ok(scripts?.concat())
 }
 
 /// How results are shown.
@@ -54,19 +55,24 @@ pub(super) fn start_meter(ctx: &SessionContext) -> Meter {
 /// With a `picture`, the last result is drawn and not printed.
 pub(super) async fn run_all(
     ctx: &SessionContext,
-    mut statements: Vec<Statement>,
+    mut statements: Script,
     printing: Printing,
     picture: Option<&Path>,
 ) -> Result<()> {
     let drawn = statements.pop_if(|_| picture.is_some());
-    for statement in statements {
+    for (place, statement) in statements {
         let _meter = start_meter(ctx);
-        run(ctx, statement, printing).await?;
+        run(ctx, statement, printing).await.map_err(|error| place.blame(error))?;
     }
     let _meter = start_meter(ctx);
     match (picture, drawn) {
-        (Some(path), Some(statement)) => {
-            plot(DataFrame::new(ctx.state(), plan_statement(ctx, statement).await?), path).await
+        (Some(path), Some((place, statement))) => {
+            let draw = async {
+                plot(DataFrame::new(ctx.state(), plan_statement(ctx, statement).await?), path)
+                    .await?;
+                messages::check_warnings()
+            };
+            draw.await.map_err(|error| place.blame(error))
         }
         (Some(_), None) => plan_err!("--plot needs a query."),
         _ => Ok(()),
@@ -98,7 +104,8 @@ pub(super) async fn run(
         // A writer's error arrives only as words.
         Err(error) if copies_to_stdout && error.to_string().contains("Broken pipe") => Ok(()),
         other => other,
-    }
+    }?;
+    messages::check_warnings()
 }
 
 /// How many rows a statement wrote is no part of the data on standard output.

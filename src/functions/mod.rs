@@ -12,6 +12,7 @@ mod model_table;
 mod neighbors;
 mod prediction;
 mod row_order;
+mod silhouette;
 mod text;
 
 use std::sync::Arc;
@@ -46,6 +47,7 @@ static FUNCTIONS: &[Function] = &[
     function(&udfs::clustering::FUZZY_KMEANS_FIT, clustering::STEPS, clustering::check),
     function(&udfs::clustering::DIRICHLET, clustering::STEPS, clustering::check),
     function(&udfs::clustering::DIRICHLET_FIT, clustering::STEPS, clustering::check),
+    function(&udfs::silhouette::SILHOUETTE, silhouette::STEPS, silhouette::check),
     function(&udfs::text::VECTORIZE, text::STEPS, text::check),
     function(&udfs::text::VECTORIZE_FIT, text::STEPS, text::check),
     function(&udfs::text::LDA, text::STEPS, text::check),

@@ -116,7 +116,7 @@ impl Table {
     }
 
     /// A column that is the same in every row.
-    fn shared(&self, column: impl Into<Field>) -> Result<ArrayRef> {
+    pub fn shared(&self, column: impl Into<Field>) -> Result<ArrayRef> {
         let field = column.into();
         let values = self.column(field.clone())?;
         let order = make_comparator(&values, &values, Default::default())?;

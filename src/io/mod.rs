@@ -10,6 +10,7 @@ mod random_points;
 pub(crate) mod read;
 #[cfg(feature = "cloud")]
 mod stores;
+mod table_metadata;
 pub(crate) mod write;
 
 pub use non_finite::NonFiniteAsText;

@@ -15,25 +15,35 @@ use pknn_udfs::{
     why_inexact, why_not_numeric,
 };
 
+use super::categories::Categories;
 use super::coordinates::Values;
 use super::dimensions::{Dimensions, Length};
 use super::groups::group_keys;
 use super::payload::{describe_row, read_payload};
 use super::shapes::{read_geometries, shape_lists};
 use super::sparse::SparseValues;
-use super::{Coordinates, Payload, Reading, Rows};
+use super::{Coordinates, Payload, Reading, Role, Rows};
 use crate::common::numbers;
+
+/// Leaves room for weighted sums of squares.
+const MAX_WEIGHT: f64 = 1e30;
 
 pub(super) struct Converter<'a> {
     pub reading: &'a Reading,
     pub dimensions: Dimensions,
+    pub categories: Categories,
     /// Those of the batch that is being read.
     shapes: Option<LargeListArray>,
 }
 
 impl<'a> Converter<'a> {
     pub fn new(reading: &'a Reading) -> Self {
-        Self { reading, dimensions: Dimensions::default(), shapes: None }
+        Self {
+            reading,
+            dimensions: Dimensions::default(),
+            categories: Categories::default(),
+            shapes: None,
+        }
     }
 
     /// Also lists the rows whose features are finite, unless all are.
@@ -46,14 +56,17 @@ impl<'a> Converter<'a> {
         let payload = read_payload(batch, layout, first_number)?;
         let groups: Vec<_> = layout.groups.iter().map(|&at| batch.column(at).clone()).collect();
         let keys = (!groups.is_empty()).then(|| group_keys(&groups)).transpose()?;
-        let len = batch.num_rows();
+        let (len, weights) = (batch.num_rows(), self.weights(batch, &payload)?);
         if let Features::Bits(columns) = &layout.features {
             let (values, finite) = self.bits(
                 &columns.iter().map(|&at| batch.column(at).clone()).collect::<Vec<_>>(),
                 &payload,
             )?;
             return Ok((
-                Rows { coordinates: Coordinates { values, keys, shapes: None, len }, payload },
+                Rows {
+                    coordinates: Coordinates { values, keys, shapes: None, weights, len },
+                    payload,
+                },
                 Some(finite),
             ));
         }
@@ -79,13 +92,43 @@ impl<'a> Converter<'a> {
             if *metric == Metric::Haversine && values.len() == 2 * len {
                 values = self.degrees(values, &payload)?;
             }
+            if !layout.categorical.is_empty() {
+                values = self
+                    .categories
+                    .read(batch, layout, &values, self.reading.role == Role::Base)?
+                    .into();
+            }
             (Values::F64(values), finite)
         };
         let shapes = self.shapes.take();
         let shapes = layout
             .takes_shapes
             .then(|| shapes.unwrap_or_else(|| shape_lists(vec![0; len + 1], Vec::new())));
-        Ok((Rows { coordinates: Coordinates { values, keys, shapes, len }, payload }, finite))
+        Ok((
+            Rows { coordinates: Coordinates { values, keys, shapes, weights, len }, payload },
+            finite,
+        ))
+    }
+
+    fn weights(&self, batch: &RecordBatch, payload: &Payload) -> Result<Option<ScalarBuffer<f64>>> {
+        let layout = &self.reading.layout;
+        let Some(at) = layout.weight else { return Ok(None) };
+        let weights = numbers::<Float64Type>(batch.column(at), f64::NAN)?;
+        let Some(row) = weights.iter().position(|weight| !(0.0..=MAX_WEIGHT).contains(weight))
+        else {
+            return Ok(Some(weights));
+        };
+        exec_err!(
+            "{}: the weight '{}' is {} in {}, but it must be from 0 to {MAX_WEIGHT:e}.",
+            layout.function,
+            batch.schema_ref().field(at).name(),
+            if weights[row].is_nan() {
+                "NULL or NaN".into()
+            } else {
+                format!("{:?}", weights[row])
+            },
+            describe_row(payload, row, layout)?
+        )
     }
 
     /// A NULL becomes `nan`.
@@ -279,8 +322,15 @@ impl<'a> Converter<'a> {
         }
         let mut finite = Vec::new();
         let points = values.chunks_exact(values.len() / payload.len()).enumerate();
-        for (row, point) in points.filter(|(_, point)| point.iter().all(|&x| x.into().is_finite()))
-        {
+        let layout = &self.reading.layout;
+        let is_usable = |point: &[T]| {
+            // A vector without a number is absent, and has no holes to fill.
+            let may_fill = layout.fills
+                && (matches!(layout.features, Features::Scalars(_))
+                    || point.iter().any(|&x| !x.into().is_nan()));
+            point.iter().all(|&x| x.into().is_finite() || may_fill && x.into().is_nan())
+        };
+        for (row, point) in points.filter(|(_, point)| is_usable(point)) {
             self.check_magnitudes(point.iter().map(|&x| x.into()), payload, row)?;
             finite.push(row as u32);
         }

@@ -38,6 +38,8 @@ pub(crate) struct Coordinates {
     pub(super) keys: Option<LargeBinaryArray>,
     /// If rows may be lines or polygons: each one packed, or empty for a point. Its coordinates are its first vertex.
     pub(super) shapes: Option<LargeListArray>,
+    /// How many rows each counts for, unless all count for one.
+    pub(super) weights: Option<ScalarBuffer<f64>>,
     pub(super) len: usize,
 }
 
@@ -49,11 +51,23 @@ impl Coordinates {
             Matrix::Dense { values, .. } => Values::F64(values.into()),
             Matrix::Sparse(rows) => Values::Sparse(SparseValues::new(rows)),
         };
-        Self { values, keys: None, shapes: None, len }
+        Self { values, keys: None, shapes: None, weights: None, len }
     }
 
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    pub fn weights(&self) -> Option<&[f64]> {
+        self.weights.as_deref()
+    }
+
+    pub fn weight(&self, row: usize) -> f64 {
+        self.weights().map_or(1.0, |weights| weights[row])
+    }
+
+    pub fn without_weights(&self) -> Self {
+        Self { weights: None, ..self.clone() }
     }
 
     pub fn is_narrow(&self) -> bool {
@@ -107,6 +121,7 @@ impl Coordinates {
             size_of_val(shapes.value_offsets()) + self.shape_bytes(0..self.len)
         });
         keys + shapes
+            + self.weights().map_or(0, size_of_val)
             + match &self.values {
                 Values::F64(values) => size_of_val(&**values),
                 Values::F32(values) => size_of_val(&**values),
@@ -228,7 +243,8 @@ impl Coordinates {
             Values::F32(values) => Values::F32(take_rows(values, self.dims(), rows).into()),
             Values::Sparse(sparse) => Values::Sparse(sparse.take(rows)),
         };
-        Self { values, keys: None, shapes: None, len: rows.len() }
+        let weights = self.weights().map(|weights| take_rows(weights, 1, rows).into());
+        Self { values, keys: None, shapes: None, weights, len: rows.len() }
     }
 }
 
@@ -245,6 +261,7 @@ impl Block for Coordinates {
             Some(keys) => Arc::new(keys.clone()),
             None => Arc::new(NullArray::new(self.len)),
         };
+        columns.extend(self.weights.iter().flat_map(Block::columns));
         columns.extend(self.shapes.clone().map(|shapes| Arc::new(shapes) as _));
         columns.push(keys);
         columns
@@ -258,7 +275,11 @@ impl Block for Coordinates {
         } else {
             Values::F64(columns.values::<Float64Type>()?)
         };
+        let weights = columns
+            .next_is::<Float64Type>()
+            .then(|| columns.values::<Float64Type>())
+            .transpose()?;
         let (shapes, keys) = (columns.next_if(), columns.array()?);
-        Ok(Self { values, shapes, keys: keys.as_binary_opt().cloned(), len: keys.len() })
+        Ok(Self { values, shapes, weights, keys: keys.as_binary_opt().cloned(), len: keys.len() })
     }
 }

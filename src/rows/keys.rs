@@ -1,4 +1,4 @@
-//! A hash of each row's id and features.
+//! A hash of each row's id, features and weight.
 
 use std::fmt::Write;
 
@@ -29,7 +29,10 @@ pub(crate) fn row_keys(rows: &Rows, metric: Metric) -> Result<Vec<u64>> {
                     hash_bytes(text.as_bytes())
                 }
             };
-            Ok(hash(place, id))
+            Ok(match rows.coordinates.weight(row) {
+                1.0 => hash(place, id),
+                weight => hash(hash(place, id), weight.to_bits()),
+            })
         });
     keys.collect()
 }

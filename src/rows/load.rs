@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::dimensions::Dimensions;
 use super::intake::Totals;
-use super::{Numbering, Payload, Role, Rows, Scan, Source, Standardize, UNMATCHED, scanned};
+use super::{
+    Categories, Encoding, Numbering, Payload, Role, Rows, Scan, Source, Standardize, UNMATCHED,
+    scanned,
+};
 use crate::runtime::{Coordinator, Partition};
 
 /// What the partitions hold of one input.
@@ -15,11 +18,13 @@ pub(crate) struct Loaded {
     /// Usable or not, but for those that a filter dropped.
     pub rows_read: u64,
     pub dimensions: Dimensions,
-    /// The number of features; unknown if no row has a vector.
+    /// Of the base.
+    pub categories: Categories,
+    /// The number of features, with the categories' axes; unknown if no row has a vector.
     pub dims: Option<usize>,
     /// Present if the rows' numbers are provisional.
     pub numbering: Option<Numbering>,
-    /// Of a standardized base without groups.
+    /// Of a standardized or filled base without groups.
     pub scaling: Option<ZScores>,
     /// Of the texts and lists that rows carry, the one with the largest value.
     pub widest_column: Option<String>,
@@ -97,13 +102,23 @@ pub(crate) async fn load(
             "{function}: {first} has {asked} dimensions, but {second} has {held}.{advice}"
         );
     }
-    if base.reading.standardizes {
+    if base.reading.is_rescaled() {
+        let encoding = Encoding::new(&held.categories, base.reading.metric, queries.is_some());
         let readings =
             [base].into_iter().chain(queries).map(|source| source.reading.clone()).collect();
         let finite_rows = held.rows_read - held.totals.unusable_rows;
-        let (totals, scaling) =
-            Standardize::inputs(coordinator, readings, finite_rows, held.dims.unwrap_or(1)).await?;
+        let (totals, scaling) = Standardize::inputs(
+            coordinator,
+            readings,
+            &encoding,
+            finite_rows,
+            held.dims.unwrap_or(1),
+        )
+        .await?;
         held.scaling = scaling;
+        for side in [&mut held].into_iter().chain(&mut asked) {
+            side.dims = side.dims.map(|dims| dims + encoding.axes());
+        }
         for totals in totals {
             [&mut held]
                 .into_iter()

@@ -1,9 +1,9 @@
 //! Reads an input, once, into the partitions: as ids, coordinates and payload.
 
+mod categories;
 mod convert;
-mod coverage;
-
 mod coordinates;
+mod coverage;
 mod dimensions;
 mod groups;
 mod intake;
@@ -23,9 +23,9 @@ mod sparse;
 mod standardize;
 mod whole;
 
-pub(crate) use coverage::MatchGroups;
-
+pub(crate) use categories::{Categories, Encoding, MAX_CATEGORIES};
 pub(crate) use coordinates::Coordinates;
+pub(crate) use coverage::MatchGroups;
 pub(crate) use groups::{comparable, group_keys, group_values};
 pub(crate) use intake::{
     Intake, ROWS, THINNED, THINNING, Totals, UNMATCHED, UNUSABLE_ROWS, sample_keys, scanned,

@@ -4,7 +4,7 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::{take, take_arrays};
 use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
-use pknn_udfs::Side;
+use pknn_udfs::{Side, is_hidden};
 use serde::{Deserialize, Serialize};
 
 use super::packing::{LEAST_COLUMNS, packed_width, unpack};
@@ -31,8 +31,9 @@ impl PerRow {
     /// `columns` are those of the result that the query uses. Also returns the input columns that
     /// rows must carry beside their ids.
     pub fn plan(input: &Side, columns: &[usize]) -> (Self, Vec<usize>) {
-        let mut kept = Vec::new();
-        let picks = columns.iter().map(|&column| match column.checked_sub(input.fields().len()) {
+        let (mut kept, shown) =
+            (Vec::new(), input.fields().iter().filter(|it| !is_hidden(it)).count());
+        let picks = columns.iter().map(|&column| match column.checked_sub(shown) {
             Some(added) => Pick::Added(added),
             None if input.layout.id == Some(column) => Pick::Input(0),
             None => {
@@ -72,6 +73,11 @@ impl PerRow {
             }
         }
         self
+    }
+
+    /// Whether the query uses the function's own column at this position.
+    pub fn uses_added(&self, column: usize) -> bool {
+        self.0.iter().any(|pick| matches!(pick, Pick::Added(used) if *used == column))
     }
 
     /// Without `added` columns, they are NULL.

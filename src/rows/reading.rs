@@ -70,17 +70,26 @@ impl Reading {
         }
     }
 
-    /// Turns a row's features into z-scores.
+    /// Whether the rows' coordinates wait for all the rows to be read.
+    pub fn is_rescaled(&self) -> bool {
+        self.standardizes || self.layout.fills_or_encodes()
+    }
+
+    /// Fills a row's holes, and turns its features into z-scores. False if a feature has no mean.
     pub fn rescale(
         &self,
         scaling: &ZScores,
         payload: &Payload,
         row: usize,
         point: &mut [f64],
-    ) -> Result<()> {
+    ) -> Result<bool> {
+        if scaling.means.iter().any(|mean| mean.is_nan()) {
+            return Ok(false);
+        }
+        scaling.fill(point);
         scaling.apply_rounded(point, &self.roundings);
         let Some(axis) = point.iter().position(|score| score.abs() > MAX_MAGNITUDE) else {
-            return Ok(());
+            return Ok(true);
         };
         let why = format!("distances overflow beyond a z-score of {MAX_MAGNITUDE:e}");
         self.refuse(payload, row, axis, "far outside the base", &why)
@@ -92,6 +101,9 @@ impl Reading {
             Features::Point(..) => "a NULL, empty or infinite geometry",
             _ if self.metric == Metric::Cosine => {
                 "a NULL, NaN or infinite feature, or a zero vector"
+            }
+            _ if self.layout.fills => {
+                "an infinite feature, no vector, or a feature that has no value to take a mean of"
             }
             _ => "a NULL, NaN or infinite feature",
         };

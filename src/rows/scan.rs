@@ -7,6 +7,7 @@ use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use pknn_udfs::{Features, RowLayout};
 use serde::{Deserialize, Serialize};
 
+use super::categories::Categories;
 use super::convert::Converter;
 use super::dimensions::Dimensions;
 use super::intake::{Intake, Totals};
@@ -33,6 +34,7 @@ pub(crate) struct Scan {
 pub(crate) struct ScanReport {
     totals: Totals,
     dimensions: Dimensions,
+    categories: Categories,
     /// Usable or not.
     rows_by_partition: BTreeMap<usize, u64>,
     /// The bytes of the payload's largest value, and its column's name.
@@ -43,12 +45,13 @@ impl Scan {
     pub(super) async fn load(coordinator: &Coordinator, source: &Source) -> Result<Loaded> {
         let (reading, is_numbered) = (&source.reading, source.reading.layout.id.is_none());
         let (mut totals, mut counts, mut carried) = (Totals::default(), BTreeMap::new(), None);
-        let mut dimensions = Dimensions::default();
+        let (mut dimensions, mut categories) = (Dimensions::default(), Categories::default());
         let step = |first_partition| Self { reading: reading.clone(), first_partition };
         let review = |reports: Vec<ScanReport>| {
             for report in reports {
                 totals.add(report.totals);
                 dimensions.merge(report.dimensions, reading)?;
+                categories.merge(report.categories, &reading.layout)?;
                 carried = report.widest_column.max(carried.take());
                 for (input_partition, count) in report.rows_by_partition {
                     *counts.entry(input_partition).or_default() += count;
@@ -65,6 +68,7 @@ impl Scan {
             rows_read,
             dims,
             dimensions,
+            categories,
             numbering,
             scaling: None,
             widest_column: carried.map(|it| it.1),
@@ -98,7 +102,7 @@ impl Step for Scan {
                 }
                 match rows.len() {
                     0 => Ok(()),
-                    _ if reading.standardizes => partition.keep(unscaled(reading.role), &rows),
+                    _ if reading.is_rescaled() => partition.keep(unscaled(reading.role), &rows),
                     _ => intake.accept(rows),
                 }
             })?;
@@ -160,6 +164,7 @@ fn convert(
     Ok(ScanReport {
         totals: Totals::default(),
         dimensions: converter.dimensions,
+        categories: converter.categories,
         rows_by_partition,
         widest_column,
     })

@@ -49,6 +49,14 @@ impl Filters {
         }
         Ok(moved)
     }
+
+    /// Also drops the rows of the base in which one of these `columns` is NULL.
+    pub fn require(&mut self, space: &Space, columns: &[usize]) {
+        let known = columns.iter().map(|&at| {
+            Expr::from(space.base.input.plan.schema().qualified_field(at)).is_not_null()
+        });
+        self.base = self.base.take().into_iter().chain(known).reduce(Expr::and);
+    }
 }
 
 /// The filter on the columns of `side`, if it needs no others.

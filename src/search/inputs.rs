@@ -27,6 +27,21 @@ pub(crate) struct Kept {
     pub packed: usize,
 }
 
+impl Kept {
+    /// That of a column of either side in its payload, which has it from now on.
+    pub fn position(&mut self, space: &Space, origin: Origin) -> usize {
+        match origin {
+            Origin::Query(column) if space.queries.is_some() => {
+                position_among(&mut self.queries, column)
+            }
+            Origin::Query(column) | Origin::Neighbor(column) => {
+                position_among(&mut self.base, column)
+            }
+            Origin::Rank | Origin::Distance | Origin::NearestPoint => 0,
+        }
+    }
+}
+
 /// The position in a payload of a column that is `kept` from now on, or else of the id.
 pub(crate) fn position_among(kept: &mut Vec<usize>, column: Option<usize>) -> usize {
     let Some(column) = column else { return 0 };
@@ -72,7 +87,9 @@ impl Inputs {
                 None => {}
             }
             let (input, layout) = side.select(&kept)?;
-            let is_embedded_once = space.standardizes || space.metric == Metric::Haversine;
+            let is_embedded_once = space.standardizes
+                || layout.fills_or_encodes()
+                || space.metric == Metric::Haversine;
             let is_asking = role == Role::Queries || space.queries.is_none();
             let reading = Reading {
                 role,
@@ -181,7 +198,7 @@ impl Inputs {
         let is_grouped = !self.space.base.layout.groups.is_empty();
         [Scan::NAME]
             .into_iter()
-            .chain(self.space.standardizes.then_some(Standardize::NAME))
+            .chain(self.base.reading.is_rescaled().then_some(Standardize::NAME))
             .chain(self.least_base_rows.filter(|_| is_grouped).map(|_| MatchGroups::NAME))
             .collect()
     }

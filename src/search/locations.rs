@@ -47,6 +47,8 @@ pub(crate) enum Representative {
     Count,
     /// Their count and lowest id.
     CountAndId,
+    /// Their lowest id, and their weight in these units for each 1, up to that `most`.
+    WeightAndId { units: u32, most: u32 },
     /// The k + 1 lowest ids, each a location of weight 1. The other rows share the last one's result.
     Ids,
 }
@@ -139,7 +141,7 @@ impl Collapse {
             copies(&rows.coordinates, directory.metric, &hashes)
         };
         let (standing, weights) =
-            self.choose(copies, rows.len(), rows.payload.id_order(&rows.payload)?);
+            self.choose(copies, &rows.coordinates, rows.payload.id_order(&rows.payload)?);
         let order: ArrayRef = match self.representative {
             Representative::Count => Arc::new(NullArray::new(rows.len())),
             // Ids may repeat, and then a tie must still fall the same way in any cell.
@@ -157,7 +159,8 @@ impl Collapse {
         ]);
         payload.0.extend(self.carried.iter().map(|&at| rows.payload.0[at].clone()));
         let chosen = all.filter(|&row| standing[row as usize] == row).collect();
-        let locations = Rows { coordinates: rows.coordinates.clone(), payload }.subset(chosen)?;
+        let locations =
+            Rows { coordinates: rows.coordinates.without_weights(), payload }.subset(chosen)?;
         let mut locations = self.search.arranged(locations, Role::Base)?;
 
         let (numbers, mut positions) = (&mut locations.rows.payload.0[KEY], vec![0; rows.len()]);
@@ -177,10 +180,18 @@ impl Collapse {
     fn choose(
         &self,
         mut copies: Vec<(u32, u32)>,
-        rows: usize,
+        rows: &Coordinates,
         by_id: DynComparator,
     ) -> (Vec<u32>, Vec<u32>) {
-        let (mut standing, mut weights) = (Vec::from_iter(0..rows as u32), vec![1; rows]);
+        let mut standing = Vec::from_iter(0..rows.len() as u32);
+        let (mut weights, most) = match self.representative {
+            Representative::WeightAndId { units, most } => {
+                let in_units =
+                    |row| ((rows.weight(row) * f64::from(units)).ceil() as u32).min(most);
+                ((0..rows.len()).map(in_units).collect(), most)
+            }
+            _ => (vec![1; rows.len()], u32::MAX),
+        };
         copies.sort_unstable();
         let mut pile = Vec::new();
         for copies in copies.chunk_by(|a, b| a.0 == b.0) {
@@ -188,7 +199,12 @@ impl Collapse {
             pile.extend(copies.iter().map(|&(_, row)| row).chain([copies[0].0]));
             let (kept, weight) = match self.representative {
                 Representative::Ids => (pile.len().min(self.search.limits.k.unwrap_or(0) + 1), 1),
-                _ => (1, pile.len() as u32),
+                _ => (
+                    1,
+                    pile.iter()
+                        .fold(0, |sum: u32, &row| sum.saturating_add(weights[row as usize]))
+                        .min(most),
+                ),
             };
             let (_, &mut last, others) =
                 pile.select_nth_unstable_by(kept - 1, |&a, &b| by_id(a as usize, b as usize));

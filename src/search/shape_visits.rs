@@ -4,9 +4,6 @@
 use super::{CellId, Directory};
 use crate::rows::Coordinates;
 
-/// Lengths are trusted to this share, and this amount.
-const MARGIN: [f64; 2] = [1e-9, 1e-140];
-
 pub(super) struct ShapeVisits<'a> {
     directory: &'a Directory,
     /// Of each query's box.
@@ -40,8 +37,7 @@ impl<'a> ShapeVisits<'a> {
 
     /// The nearest cell that is still of use to queries with these `radii`.
     pub fn next(&mut self, radii: &[f64]) -> Option<CellId> {
-        let reach =
-            |radius: f64| self.directory.metric.reach(radius) * (1.0 + MARGIN[0]) + MARGIN[1];
+        let reach = |radius: f64| self.directory.trusted_reach(radius);
         let reaches = Vec::from_iter(radii.iter().copied().map(reach));
         let farthest = reaches.iter().copied().fold(0.0, f64::max);
         while let Some((_, cell)) = self.pending.pop_if(|it| it.0 <= farthest) {

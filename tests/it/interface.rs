@@ -22,6 +22,7 @@ fn sample_arguments(function: &str) -> Option<String> {
         }
         "dirichlet" | "hdbscan" | "hdbscan_tree" | "spanning_tree" | "optics" => POINTS.into(),
         "knn_classify" | "knn_regress" => format!("{POINTS}, 2, target => 'x1'"),
+        "silhouette" => format!("kmeans({POINTS}, 2)"),
         "vectorize" => ARTICLES.into(),
         "lda" => format!("{ARTICLES}, 2"),
         "balance_report" => format!("balance({POINTS}, 2)"),

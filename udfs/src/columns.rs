@@ -149,7 +149,11 @@ pub fn sql_list(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 }
 
 pub fn value_type(field: &Field) -> &DataType {
-    match field.data_type() {
+    plain_type(field.data_type())
+}
+
+pub fn plain_type(data_type: &DataType) -> &DataType {
+    match data_type {
         DataType::Dictionary(_, values) => values,
         plain => plain,
     }

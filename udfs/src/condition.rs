@@ -14,7 +14,7 @@ use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, 
 use crate::neighbors::Origin;
 use crate::rows::{BASE, QUERIES};
 use crate::signature::{Omitted, argument};
-use crate::{Argument, Arguments, Kind, Side, Value, value_type};
+use crate::{Argument, Arguments, Kind, Side, Value};
 
 const NEIGHBOR: &str = "neighbor_";
 const DISTANCE: &str = "distance";
@@ -277,10 +277,7 @@ impl Condition {
                 (expr, None)
             };
             let term = self.terms.iter().find(|term| inner.try_as_col() == Some(&term.column))?;
-            Some((
-                term.clone(),
-                value_type(&Field::new("", to.unwrap_or(&term.data_type).clone(), true)).clone(),
-            ))
+            Some((term.clone(), crate::plain_type(to.unwrap_or(&term.data_type)).clone()))
         };
         let equality = |part: &Expr| {
             let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = part else {

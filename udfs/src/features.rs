@@ -94,12 +94,14 @@ impl Features {
 
     /// Unless only the rows can tell.
     pub(crate) fn dims(&self, fields: &Fields) -> Option<usize> {
-        match (self, fields[self.columns()[0]].data_type()) {
-            (Self::Scalars(columns), _) => Some(columns.len()),
-            (Self::Point(_, height), _) => Some(height.dims()),
-            (Self::Bits(_), _) => None,
-            (_, &DataType::FixedSizeList(_, size)) => usize::try_from(size).ok(),
-            _ => None,
+        match self {
+            Self::Scalars(columns) => Some(columns.len()),
+            Self::Point(_, height) => Some(height.dims()),
+            Self::Bits(_) => None,
+            _ => match *fields[self.columns()[0]].data_type() {
+                DataType::FixedSizeList(_, size) => usize::try_from(size).ok(),
+                _ => None,
+            },
         }
     }
 }

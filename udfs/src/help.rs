@@ -44,3 +44,23 @@ pub(crate) fn description(argument: &Argument) -> String {
     let required = if matches!(argument.omitted, Omitted::Error) { " Required." } else { "" };
     format!("{}{required} Takes {}.", argument.description, argument.kind.allowed())
 }
+
+/// The calls and meanings of the scalar and aggregate functions that users write.
+pub fn scalar_help() -> &'static [(&'static str, &'static str)] {
+    &[
+        (
+            "distance(a, b[, metric])",
+            "The distance between two vectors or geometries, as the joins measure it.",
+        ),
+        ("error(text)", "Fails the statement with this message, if a row reaches it."),
+        ("vector_avg(vector)", "The mean of a group's vectors, axis by axis."),
+        ("st_point(x, y[, crs])", "A point."),
+        ("st_geomfromtext(wkt[, crs])", "The geometry that a text spells."),
+        ("st_astext(geometry)", "A geometry as WKT."),
+        ("st_x(point)", "A point's x, or its longitude."),
+        ("st_y(point)", "A point's y, or its latitude."),
+        ("st_centroid(geometry)", "A geometry's centre of mass."),
+        ("st_centroid_agg(geometry)", "The centre of mass of a group's geometries."),
+        ("st_convexhull_agg(geometry)", "The convex hull of a group's geometries."),
+    ]
+}

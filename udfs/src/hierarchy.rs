@@ -66,7 +66,7 @@ const REFERENCE: Argument = argument(
 /// A function's own arguments, around those that all have.
 macro_rules! arguments {
     ([$($first:expr),*], [$($later:expr),*]) => {
-        &[$($first,)* FEATURES, ID, METRIC, STANDARDIZE, PARTITION_BY, $($later,)* USE_Z, RECALL, PIVOTS, PIVOT_STRATEGY, SEED]
+        &[$($first,)* FEATURES, ID, METRIC, STANDARDIZE, MISSING, CATEGORICAL, PARTITION_BY, $($later,)* USE_Z, RECALL, PIVOTS, PIVOT_STRATEGY, SEED]
     };
     (condensed $later:tt) => {
         arguments!([INPUT, MIN_CLUSTER_SIZE, SAMPLES_AS_SIZE, SELECTION, EPSILON, MAX_CLUSTER_SIZE, ALLOW_SINGLE_CLUSTER], $later)

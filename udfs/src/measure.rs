@@ -159,6 +159,18 @@ fn infer(arguments: &Arguments, sides: &[Side], units: &[Units]) -> Result<Optio
 
 fn check_metric(arguments: &Arguments, side: &Side, metric: Metric) -> Result<()> {
     let (function, standardizes) = (arguments.function, arguments.get::<bool>("standardize")?);
+    if side.layout.fills_or_encodes() {
+        let name = if side.layout.fills { "missing" } else { "categorical" };
+        if !matches!(metric, Metric::Euclidean | Metric::Manhattan) {
+            return plan_err!(
+                "{function}: {name} goes only with the metrics 'euclidean' and 'manhattan', and this call's is '{}'.",
+                metric_name(metric)
+            );
+        }
+        if side.layout.features.is_sparse() {
+            return plan_err!("{function}: {name} cannot go with sparse vectors.");
+        }
+    }
     match (side.layout.features.is_sparse(), metric) {
         (true, Metric::Manhattan | Metric::Chebyshev | Metric::Haversine) => plan_err!(
             "{function}: sparse vectors take metric => 'euclidean' or 'cosine'{}, not '{}'.",
@@ -225,6 +237,9 @@ fn check_sizes(function: &str, sides: &[Side], metric: Metric) -> Result<()> {
         let (first, second) = (&first.layout.table, &second.layout.table);
         return plan_err!("{function}: {first} has {asked} dimensions, but {second} has {held}.");
     }
-    let checked = sides.iter().filter_map(Side::dims).try_for_each(|dims| check_dims(metric, dims));
+    let mut measured = sides
+        .iter()
+        .filter_map(|it| it.dims().filter(|&dims| dims > 0 || it.layout.categorical.is_empty()));
+    let checked = measured.try_for_each(|dims| check_dims(metric, dims));
     checked.or_else(|why| plan_err!("{function}: {why}."))
 }

@@ -91,7 +91,10 @@ pub(crate) fn is_added_key(name: &str) -> bool {
 }
 
 /// The columns that our functions add, each with one that always comes with it.
-const OUTPUTS: [(&str, &str); 12] = [
+const OUTPUTS: [(&str, &str); 15] = [
+    ("silhouette", "silhouette"),
+    ("log_likelihood", "cluster_id"),
+    ("log_likelihood", "topic_id"),
     ("k_distance", "lrd"),
     ("lrd", "lof"),
     ("lof", "lof"),

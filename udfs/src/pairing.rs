@@ -107,6 +107,7 @@ impl Side {
 
     /// As in a text file without rows, whose features are no more than a guess.
     fn has_no_types(&self) -> bool {
-        self.layout.features.columns().iter().all(|&at| self.fields()[at].data_type().is_null())
+        let columns = self.layout.features.columns();
+        !columns.is_empty() && columns.iter().all(|&at| self.fields()[at].data_type().is_null())
     }
 }

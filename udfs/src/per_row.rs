@@ -8,7 +8,7 @@ use datafusion::common::{Result, plan_err};
 use crate::columns::mark_added;
 use crate::groups::mark_groups;
 use crate::signature::{Omitted, argument};
-use crate::{Argument, Arguments, Kind};
+use crate::{Argument, Arguments, Kind, is_hidden};
 
 pub(crate) const PREFIX: Argument = argument(
     "prefix",
@@ -16,6 +16,19 @@ pub(crate) const PREFIX: Argument = argument(
     Omitted::Inferred,
     "Goes before the name of each added column. Left out: none.",
 );
+
+pub(crate) const LOG_LIKELIHOOD: Argument = argument(
+    "log_likelihood",
+    Kind::Boolean,
+    Omitted::Boolean(false),
+    "Also adds the natural log of each row's likelihood under the model.",
+);
+
+/// The column that follows a model's others, if the call asks for it.
+pub(crate) fn log_likelihood(arguments: &Arguments) -> Option<(&'static str, DataType)> {
+    (arguments.optional(LOG_LIKELIHOOD.name) == Some(true))
+        .then_some((LOG_LIKELIHOOD.name, DataType::Float64))
+}
 
 pub(crate) fn schema(
     arguments: &Arguments,
@@ -36,7 +49,7 @@ pub(crate) fn schema_with(
 ) -> Result<SchemaRef> {
     let (function, prefix) =
         (arguments.function, arguments.optional::<String>("prefix").unwrap_or_default());
-    let mut fields = input.to_vec();
+    let mut fields = Vec::from_iter(input.iter().filter(|field| !is_hidden(field)).cloned());
     let mut names = std::collections::HashSet::new();
     if let Some(twice) = fields.iter().find(|field| !names.insert(field.name())) {
         return plan_err!(

@@ -51,6 +51,8 @@ const ARGUMENTS: &[Argument] = &[
     BASE_ID,
     ANY_METRIC,
     STANDARDIZE,
+    MISSING,
+    CATEGORICAL,
     PARTITION_BY,
     MAX_DISTANCE,
     INCLUDE_TIES,

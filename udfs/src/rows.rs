@@ -8,16 +8,18 @@ use pknn_kernels::Metric;
 use serde::{Deserialize, Serialize};
 
 use crate::columns::{Columns, Naming, sql_list, value_type};
+use crate::features::is_any_vector;
 use crate::geometry::{
     Crs, crs_of, encoding, has_great_circles, is_in_degrees, is_marked, may_hold_shapes,
 };
 use crate::lineage::ancestry;
 use crate::metrics::METRICS;
 use crate::names::{is_coordinate, longitudes_and_latitudes};
+use crate::struct_fields::with_struct_fields;
 use crate::{Arguments, Features, Input, Vocabulary, metric_name};
 
 /// The arguments whose column has another use than to place a row.
-const NEVER_FEATURES: [&str; 2] = ["prefer", "target"];
+const NEVER_FEATURES: [&str; 4] = ["prefer", "target", "weight", "cluster"];
 
 /// Where a row's parts are in the batches of an input.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,12 +39,21 @@ pub struct RowLayout {
     pub takes_shapes: bool,
     /// Whether the call left the metric to its features.
     pub infers_metric: bool,
+    /// Whether a NULL or NaN feature takes its mean.
+    pub fills: bool,
+    pub categorical: Vec<usize>,
+    pub weight: Option<usize>,
     pub groups: Vec<usize>,
     /// Columns that travel with the row to the result.
     pub kept: Vec<usize>,
 }
 
 impl RowLayout {
+    /// Whether a row's coordinates depend on the other rows, even without `standardize`.
+    pub fn fills_or_encodes(&self) -> bool {
+        self.fills || !self.categorical.is_empty()
+    }
+
     /// The column of the features, and those that it was made from.
     fn ancestry_in<'a>(&self, input: &'a Input) -> impl Iterator<Item = &'a Field> + use<'a> {
         ancestry(&input.plan, self.features.columns()[0]).into_iter().map(AsRef::as_ref)
@@ -102,18 +113,31 @@ impl Side {
             for name in NEVER_FEATURES.iter().filter_map(|it| arguments.optional::<String>(it)) {
                 used.extend(columns.lookup(&name)?);
             }
+            let categorical = categorical_columns(arguments, columns)?;
             // "Further north" must not take the latitude out of the distance.
             let tested = columns.positions(|field| {
                 arguments.condition_names(field.name()) && !is_coordinate(field.name())
             });
-            let taken = [id.as_slice(), others, &used, &tested].concat();
+            let taken = [id.as_slice(), others, &used, &tested, &categorical].concat();
             let bits =
                 arguments.choice("metric", &METRICS, &Metric::ALL).filter(|it| it.counts_bits());
             match (feature_names(arguments, naming), bits) {
                 (names, Some(metric)) => {
                     columns.bit_features(metric, names.as_deref(), columns.free(&taken))
                 }
-                (Some(names), None) => columns.named_features(&names),
+                (Some(mut names), None) => {
+                    names.retain(|name| !matches!(columns.lookup(name), Ok(Some(at)) if categorical.contains(&at)));
+                    columns.named_features(&names)
+                }
+                (None, None)
+                    if !categorical.is_empty()
+                        && !columns
+                            .free(&taken)
+                            .iter()
+                            .any(|&at| may_be_a_feature(&columns.fields[at])) =>
+                {
+                    Ok(Features::Scalars(Vec::new()))
+                }
                 (None, None) => columns
                     .inferred_features(&taken, &arguments.get::<Input>(naming.argument)?.clues),
             }
@@ -126,7 +150,16 @@ impl Side {
         naming: Naming,
         choose: impl FnOnce(&Columns, Option<usize>, &[usize]) -> Result<Features>,
     ) -> Result<Self> {
-        let (function, input) = (arguments.function, arguments.get::<Input>(naming.argument)?);
+        let lists = [
+            feature_names(arguments, naming),
+            arguments.optional("categorical"),
+            arguments.optional("given"),
+        ];
+        let named = Vec::from_iter(
+            lists.into_iter().flatten().flatten().chain(arguments.optional("weight")),
+        );
+        let (function, input) =
+            (arguments.function, with_struct_fields(arguments.get(naming.argument)?, &named)?);
         let columns = Columns::new(arguments, naming, input.plan.schema().fields());
         let id = columns.id(arguments)?;
         let groups = arguments.optional::<Vec<String>>("partition_by").unwrap_or_default();
@@ -135,6 +168,10 @@ impl Side {
             .map(|name| columns.comparable(name, "partition_by"))
             .collect::<Result<Vec<_>>>()?;
         let features = choose(&columns, id, &groups)?;
+        let (fills, categorical) = (
+            arguments.optional::<String>("missing").is_some(),
+            categorical_columns(arguments, &columns)?,
+        );
         let group_types =
             groups.iter().map(|&at| value_type(&columns.fields[at]).clone()).collect();
         let path = input.path.clone();
@@ -147,6 +184,8 @@ impl Side {
             encoding: marked.and_then(|field| encoding(field)).map(String::from),
             has_great_circles: marked.is_some_and(|field| has_great_circles(field)),
             takes_shapes: arguments.takes("nearest_point")
+                && !fills
+                && categorical.is_empty()
                 && matches!(features, Features::Point(..) | Features::Vector(_))
                 && first.is_some_and(|at| may_hold_shapes(&columns.fields[at])),
             function: function.into(),
@@ -156,6 +195,9 @@ impl Side {
             features,
             axes: Axes::AsGiven,
             infers_metric: false,
+            fills,
+            categorical,
+            weight: weight_column(arguments, &columns)?,
             groups,
             kept: Vec::new(),
         };
@@ -219,11 +261,19 @@ impl Side {
     }
 
     pub fn feature_names(&self) -> Vec<&str> {
-        self.layout.features.columns().iter().map(|&at| self.fields()[at].name().as_str()).collect()
+        self.names(self.layout.features.columns())
+    }
+
+    pub fn categorical_names(&self) -> Vec<&str> {
+        self.names(&self.layout.categorical)
     }
 
     pub fn group_names(&self) -> Vec<&str> {
-        self.layout.groups.iter().map(|&at| self.fields()[at].name().as_str()).collect()
+        self.names(&self.layout.groups)
+    }
+
+    fn names(&self, columns: &[usize]) -> Vec<&str> {
+        columns.iter().map(|&at| self.fields()[at].name().as_str()).collect()
     }
 
     pub(crate) fn id_field(&self, name: &str) -> Field {
@@ -239,8 +289,15 @@ impl Side {
     /// else prunes it.
     pub fn select(&self, kept: &[usize]) -> Result<(Input, RowLayout)> {
         let (schema, layout) = (self.input.plan.schema(), &self.layout);
-        let mut read =
-            [layout.features.columns(), layout.id.as_slice(), kept, &layout.groups].concat();
+        let mut read = [
+            layout.features.columns(),
+            layout.id.as_slice(),
+            kept,
+            &layout.groups,
+            &layout.categorical,
+            layout.weight.as_slice(),
+        ]
+        .concat();
         read.sort_unstable();
         read.dedup();
         let position = |at: &usize| read.partition_point(|other| other < at);
@@ -259,6 +316,10 @@ impl Side {
         }
         let features = layout.features.moved(position);
         let (id, kept) = (layout.id.as_ref().map(position), kept.iter().map(position).collect());
+        let (categorical, weight) = (
+            layout.categorical.iter().map(position).collect(),
+            layout.weight.as_ref().map(position),
+        );
         let mut plan = self.input.plan.clone();
         // DataFusion plans a projection in the square of its columns.
         if read.len() < schema.fields().len() || selected.len() > read.len() {
@@ -266,8 +327,38 @@ impl Side {
         }
         Ok((
             Input { plan, ..self.input.clone() },
-            RowLayout { id, features, groups, kept, ..layout.clone() },
+            RowLayout { id, features, categorical, weight, groups, kept, ..layout.clone() },
         ))
+    }
+}
+
+fn may_be_a_feature(field: &Field) -> bool {
+    is_any_vector(field)
+        || value_type(field).is_numeric()
+        || *value_type(field) == DataType::Boolean
+}
+
+fn categorical_columns(arguments: &Arguments, columns: &Columns) -> Result<Vec<usize>> {
+    let mut found = Vec::new();
+    for name in arguments.optional::<Vec<String>>("categorical").unwrap_or_default() {
+        let at = columns.comparable(&name, "categorical")?;
+        if found.contains(&at) {
+            return plan_err!("{}: categorical lists '{name}' twice.", columns.function);
+        }
+        found.push(at);
+    }
+    Ok(found)
+}
+
+fn weight_column(arguments: &Arguments, columns: &Columns) -> Result<Option<usize>> {
+    let Some(name) = arguments.optional::<String>("weight") else { return Ok(None) };
+    let at = columns.find(&name, "weight")?;
+    match value_type(&columns.fields[at]) {
+        kind if kind.is_numeric() || kind.is_null() => Ok(Some(at)),
+        other => plan_err!(
+            "{}: the weight '{name}' holds {other}, not numbers. Cast it in a subquery.",
+            columns.function
+        ),
     }
 }
 

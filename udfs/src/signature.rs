@@ -122,6 +122,17 @@ impl Signature {
         call: &'a [FunctionArg],
     ) -> Result<Vec<(&'static Argument, &'a FunctionArgExpr)>> {
         let (mut names, values): (Vec<_>, Vec<_>) = call.iter().map(name_and_value).unzip();
+        for (_, value) in names.iter().zip(&values).filter(|(name, _)| name.is_none()) {
+            if let FunctionArgExpr::Expr(Expr::BinaryOp { left, op: BinaryOperator::Eq, right }) =
+                value
+                && let Expr::Identifier(name) = &**left
+            {
+                return plan_err!(
+                    "{}: an argument is named with =>, not =. Write {name} => {right}.",
+                    self.name
+                );
+            }
+        }
         // An input that may be left out gives its position to the number that follows it.
         for (at, pair) in self.arguments[..self.positional].windows(2).enumerate() {
             let is_optional =
@@ -204,7 +215,7 @@ impl Kind {
             Self::Condition => {
                 "an expression that is true or false, such as neighbor_label <> label".into()
             }
-            Self::Point => "a list of finite numbers, such as [10.75, 59.91]".into(),
+            Self::Point => "a list of finite numbers in square brackets".into(),
             Self::Words(name) => format!("'{name}', or a list such as ['a', 'the']"),
         }
     }

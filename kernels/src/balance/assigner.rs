@@ -177,7 +177,8 @@ impl Assigner {
             *count += 1;
             unchecked.extend([new_part, part]);
         }
-        self.balancer = Balancer::new(counts, self.balancer.method());
+        self.balancer =
+            Balancer::new(counts, self.balancer.method()).with_shares(self.balancer.shares.clone());
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::counts::{Counts, LiveBins};
 use super::grid::Stratum;
+use super::shares::{Shares, narrow};
 
 /// Costs this close are equal, and the smaller part wins.
 const TIE: f64 = 1e-12;
@@ -19,7 +20,12 @@ pub enum Method {
     /// The part that holds the least of the block's bins.
     Load,
     RoundRobin,
+    /// For single rows that are sorted by bin: by chance, among the parts that lack rows of theirs.
+    Lottery,
 }
+
+/// With a seed, a part is passed over this often.
+const PASSED_OVER: f64 = 0.25;
 
 /// A block's `(bin, rows)`, in the order of the bins.
 type Histogram<'a> = &'a [(usize, u64)];
@@ -27,6 +33,7 @@ type Histogram<'a> = &'a [(usize, u64)];
 pub struct Balancer {
     counts: Counts,
     method: Method,
+    pub(super) shares: Shares,
     sizes: Vec<u64>,
     live: LiveBins,
     strata: Vec<Stratum>,
@@ -76,6 +83,14 @@ impl Cell {
     }
 }
 
+/// The first of the `parts` whose `cost` is least.
+pub(super) fn least_by(parts: impl Iterator<Item = usize>, cost: impl Fn(usize) -> f64) -> usize {
+    parts
+        .map(|part| (cost(part), part))
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or(0, |(_, part)| part)
+}
+
 impl Balancer {
     pub fn new(counts: Counts, method: Method) -> Self {
         let (parts, bins) = (counts.rows.len(), counts.grid.bins());
@@ -99,6 +114,7 @@ impl Balancer {
         Self {
             counts,
             method,
+            shares: Shares::default(),
             sizes,
             live,
             strata,
@@ -111,6 +127,10 @@ impl Balancer {
             costs,
             inverse_ns,
         }
+    }
+
+    pub fn with_shares(self, shares: Shares) -> Self {
+        Self { shares, ..self }
     }
 
     pub fn counts(&self) -> &Counts {
@@ -175,40 +195,76 @@ impl Balancer {
     }
 
     fn choose(&mut self, block: Histogram, rows: u64) -> usize {
-        let (parts, least) = (self.sizes.len(), self.sizes.iter().min().copied().unwrap_or(0));
-        let most = match self.method {
-            Method::RoundRobin => return (self.counts.blocks % parts as u64) as usize,
-            Method::Guarded => least + self.counts.largest_block - rows,
-            Method::Greedy | Method::Load => u64::MAX,
-        };
-        self.eligible.clear();
-        self.eligible.extend((0..parts).filter(|&part| self.sizes[part] <= most));
+        let (parts, all, number) =
+            (self.sizes.len(), self.sizes.iter().sum::<u64>() + rows, self.counts.blocks);
+        match self.method {
+            Method::RoundRobin if self.shares.are_equal() => {
+                return (number % parts as u64) as usize;
+            }
+            Method::RoundRobin => {
+                return least_by(0..parts, |part| self.shares.level(part, self.sizes[part], all));
+            }
+            _ => self.find_eligible(rows, all),
+        }
         if let [only] = self.eligible[..] {
             return only;
         }
+        if let (Method::Lottery, &[(bin, _), ..]) = (self.method, block) {
+            let (held, mean) = (
+                |part: usize| self.counts.rows[part][bin],
+                (self.totals[bin] + 1) as f64 / parts as f64,
+            );
+            self.shares.keep_wanting(&mut self.eligible, held, mean);
+            let wait =
+                |part| -libm::log1p(-self.shares.draw(number, part)) / self.shares.scale(part);
+            return least_by(self.eligible.iter().copied(), wait);
+        }
+        narrow(&mut self.eligible, |part| self.shares.draw(number, part) >= PASSED_OVER);
         self.costs.fill(0.0);
-        if self.method == Method::Load {
+        // J ignores size, so it would let a part run ahead of its share in one bin.
+        if self.method == Method::Load || !self.shares.are_equal() {
             self.add_loads(block);
         } else {
-            let (all_rows, mut rest) = (self.sizes.iter().sum::<u64>() + rows, block);
+            let mut rest = block;
             while let Some(&(bin, _)) = rest.first() {
                 let stratum = self.stratum_of[bin] as usize;
                 let own;
                 (own, rest) =
                     rest.split_at(rest.partition_point(|it| it.0 < self.strata[stratum].bins.end));
-                self.add_changes_in_j(stratum, own, all_rows);
+                self.add_changes_in_j(stratum, own, all);
             }
         }
         let best = self.eligible.iter().map(|&part| self.costs[part]).fold(f64::INFINITY, f64::min);
         let tied = self.eligible.iter().copied().filter(|&part| self.costs[part] <= best + TIE);
-        tied.min_by_key(|&part| self.sizes[part]).unwrap_or(0)
+        least_by(tied, |part| self.shares.level(part, self.sizes[part], all))
+    }
+
+    /// For a block of so many `rows`, with which there are `all`.
+    fn find_eligible(&mut self, rows: u64, all: u64) {
+        let (sizes, largest) = (&self.sizes, self.counts.largest_block);
+        self.eligible.clear();
+        self.eligible.extend(0..sizes.len());
+        match self.method {
+            Method::Greedy | Method::Load => {}
+            _ if self.shares.are_equal() => {
+                let most = sizes.iter().min().copied().unwrap_or(0) + largest - rows;
+                self.eligible.retain(|&part| sizes[part] <= most);
+            }
+            Method::Lottery => self.shares.keep_wanting(
+                &mut self.eligible,
+                |part| sizes[part],
+                all as f64 / sizes.len() as f64,
+            ),
+            _ => self.shares.keep_near(&mut self.eligible, sizes, all, largest),
+        }
     }
 
     fn add_loads(&mut self, block: Histogram) {
         for &(bin, rows) in block {
             let weight = rows as f64 / (self.totals[bin] + self.sizes.len() as u64 + rows) as f64;
-            for (cost, own) in self.costs.iter_mut().zip(&self.counts.rows) {
-                *cost += weight * (own[bin] + 1) as f64;
+            let added = if self.shares.are_equal() { 1.0 } else { rows as f64 / 2.0 };
+            for (part, (cost, own)) in self.costs.iter_mut().zip(&self.counts.rows).enumerate() {
+                *cost += weight * (own[bin] as f64 + added) / self.shares.scale(part);
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use super::balancer::Balancer;
 use super::blocks::Block;
+use super::shares::Shares;
 
 /// Many ordered bins are also judged in so many ranges, or their errors could add up unseen.
 const RANGES: usize = 10;
@@ -32,9 +33,13 @@ impl Moments {
         (parts as f64 * self.squares - self.sum * self.sum).max(0.0).sqrt() / self.total.max(1.0)
     }
 
-    /// If a part that has `held` rows got `rows` more.
-    fn with(self, held: f64, rows: f64) -> Self {
-        Self { sum: self.sum + rows, squares: self.squares + rows * (2.0 * held + rows), ..self }
+    /// If a part that has `held` rows got `rows` more. Its `scale` is its share over the mean.
+    fn with(self, held: f64, rows: f64, scale: f64) -> Self {
+        Self {
+            sum: self.sum + rows,
+            squares: self.squares + rows * (2.0 * held + rows) / scale,
+            ..self
+        }
     }
 }
 
@@ -86,6 +91,10 @@ impl<'a> Loads<'a> {
         self.balancer.sizes()
     }
 
+    pub fn shares(&self) -> &Shares {
+        &self.balancer.shares
+    }
+
     pub fn filled_bins(&self) -> usize {
         self.filled_bins
     }
@@ -95,12 +104,12 @@ impl<'a> Loads<'a> {
     }
 
     fn count(&mut self, part: usize, bin: usize, held: f64, rows: f64) {
-        let (parts, old) = (self.sizes().len(), self.bins[bin]);
-        self.bins[bin] = old.with(held, rows);
+        let (parts, old, scale) = (self.sizes().len(), self.bins[bin], self.shares().scale(part));
+        self.bins[bin] = old.with(held, rows, scale);
         self.deviations += self.bins[bin].deviation(parts) - old.deviation(parts);
         if let Some(&range) = self.range_of.get(bin) {
             let (moments, by_part) = &mut self.ranges[range];
-            *moments = moments.with(by_part[part], rows);
+            *moments = moments.with(by_part[part], rows, scale);
             by_part[part] += rows;
         }
     }
@@ -116,14 +125,18 @@ impl<'a> Loads<'a> {
     /// The sum of the deviations of the block's bins, if it went to `part`.
     pub fn deviations_with(&self, block: &Block, part: usize) -> f64 {
         let after = |&(bin, rows): &(usize, u64)| {
-            self.bins[bin].with(self.held(part, bin), rows as f64).deviation(self.sizes().len())
+            self.bins[bin]
+                .with(self.held(part, bin), rows as f64, self.shares().scale(part))
+                .deviation(self.sizes().len())
         };
         block.histogram.iter().map(after).sum()
     }
 
     pub fn unevenness(&self) -> Unevenness {
         let (parts, sizes) = (self.sizes().len(), self.sizes().iter().map(|&size| size as f64));
-        let sizes = sizes.fold(Moments::default(), |all, size| all.with(0.0, size));
+        let sizes = sizes.enumerate().fold(Moments::default(), |all, (part, size)| {
+            all.with(0.0, size, self.shares().scale(part))
+        });
         let ranges = self.ranges.iter().map(|(moments, _)| moments.deviation(parts));
         let pairs = 2.0 * (parts * parts) as f64;
         Unevenness {

@@ -12,6 +12,7 @@ mod packing;
 mod pieces;
 pub mod quantiles;
 mod search;
+mod shares;
 
 pub use assigner::{Assigner, Assignment, Overflow, Splits};
 pub use balancer::{Balancer, Method};
@@ -20,3 +21,4 @@ pub use counts::Counts;
 pub use grid::{Grid, MAX_BINS, MAX_COUNTS, MAX_JOINT_FEATURES, MAX_PARTS, bins_of};
 pub use packing::Bins;
 pub use pieces::Pieces;
+pub use shares::Shares;

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::balancer::Balancer;
+use super::balancer::{Balancer, least_by};
 use super::blocks::Survey;
 use super::loads::Loads;
 use super::search::Search;
@@ -25,8 +25,8 @@ pub(super) struct Packing {
     number: u64,
     /// By bin, once every block is placed.
     totals: Vec<u64>,
-    /// The size that the other blocks could fill the parts to.
-    level: u64,
+    /// The size that the other blocks could fill a part of the mean share to.
+    level: f64,
 }
 
 impl Packing {
@@ -44,7 +44,7 @@ impl Packing {
             parts.extend(blocks.iter().map(|block| block.number).zip(found));
         }
         let left = survey.rows - blocks.iter().map(|block| block.rows).sum::<u64>();
-        Self { parts, number: 0, totals, level: level(balancer.sizes(), left) }
+        Self { parts, number: 0, totals, level: level(balancer, left) }
     }
 
     /// Takes every block of the survey again, in order.
@@ -53,16 +53,22 @@ impl Packing {
         if let Some(&part) = self.parts.get(&(self.number - 1)) {
             return part;
         }
-        let (sizes, held) = (balancer.sizes(), &balancer.counts().rows);
+        let (sizes, held, shares) = (balancer.sizes(), &balancer.counts().rows, &balancer.shares);
         let load = |part: usize| -> f64 {
             let share = |bin: usize| held[part][bin] as f64 / self.totals[bin] as f64;
-            block.iter().map(|&(bin, rows)| rows as f64 * share(bin)).sum()
+            block.iter().map(|&(bin, rows)| rows as f64 * share(bin)).sum::<f64>()
+                / shares.scale(part)
         };
-        let roomy = (0..sizes.len()).filter(|&part| sizes[part] + rows <= self.level);
+        let roomy = (0..sizes.len())
+            .filter(|&part| (sizes[part] + rows) as f64 <= self.level * shares.scale(part));
         let best = roomy
             .map(|part| (load(part), sizes[part], part))
             .min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        let smallest = || (0..sizes.len()).min_by_key(|&part| sizes[part]).unwrap_or(0);
+        let smallest = || {
+            least_by(0..sizes.len(), |part| {
+                sizes[part] as f64 - self.level * (shares.scale(part) - 1.0)
+            })
+        };
         let part = best.map_or_else(smallest, |(.., part)| part);
         balancer.shift(block, rows, part, 1);
         part
@@ -70,12 +76,15 @@ impl Packing {
 }
 
 /// The greatest size that so many `rows` could bring all smaller parts up to.
-fn level(sizes: &[u64], rows: u64) -> u64 {
-    let (mut sizes, mut sum) = (sizes.to_vec(), rows);
-    sizes.sort_unstable();
-    let levels = (1..).zip(sizes).map(|(parts, size)| {
-        sum += size;
-        sum / parts
+fn level(balancer: &Balancer, rows: u64) -> f64 {
+    let parts = balancer.sizes().iter().enumerate();
+    let mut parts =
+        Vec::from_iter(parts.map(|(part, &size)| (size as f64, balancer.shares.scale(part))));
+    parts.sort_unstable_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
+    let (mut sum, mut scales) = (rows as f64, 0.0);
+    let levels = parts.into_iter().map(|(size, scale)| {
+        (sum, scales) = (sum + size, scales + scale);
+        sum / scales
     });
-    levels.min().unwrap_or(0)
+    levels.fold(f64::INFINITY, f64::min)
 }

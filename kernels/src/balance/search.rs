@@ -3,9 +3,10 @@
 
 use std::cmp::Reverse;
 
+use super::balancer::least_by;
 use super::blocks::Block;
 use super::loads::{Loads, Unevenness};
-use crate::random::Draws;
+use crate::random::{Draws, hash};
 
 /// Deviations this close are equal.
 const TIE: f64 = 1e-10;
@@ -33,6 +34,8 @@ pub(super) struct Search<'a> {
     blocks: &'a [Block],
     /// Whether the bins come before the sizes.
     has_classes: bool,
+    /// Of all the parts, once the blocks are in them.
+    rows: u64,
     /// By block.
     parts: Vec<usize>,
     /// By part.
@@ -48,7 +51,8 @@ impl<'a> Search<'a> {
         strata: usize,
     ) -> Vec<usize> {
         let (parts, block_counts) = (vec![0; blocks.len()], vec![0; loads.sizes().len()]);
-        let mut search = Self { loads, blocks, has_classes, parts, block_counts };
+        let rows = loads.sizes().iter().copied().chain(blocks.iter().map(|block| block.rows)).sum();
+        let mut search = Self { loads, blocks, has_classes, rows, parts, block_counts };
         search.start();
         let start = search.loads.unevenness();
         search.level();
@@ -65,25 +69,36 @@ impl<'a> Search<'a> {
     /// Without, the largest goes first, to the smallest part.
     fn start(&mut self) {
         let (blocks, mut order) = (self.blocks, Vec::from_iter(0..self.blocks.len()));
+        let (seed, shares) = (self.loads.shares().seed, self.loads.shares().clone());
+        let place =
+            |at: usize| seed.map_or(blocks[at].number, |seed| hash(seed, blocks[at].number));
+        order.sort_by_cached_key(|&at| (Reverse(blocks[at].rows), place(at)));
         if self.has_classes {
             let squared = |rows: u64| u128::from(rows).pow(2);
             let bins = self.loads.filled_bins() as u128;
             order.sort_by_cached_key(|&at| {
                 let rows = blocks[at].histogram.iter().map(|&(_, rows)| rows);
                 let variance = bins * rows.clone().map(squared).sum::<u128>() - squared(rows.sum());
-                (Reverse(variance), blocks[at].number)
+                (Reverse(variance), place(at))
             });
         }
         for at in order {
-            let (sizes, smallest) = (self.loads.sizes(), self.loads.sizes()[self.smallest_part()]);
-            let eligible = (0..sizes.len())
-                .filter(|&part| sizes[part] == smallest || (self.has_classes && smallest > 0));
+            let (sizes, parts) = (self.loads.sizes(), 0..self.block_counts.len());
+            let fill = |part: usize| {
+                (sizes[part] as f64 + blocks[at].rows as f64 / 2.0) / shares.scale(part)
+            };
+            let (least_fill, has_empty) = (fill(least_by(parts.clone(), fill)), sizes.contains(&0));
+            let eligible = parts.filter(|&part| match (has_empty, self.has_classes) {
+                (true, _) => sizes[part] == 0,
+                (false, true) => true,
+                (false, false) => fill(part) == least_fill,
+            });
             let costs: Vec<_> = eligible
                 .map(|part| (self.loads.deviations_with(&blocks[at], part), part))
                 .collect();
             let least = costs.iter().map(|&(cost, _)| cost).fold(f64::INFINITY, f64::min);
             let tied = costs.iter().filter(|(cost, _)| *cost <= least + TIE).map(|&(_, part)| part);
-            self.put(at, tied.min_by_key(|&part| sizes[part]).unwrap_or(0));
+            self.put(at, least_by(tied, fill));
         }
     }
 
@@ -99,24 +114,30 @@ impl<'a> Search<'a> {
         self.put(block, part);
     }
 
+    /// Its size, as it compares with those of parts that have other shares.
+    fn size(&self, part: usize) -> f64 {
+        self.loads.shares().level(part, self.loads.sizes()[part], self.rows)
+    }
+
     fn smallest_part(&self) -> usize {
-        let sizes = self.loads.sizes();
-        (0..sizes.len()).min_by_key(|&part| sizes[part]).unwrap_or(0)
+        least_by(0..self.block_counts.len(), |part| self.size(part))
     }
 
     /// One that has blocks to give, and is more than the largest block above the smallest part.
     fn oversized_part(&self) -> Option<usize> {
-        let sizes = self.loads.sizes();
-        let most = sizes[self.smallest_part()] + self.blocks[0].rows;
-        (0..sizes.len()).find(|&part| sizes[part] > most && self.block_counts[part] > 0)
+        let most = self.size(self.smallest_part()) + self.blocks[0].rows as f64 + 0.5;
+        (0..self.block_counts.len())
+            .find(|&part| self.size(part) > most && self.block_counts[part] > 0)
     }
 
     /// Moves small blocks until all sizes are within one block.
     fn level(&mut self) {
         while self.oversized_part().is_some() {
             for block in (0..self.blocks.len()).rev() {
-                let (sizes, smallest) = (self.loads.sizes(), self.smallest_part());
-                if sizes[self.parts[block]] > sizes[smallest] + self.blocks[0].rows {
+                let smallest = self.smallest_part();
+                if self.size(self.parts[block])
+                    > self.size(smallest) + self.blocks[0].rows as f64 + 0.5
+                {
                     self.relocate(block, smallest);
                 }
             }
@@ -134,8 +155,11 @@ impl<'a> Search<'a> {
     }
 
     fn improve(&mut self, start: Unevenness, steps: usize) {
-        let (blocks, parts, mut draws) =
-            (self.blocks.len(), self.block_counts.len(), Draws::new(0, 0, 0));
+        let (blocks, parts, mut draws) = (
+            self.blocks.len(),
+            self.block_counts.len(),
+            Draws::new(self.loads.shares().seed.unwrap_or(0), 0, 0),
+        );
         let mut draw = |count: usize| (draws.uniform() * count as f64) as usize;
         let (mut best, mut best_parts) = (self.grade(start), self.parts.clone());
         let (mut cost, mut moved) = (best.1, Vec::new());

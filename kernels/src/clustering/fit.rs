@@ -58,7 +58,7 @@ impl Stage {
 impl Fit {
     pub fn new(task: &Task) -> Self {
         let width = match task.settings.method {
-            Method::Dirichlet { .. } => first_width(task.rows),
+            Method::Dirichlet { .. } => first_width(task),
             _ => task.settings.k,
         };
         let mut fit = Self { restart: 0, width, iterations: 0, stage: Stage::Done, best: None };
@@ -71,12 +71,13 @@ impl Fit {
         task: &Task,
         rows: Vectors,
         keys: &[u64],
+        weights: Option<&[f64]>,
         go_on: impl Fn() -> Result<(), E>,
     ) -> Result<Option<Fitted>, E> {
         let (mut fit, mut hints, mut codes) = (Self::new(task), Vec::new(), RowCodes::default());
         while let Some(pass) = fit.pass(task) {
             go_on()?;
-            let chunk = Chunk { rows, keys, hints: &mut hints, codes: &mut codes };
+            let chunk = Chunk { rows, keys, weights, hints: &mut hints, codes: &mut codes };
             fit.absorb(task, pass.ready(rows.len(), task.instructions)(chunk));
         }
         Ok(fit.into_best())
@@ -168,7 +169,7 @@ impl Fit {
 }
 
 fn cluster_sample(task: &Task, rows: Vectors, keys: &[u64]) -> Option<(Matrix, Vec<u32>)> {
-    let Ok(fitted) = Fit::of_chunk(task, rows, keys, || Ok::<_, Infallible>(()));
+    let Ok(fitted) = Fit::of_chunk(task, rows, keys, None, || Ok::<_, Infallible>(()));
     let (model, mut labelled) = (fitted?.model, Labelled::default());
     Labeler::with_instructions(&model, 0, task.instructions).label(rows, &[], &mut labelled);
     Some((model.centers, labelled.clusters))

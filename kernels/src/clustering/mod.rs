@@ -9,7 +9,7 @@
 //! ```text
 //! fit  pass  labeler       the driver
 //! stages                   the list of methods
-//! dirichlet  fuzzy  lda
+//! dirichlet  fuzzy  lda  silhouette
 //! k_means
 //! protocol                 the traits that a method implements, and their types
 //! nearest  sparse
@@ -26,6 +26,7 @@ mod lda;
 mod nearest;
 mod pass;
 mod protocol;
+mod silhouette;
 mod sparse;
 mod stages;
 
@@ -37,3 +38,4 @@ pub use pass::Pass;
 pub use protocol::{
     Chunk, Covariance, Fitted, Labelled, Method, Model, Settings, SumTree, Sums, Task, unit_vectors,
 };
+pub use silhouette::{Exemplars, Membership};

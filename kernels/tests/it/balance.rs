@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use pknn_kernels::balance::quantiles::{ROUNDS, Search, key_of, narrow};
-use pknn_kernels::balance::{Balancer, Counts, Grid, Method};
+use pknn_kernels::balance::{Balancer, Counts, Grid, Method, Shares};
+use pknn_kernels::random::hash;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -94,4 +95,29 @@ fn a_common_value_does_not_hide_a_rare_one() {
     assert_eq!(edges(&[vec![1.0; 99], vec![2.0]].concat(), 10), [1f64.next_up()]);
     assert_eq!(edges(&[vec![1.0; 99], vec![-0.0]].concat(), 10), [1.0]);
     assert!(edges(&[5.0; 9], 10).is_empty() && edges(&[], 10).is_empty());
+}
+
+#[test]
+fn unequal_parts_get_their_shares_of_every_bin() {
+    const ROWS: u64 = 3000;
+    let shares = [0.7, 0.2, 0.1];
+    let orders: [fn(u64) -> u64; 3] =
+        [|row| row % 25, |row| hash(0, row) % 25, |row| row * 25 / ROWS];
+    for (order, seed) in orders.into_iter().flat_map(|it| [(it, None), (it, Some(1))]) {
+        let counts = Counts::new(Grid::new(&[(5, true)], 1).unwrap(), shares.len());
+        let mut balancer =
+            Balancer::new(counts, Method::Guarded).with_shares(Shares::new(&shares, ROWS, seed));
+        for row in 0..ROWS {
+            balancer.place(&[(order(row).isqrt() as usize, 1)], 1);
+        }
+        assert_eq!(balancer.sizes(), [2100, 600, 300]);
+        let rows = &balancer.counts().rows;
+        for (part, bin) in (0..3).flat_map(|part| (0..5).map(move |bin| (part, bin))) {
+            let all: u64 = rows.iter().map(|own| own[bin]).sum();
+            assert!(
+                (rows[part][bin] as f64 - shares[part] * all as f64).abs() <= 4.0,
+                "{seed:?}: {rows:?}"
+            );
+        }
+    }
 }

@@ -28,6 +28,7 @@ pub fn task(method: Method, k: usize, points: Vectors) -> Task {
         dims: points.dims(),
         is_sparse: matches!(points, Vectors::Sparse(_)),
         rows: points.len() as u64,
+        weight: points.len() as f64,
         scaling: None,
         init: None,
         instructions: InstructionSet::best(),
@@ -54,6 +55,7 @@ pub fn fit(task: &Task, points: Vectors, shares: usize, keeps_hints: bool) -> Fi
                     sum(Chunk {
                         rows: points.slice(rows.clone()),
                         keys: &keys[rows],
+                        weights: None,
                         hints,
                         codes,
                     }),

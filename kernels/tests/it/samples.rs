@@ -12,7 +12,7 @@ fn z_scores(values: &[f64], parts: usize) -> Vec<f64> {
         let start = scaling.clone();
         for share in values.chunks(values.len().div_ceil(parts)).rev() {
             let mut part = start.clone();
-            share.iter().for_each(|&x| part.add(&[x]));
+            share.iter().for_each(|&x| part.add(&[x], 1.0));
             scaling.merge(&part);
         }
         scaling.finish_pass();

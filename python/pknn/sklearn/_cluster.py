@@ -18,11 +18,13 @@ from ._space import (
     Estimator,
     Space,
     checked,
+    checked_weights,
     context,
     in_form_of,
     require,
     require_count,
     require_length,
+    weighted,
 )
 
 # scikit-learn's n_init="auto", where a start is drawn without care.
@@ -52,19 +54,18 @@ class DBSCAN(ClusterMixin, Estimator):
         )
         self.algorithm, self.leaf_size, self.p, self.n_jobs = algorithm, leaf_size, p, n_jobs
 
-    def fit(self, X: Any, y: object = None) -> Self:
+    def fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
         require_length("eps", self.eps)
         require_count("min_samples", self.min_samples)
         X = checked(self, X, reset=True)
         space = Space.of(self, X.shape[1])
         metric: Any = space.metric
-        added = (
-            context(self.n_jobs)
-            .dbscan(
-                space.rows(X), space.reach(self.eps), min_samples=self.min_samples, metric=metric
-            )
-            ._added()
+        weights = None if sample_weight is None else checked_weights(sample_weight, X)
+        rows, weight = weighted(space.rows(X), weights)
+        result = context(self.n_jobs).dbscan(
+            rows, space.reach(self.eps), min_samples=self.min_samples, metric=metric, **weight
         )
+        added = result._added()
         self.labels_ = np.array(added["cluster_id"].fill_null(-1), np.intp)
         self.core_sample_indices_ = np.flatnonzero(added["is_core"])
         self.components_ = X[self.core_sample_indices_]
@@ -112,7 +113,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             algorithm,
         )
 
-    def _starts(self, X: Any) -> list[dict[str, Any]]:
+    def _starts(self, X: Any, weights: np.ndarray | None) -> list[dict[str, Any]]:
         """The arguments of each fit."""
         k, init, random = self.n_clusters, self.init, check_random_state(self.random_state)
         count = None if self.n_init == "auto" else int(self.n_init)
@@ -120,8 +121,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             return [{"k": k, "restarts": count or 1, "seed": random.randint(2**31)}]
         if isinstance(init, str):
             require(init == "random", "init", init, "'k-means++', 'random', an array or a callable")
+            chances = None if weights is None else weights / weights.sum()
             starts = [
-                X[random.choice(X.shape[0], k, replace=False)]
+                X[random.choice(X.shape[0], k, replace=False, p=chances)]
                 for _ in range(count or RANDOM_STARTS)
             ]
         elif callable(init):
@@ -135,7 +137,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             )
         return [{"init": it.toarray() if sparse.issparse(it) else it} for it in starts]
 
-    def fit(self, X: Any, y: object = None) -> Self:
+    def fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
         require_count("n_clusters", self.n_clusters)
         require_count("max_iter", self.max_iter)
         require_length("tol", self.tol)
@@ -152,13 +154,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         # scikit-learn bounds the sum of the centres' squared moves by tol times a feature's mean
         # variance. No centre moves by more than this share of the rows' spread before that holds.
         tol = (self.tol / (self.n_clusters * X.shape[1])) ** 0.5
+        weights = None if sample_weight is None else checked_weights(sample_weight, X)
+        rows, weight = weighted(X, weights)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*(converge|distinct rows)", pknn.PknnWarning)
             models = [
                 context()
-                .kmeans_fit(X, metric="euclidean", max_iter=self.max_iter, tol=tol, **start)
+                .kmeans_fit(
+                    rows, metric="euclidean", max_iter=self.max_iter, tol=tol, **start | weight
+                )
                 .to_arrow()
-                for start in self._starts(X)
+                for start in self._starts(X, weights)
             ]
         model = min(models, key=lambda it: sum(it["inertia"].to_pylist()))
         if model.num_rows < self.n_clusters:
@@ -170,14 +176,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         centers = centers_of(model, X.shape[1])
         self.cluster_centers_ = np.resize(centers, (self.n_clusters, X.shape[1])).astype(X.dtype)
         self.n_iter_, self._n_features_out = model["iterations"][0].as_py(), self.n_clusters
-        self.labels_, self.inertia_ = self._nearest(X)
+        self.labels_, self.inertia_ = self._nearest(X, weights)
         return self
 
-    def _nearest(self, X: Any) -> tuple[np.ndarray, float]:
+    def _nearest(self, X: Any, weights: np.ndarray | None = None) -> tuple[np.ndarray, float]:
         """Each row's cluster, and the sum of their squared distances."""
         centers = in_form_of(self.cluster_centers_, X)
         distances, labels = context().knn_join(X, centers, 1, metric="euclidean").to_numpy()
-        return labels[:, 0].astype(np.int32), float(np.square(distances).sum())
+        squares = np.square(distances[:, 0]) * (1 if weights is None else weights)
+        return labels[:, 0].astype(np.int32), float(squares.sum())
 
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -186,9 +193,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def predict(self, X: Any) -> np.ndarray:
         return self._nearest(self._checked(X))[0]
 
-    def score(self, X: Any, y: object = None) -> float:
+    def score(self, X: Any, y: object = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X."""
-        return -self._nearest(self._checked(X))[1]
+        X = self._checked(X)
+        return -self._nearest(X, checked_weights(sample_weight, X))[1]
 
     def transform(self, X: Any) -> Any:
         """Each row's distance to every centre."""

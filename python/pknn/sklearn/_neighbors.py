@@ -21,10 +21,14 @@ from ._space import (
 )
 
 
+def require_mode(mode: str) -> None:
+    require(mode in ("connectivity", "distance"), "mode", mode, "'connectivity' or 'distance'")
+
+
 def graph(
     mode: str, distances: np.ndarray, indices: np.ndarray, starts: np.ndarray, columns: int
 ) -> Any:
-    require(mode in ("connectivity", "distance"), "mode", mode, "'connectivity' or 'distance'")
+    require_mode(mode)
     values = distances if mode == "distance" else np.ones(len(indices))
     return sparse.csr_matrix((values, indices, starts), shape=(len(starts) - 1, columns))
 
@@ -171,12 +175,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, K
         self.metric, self.p, self.metric_params, self.n_jobs = metric, p, metric_params, n_jobs
 
     def fit(self, X: Any, y: object = None) -> Self:
-        require(
-            self.mode in ("connectivity", "distance"),
-            "mode",
-            self.mode,
-            "'connectivity' or 'distance'",
-        )
+        require_mode(self.mode)
         self._fit(X)
         self._n_features_out = self.n_samples_fit_
         return self

@@ -11,9 +11,11 @@ import numpy as np
 from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import _check_sample_weight, validate_data
 
 import pknn
+
+from .._inputs import flat, in_memory
 
 EARTH_RADIUS = 6_371_008.8
 ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev"}
@@ -48,6 +50,21 @@ def checked(estimator: Any, X: Any, reset: bool) -> Any:
     return validate_data(
         estimator, X, accept_sparse="csr", dtype=[np.float64, np.float32], reset=reset
     )
+
+
+def checked_weights(sample_weight: Any, X: Any) -> np.ndarray:
+    weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+    if not weights.any():
+        raise ValueError("sample_weight must hold at least one non-zero weight.")
+    return np.asarray(weights)
+
+
+def weighted(rows: Any, weights: np.ndarray | None) -> tuple[Any, dict[str, Any]]:
+    """A call's input, and the argument that names its weights."""
+    table = None if weights is None else in_memory(rows, "vector")
+    if table is None:
+        return rows, {}
+    return table.arrow.append_column("weight", flat(weights)), {"weight": "weight"}
 
 
 def in_form_of(X: Any, other: Any) -> Any:

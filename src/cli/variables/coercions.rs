@@ -3,17 +3,20 @@
 //! A plan keeps no trace of where a literal came from, so a variable is known by its value.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::config::ConfigOptions;
+use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
+use datafusion::prelude::SessionContext;
 use parking_lot::Mutex;
 
 use super::dates::Wanted;
@@ -29,11 +32,19 @@ pub(in crate::cli) struct Coercions {
 }
 
 impl Coercions {
-    /// None if no value is a number.
-    pub fn of(variables: &Variables) -> Option<Self> {
+    /// Takes the place of any for earlier `variables`.
+    pub fn install(ctx: &SessionContext, variables: &Variables) {
         let numbers = variables.iter().rev().filter(|(_, value)| is_number(value)).cloned();
         let numbers: Vec<_> = numbers.map(|(name, value)| Variable { name, value }).collect();
-        (!numbers.is_empty()).then_some(Self { numbers, carriers: Mutex::default() })
+        if !numbers.is_empty() {
+            let (rule, state) = (Self { numbers, carriers: Mutex::default() }, ctx.state());
+            let mut rules = state.analyzer().rules.clone();
+            rules.retain(|it| it.name() != rule.name());
+            rules.push(Arc::new(rule));
+            let builder =
+                SessionStateBuilder::new_from_existing(state).with_session_id(ctx.session_id());
+            *ctx.state_ref().write() = builder.with_analyzer_rules(rules).build();
+        }
     }
 
     fn variable(&self, expr: &Expr) -> Option<&Variable> {

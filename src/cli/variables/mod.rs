@@ -16,17 +16,17 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 pub(super) use self::coercions::Coercions;
 use self::paths::Unfilled;
 use self::spelling::Numbers;
-use self::values::{Variable, Variables, is_number, lookup, not_set};
+pub(super) use self::values::Variables;
+use self::values::{Variable, is_number, lookup, not_set};
 
 pub(super) fn tokenize(script: &str) -> Result<Vec<TokenWithSpan>, ParserError> {
     Ok(Tokenizer::new(&GenericDialect, script.trim_start_matches('\u{feff}'))
         .tokenize_with_location()?)
 }
 
-pub(super) fn parse(script: &str, variables: &Variables) -> Result<Vec<Statement>> {
+pub(super) fn parse(mut rest: &[TokenWithSpan], variables: &Variables) -> Result<Vec<Statement>> {
     let (mut numbers, mut unfilled) = (Numbers::default(), Unfilled::default());
-    let (written, mut tokens) = (tokenize(script)?, Vec::new());
-    let mut rest = &written[..];
+    let mut tokens = Vec::new();
     while let Some(TokenWithSpan { token, span }) = rest.first() {
         let reference = reference_at(rest);
         let filled = match (reference, token) {
@@ -147,7 +147,7 @@ mod tests {
                     if fuzzer.below(2) == 0 { fuzzer.damaged_text(value) } else { value.into() },
                 )
             });
-            if let Ok(statements) = parse(&script, &variables) {
+            if let Ok(statements) = crate::cli::script::parse(&script, None, &variables) {
                 // No value may add a statement.
                 assert!(statements.len() <= 1 + script.matches(';').count(), "{script}");
                 parsed += 1;

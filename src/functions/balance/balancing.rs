@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::{Result, internal_datafusion_err};
-use pknn_kernels::balance::{Assigner, Balancer, Bins, Counts, Method};
+use pknn_kernels::balance::{Assigner, Balancer, Bins, Counts, Method, Shares};
 use pknn_udfs::balance::model_table::Column;
 use pknn_udfs::balance::{BalanceCall, Cuts, Form, Settings, grid_of};
 use pknn_udfs::sql_list;
@@ -98,6 +98,7 @@ impl CheckedCall for BalanceCall {
             form: *form,
             placing,
             infers_bins: call.infers_bins(),
+            seed: call.seed(),
             settings,
             stored,
             source,
@@ -113,6 +114,7 @@ struct Balancing {
     form: Form,
     placing: Placing,
     infers_bins: bool,
+    seed: Option<u64>,
     settings: Settings,
     stored: Option<StoredCounts>,
     source: Source,
@@ -125,6 +127,12 @@ struct Balancing {
 impl Balancing {
     fn function(&self) -> &str {
         &self.source.reading.layout.function
+    }
+
+    /// A lottery keeps only its bins even, so each class needs one.
+    fn seeks_classes(&self) -> bool {
+        self.placing == Placing::LargestFirst
+            || self.placing == Placing::ByValue && self.seed.is_some()
     }
 
     fn seeks_quantiles(&self) -> bool {
@@ -162,9 +170,19 @@ impl Balancing {
             None if chunks.is_empty() && self.seeks_quantiles() => Counts::new(grid.clone(), 0),
             None => Counts::new(grid.clone(), settings.parts),
         };
-        let method =
-            if self.placing == Placing::ByValue { Method::RoundRobin } else { settings.method() };
-        let assigner_of = |counts| Assigner::new(Balancer::new(counts, method), settings.capacity);
+        let method = match (self.placing, self.seed) {
+            (Placing::ByValue, None) => Method::RoundRobin,
+            (Placing::ByValue, Some(_)) => Method::Lottery,
+            _ => settings.method(),
+        };
+        let shares = Shares::new(
+            &settings.shares,
+            counts.sizes().iter().sum::<u64>() + list.rows(),
+            self.seed,
+        );
+        let assigner_of = |counts| {
+            Assigner::new(Balancer::new(counts, method).with_shares(shares), settings.capacity)
+        };
         let stored_blocks = self.stored.as_ref().map(|it| it.known.clone()).unwrap_or_default();
         let known = if self.scan.groups_by_key { stored_blocks.clone() } else { Arc::default() };
         let columns = || self.columns.iter().map(|&at| Column::ALL[at]);
@@ -214,7 +232,7 @@ impl Algorithm for Balancing {
             settings.extend([("parts", parts.to_string()), ("method", method.clone())]);
         }
         let mut steps = vec![ScanChunks::NAME];
-        steps.extend((self.placing == Placing::LargestFirst).then_some(ListValues::NAME));
+        steps.extend(self.seeks_classes().then_some(ListValues::NAME));
         steps.extend(self.seeks_quantiles().then_some(NarrowQuantiles::NAME));
         let placing = [RouteByKey::NAME, SortByKey::NAME, CountBlocks::NAME, ExchangeDeals::NAME];
         steps.extend(match self.form {
@@ -229,10 +247,11 @@ impl Algorithm for Balancing {
     async fn prepare(&self, coordinator: &Coordinator) -> Result<Arc<dyn AnyStep>> {
         let (list, mut binning) = self.scan.load(coordinator, &self.source).await?;
         let mut packed = None;
-        if self.placing == Placing::LargestFirst {
-            let (features, rows) = (self.settings.features, list.rows());
-            packed =
-                Some(binning.find_classes(coordinator, features, rows, self.infers_bins).await?);
+        if self.seeks_classes() {
+            let bins = binning
+                .find_classes(coordinator, self.settings.features, list.rows(), self.infers_bins)
+                .await?;
+            packed = (self.placing == Placing::LargestFirst).then_some(bins);
         }
         binning.find_edges(coordinator).await?;
         let settings = Settings { axes: binning.axes.clone(), ..self.settings.clone() };

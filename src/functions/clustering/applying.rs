@@ -129,14 +129,20 @@ impl ApplyModel {
         if rows.coordinates.is_grouped() {
             finite.sort_by_key(key);
         }
-        for members in finite.chunk_by(|a, b| !rows.coordinates.is_grouped() || key(a) == key(b)) {
+        let (groups, encoding) = (
+            finite.chunk_by(|a, b| !rows.coordinates.is_grouped() || key(a) == key(b)),
+            &self.models.encoding,
+        );
+        for members in
+            groups.flat_map(|group| group.chunks(encoding.rows_at_once(rows.coordinates.dims())))
+        {
             let Some((key, stored)) = self.models.by_group.get_key_value(key(&members[0])) else {
                 unlabelled.without_model += members.len();
                 continue;
             };
             self.models.check_dims(
                 &self.reading.layout.function,
-                rows.coordinates.vectors(&mut Vec::new()).dims(),
+                rows.coordinates.vectors(&mut Vec::new()).dims() - encoding.columns(),
                 &self.reading.vocabulary_advice(),
             )?;
             let (vectors, usable) = self.embed(&stored.model, rows, members)?;
@@ -171,6 +177,13 @@ impl ApplyModel {
         }
         if usable.len() < members.len() {
             vectors = vectors.view().take(&usable);
+        }
+        let encoding = &self.models.encoding;
+        if encoding.columns() > 0 {
+            let (mut values, dims) = (Vec::new(), model.centers.view().dims());
+            (0..vectors.len())
+                .for_each(|row| encoding.encode(vectors.view().values(row), &mut values));
+            vectors = Matrix::Dense { values, dims };
         }
         Ok((vectors, usable.into_iter().map(|at| members[at as usize]).collect()))
     }

@@ -95,6 +95,7 @@ impl Output {
     fn emit_small(
         &self,
         partition: &Partition,
+        function: &str,
         groups: SmallGroups,
         tasks: &Tasks,
     ) -> Result<Flaws> {
@@ -115,11 +116,15 @@ impl Output {
                 partition.check_cancelled()?;
                 group = group.end..coordinates.run_end(group.end..rows.len());
                 let (key, vectors) = (coordinates.key(group.start), all.slice(group.clone()));
-                let task = tasks.of_group(key, group.len() as u64, bucket.scalings.remove(key));
-                let fitted = Fit::of_chunk(&task, vectors, &bucket.keys[group.clone()], || {
-                    partition.check_cancelled()
-                })?
-                .ok_or_else(|| internal_datafusion_err!("a fit has no model"))?;
+                let weights = coordinates.weights().map(|weights| &weights[group.clone()]);
+                let size =
+                    (group.len() as u64, weights.map_or(group.len() as f64, |it| it.iter().sum()));
+                let task = tasks.of_group(function, key, size, bucket.scalings.remove(key))?;
+                let fitted =
+                    Fit::of_chunk(&task, vectors, &bucket.keys[group.clone()], weights, || {
+                        partition.check_cancelled()
+                    })?
+                    .ok_or_else(|| internal_datafusion_err!("a fit has no model"))?;
                 flaws.note(&task, &fitted);
                 if let Some(labelling) = &mut labelling {
                     let members = Members { vectors, rows: &rows[group.clone()], hints: &[] };
@@ -147,7 +152,7 @@ impl Step for EmitFits {
         let Some((groups, output)) = &self.fits else { return Ok(Flaws::default()) };
         output.emit_large(partition, groups)?;
         match &groups.small {
-            Some((small, tasks)) => output.emit_small(partition, *small, tasks),
+            Some((small, tasks)) => output.emit_small(partition, &self.function, *small, tasks),
             None => Ok(Flaws::default()),
         }
     }

@@ -45,7 +45,8 @@ impl CheckedCall for FitCall {
             is_narrow: matches!(call.side.layout.features, Features::Vector(_))
                 && call.side.layout.features.fit_float32(call.side.fields())
                 && call.metric != Metric::Haversine
-                && !call.standardizes,
+                && !call.standardizes
+                && !layout.fills_or_encodes(),
             standardizes: call.standardizes,
             keeps_unmatched: call.labels_rows,
             keeps_scalings: true,
@@ -93,9 +94,11 @@ impl Fitting {
         loaded: &Loaded,
         dims: usize,
     ) -> Result<(Groups, Method)> {
-        if let Some(starts) = &self.starts {
-            starts.check_dims(self.function(), dims)?;
-        }
+        let starts = self
+            .starts
+            .as_ref()
+            .map(|it| it.for_input(self.function(), dims, &loaded.categories))
+            .transpose()?;
         let k =
             self.call.k.or(self.starts.as_ref().map(|starts| starts.most_centers())).unwrap_or(1);
         let (settings, is_sparse) =
@@ -103,7 +106,7 @@ impl Fitting {
         let dims = self.call.metric.axes(dims);
         let run = Run {
             function: self.function(),
-            tasks: Tasks { settings, dims, is_sparse, starts: self.starts.clone() },
+            tasks: Tasks { settings, dims, is_sparse, starts },
             is_grouped: self.is_grouped(),
             keeps_payload: self.call.labels_rows,
             latest_fits: &self.latest_fits,
@@ -122,6 +125,8 @@ impl Fitting {
             features: owned(self.call.side.feature_names()),
             partition_by: owned(self.call.side.group_names()),
             standardizes: self.call.standardizes,
+            fills: self.call.side.layout.fills,
+            categorical: owned(self.call.side.categorical_names()),
             crs: self.crs.clone(),
             vocabulary: self
                 .source
@@ -137,7 +142,7 @@ impl Algorithm for Fitting {
     fn outline(&self) -> Outline {
         let (call, k) = (&self.call, self.call.k.map(|k| ("k", k.to_string())));
         let mut steps = vec![Scan::NAME];
-        steps.extend(call.standardizes.then_some(Standardize::NAME));
+        steps.extend(self.source.reading.is_rescaled().then_some(Standardize::NAME));
         steps.extend(if self.is_grouped() { &[Gather::NAME, Census::NAME][..] } else { &[] });
         steps.extend(Run::STEPS.into_iter().chain([EmitFits::NAME]));
         let outline = self.source.outline(call.labels_rows);
@@ -172,8 +177,14 @@ impl Algorithm for Fitting {
         let fits = fits.map(|(groups, method)| {
             let FitCall { algorithm, side, .. } = &self.call;
             let description = self.description(method);
-            let output =
-                ModelOutput::new(*algorithm, description, side, &self.columns, groups.workspace);
+            let output = ModelOutput::new(
+                *algorithm,
+                description,
+                loaded.categories.clone(),
+                side,
+                &self.columns,
+                groups.workspace,
+            );
             (groups, Output::Model(output))
         });
         Ok(Arc::new(EmitFits { function: self.function().into(), fits, unusable: None }))

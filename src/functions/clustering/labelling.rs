@@ -14,6 +14,9 @@ use crate::rows::Payload;
 use crate::rows::PerRow;
 use crate::runtime::{Partition, Workspace};
 
+/// Its position among the added columns.
+const LOG_LIKELIHOOD: usize = 2;
+
 /// The shape of a result of labelled rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct RowOutput {
@@ -41,6 +44,7 @@ pub(crate) struct Labelling<'a> {
     cluster_ids: Vec<i64>,
     widths: Vec<usize>,
     labelled: Labelled,
+    log_likelihoods: Vec<f64>,
 }
 
 impl<'a> Labelling<'a> {
@@ -54,6 +58,7 @@ impl<'a> Labelling<'a> {
             cluster_ids: Vec::new(),
             widths: Vec::new(),
             labelled: Labelled::default(),
+            log_likelihoods: Vec::new(),
         }
     }
 
@@ -69,7 +74,13 @@ impl<'a> Labelling<'a> {
         for first in (0..members.rows.len()).step_by(step) {
             let piece = first..members.rows.len().min(first + step);
             let hints = members.hints.get(piece.clone()).unwrap_or_default();
-            labeler.label(members.vectors.slice(piece.clone()), hints, &mut self.labelled);
+            let (vectors, earlier) =
+                (members.vectors.slice(piece.clone()), self.labelled.measures.len());
+            labeler.label(vectors, hints, &mut self.labelled);
+            if self.output.columns.uses_added(LOG_LIKELIHOOD) {
+                self.log_likelihoods
+                    .extend(labeler.log_likelihoods(vectors, &self.labelled.measures[earlier..]));
+            }
             self.cluster_ids.extend(self.labelled.clusters.drain(..).map(&cluster_id));
             self.rows.extend(&members.rows[piece]);
             self.widths.resize(self.rows.len(), width);
@@ -99,7 +110,11 @@ impl<'a> Labelling<'a> {
                 None,
             )?);
         }
-        let added = [Arc::new(Int64Array::from(take(&mut self.cluster_ids))), measures];
+        let added: [ArrayRef; 3] = [
+            Arc::new(Int64Array::from(take(&mut self.cluster_ids))),
+            measures,
+            Arc::new(Float64Array::from(take(&mut self.log_likelihoods))),
+        ];
         let payload = self.payload.take(&UInt32Array::from(take(&mut self.rows)))?;
         self.output.columns.emit_batch(self.partition, &payload, Some(&added))
     }

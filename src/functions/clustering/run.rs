@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::error::Result;
+use datafusion::common::{Result, exec_err};
 use parking_lot::Mutex;
 use pknn_kernels::clustering::{FIRST_MIXTURE_WIDTH, Fitted, Method, Settings, Task};
 use pknn_kernels::random::{hash, hash_row};
@@ -34,27 +34,46 @@ pub(crate) struct Tasks {
 }
 
 impl Tasks {
-    pub(super) fn of_group(&self, key: &[u8], rows: u64, scaling: Option<ZScores>) -> Task {
+    pub(super) fn of_group(
+        &self,
+        function: &str,
+        key: &[u8],
+        (rows, weight): (u64, f64),
+        scaling: Option<ZScores>,
+    ) -> Result<Task> {
         let Self { settings, dims, is_sparse, .. } = *self;
+        let whose = if key.is_empty() { "the" } else { "a group's" };
+        if weight == 0.0 {
+            return exec_err!(
+                "{function}: {whose} weights are all 0, which leaves nothing to fit. Filter such rows out."
+            );
+        }
+        if weight < 1.0 && matches!(settings.method, Method::Dirichlet { .. }) {
+            return exec_err!(
+                "{function}: {whose} weights add up to {weight}, but they count rows of evidence. Scale them up."
+            );
+        }
         let init = self.starts.as_ref().and_then(|starts| starts.of_group(key)).cloned();
-        Task {
+        Ok(Task {
             settings,
             dims,
             is_sparse,
             rows,
+            weight,
             scaling,
             init,
             instructions: InstructionSet::best(),
-        }
+        })
     }
 
     /// With a fingerprint of all that may differ between groups.
-    fn of_large(&self, group: &LargeGroup) -> (u64, Task) {
-        let task = self.of_group(&group.key, group.rows, group.scaling.clone());
+    fn of_large(&self, function: &str, group: &LargeGroup) -> Result<(u64, Task)> {
+        let task =
+            self.of_group(function, &group.key, (group.rows, group.weight), group.scaling.clone())?;
         let scaling = task.scaling.iter().flat_map(|scaling| [&scaling.means, &scaling.deviations]);
         let parts =
             scaling.map(|values| hash_row(values)).chain(task.init.as_ref().map(fingerprint));
-        (parts.fold(group.fingerprint, hash), task)
+        Ok((parts.fold(group.fingerprint, hash), task))
     }
 
     fn clusters(&self) -> usize {
@@ -132,7 +151,11 @@ impl Run<'_> {
         };
         let layout = lay_out(coordinator, loaded, &demand).await?;
 
-        let large: Vec<_> = layout.large.iter().map(|group| self.tasks.of_large(group)).collect();
+        let large = layout
+            .large
+            .iter()
+            .map(|group| self.tasks.of_large(function, group))
+            .collect::<Result<Vec<_>>>()?;
         let open = |folder| {
             Checkpoint::open(
                 &coordinator.runtime(),

@@ -8,7 +8,6 @@ use datafusion::catalog::Session;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use pknn_udfs::Arguments;
 use pknn_udfs::neighbors::{NeighborsCall, Origin};
@@ -90,15 +89,13 @@ impl Join {
             space.condition.iter().chain(filled).flat_map(|it| &it.terms).map(|term| term.origin);
         let (mut output, mut kept) = Output::plan(call, &selection.columns, tested);
         kept.repeats = k.unwrap_or(LEAST_BLOCK_PAIRS);
-        let mut place = |condition| Condition::new(condition, |origin| kept.position(call, origin));
+        let mut place =
+            |condition| Condition::new(condition, |origin| kept.position(&call.space, origin));
         let condition = space.condition.as_ref().map(&mut place).transpose()?;
         let filling =
             filled.map(place).transpose()?.map(|condition| Filling::new(condition, &mut output));
         let mut filters = Filters::new(space, filters, of_query)?;
-        let known = call.required.iter().map(|&at| {
-            Expr::from(space.base.input.plan.schema().qualified_field(at)).is_not_null()
-        });
-        filters.base = conjunction(filters.base.into_iter().chain(known));
+        filters.require(space, &call.required);
         let mut inputs =
             Inputs::plan(session, space, kept, filters, call.keeps_unmatched || filling.is_some())
                 .await?;

@@ -32,21 +32,6 @@ pub(crate) struct Output {
     pub keeps_unmatched: bool,
 }
 
-impl Kept {
-    /// That of a column of either side in its payload, which has it from now on.
-    pub(super) fn position(&mut self, call: &NeighborsCall, origin: Origin) -> usize {
-        match origin {
-            Origin::Query(column) if call.space.queries.is_some() => {
-                position_among(&mut self.queries, column)
-            }
-            Origin::Query(column) | Origin::Neighbor(column) => {
-                position_among(&mut self.base, column)
-            }
-            Origin::Rank | Origin::Distance | Origin::NearestPoint => 0,
-        }
-    }
-}
-
 impl Output {
     /// `columns` are those of the result that the query uses. The payloads also get the columns that are `tested`.
     pub fn plan(
@@ -64,8 +49,8 @@ impl Output {
         }
         let neighbor_columns = 1 + kept.base.len();
         let picks = origins.map(|origin| match origin {
-            Origin::Query(_) => Pick::Query(kept.position(call, origin)),
-            Origin::Neighbor(_) => Pick::Neighbor(kept.position(call, origin)),
+            Origin::Query(_) => Pick::Query(kept.position(&call.space, origin)),
+            Origin::Neighbor(_) => Pick::Neighbor(kept.position(&call.space, origin)),
             Origin::NearestPoint => Pick::Neighbor(neighbor_columns),
             Origin::Rank => Pick::Rank,
             Origin::Distance => Pick::Distance,

@@ -12,7 +12,6 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::conjunction;
 use pknn_udfs::Arguments;
-use pknn_udfs::neighbors::Origin;
 use pknn_udfs::prediction::PredictionCall;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +22,7 @@ use crate::rows::{LOADING, PerRow, Role, Unmatched, scanned};
 use crate::runtime::{Algorithm, AnyStep, Coordinator, Outline, Partition, Step, StepLists, steps};
 use crate::search::{
     CellId, CellSearch, Condition, Filters, Inputs, Kept, LastStep, Limits, NeighborhoodFunction,
-    Neighbors, SEARCHING, Search, position_among,
+    Neighbors, SEARCHING, Search,
 };
 
 pub(crate) const STEPS: StepLists = &[LOADING, SEARCHING, steps![FindGaps, LastStep<Predict>]];
@@ -47,13 +46,7 @@ impl CheckedCall for PredictionCall {
     async fn plan(&self, session: &dyn Session, selection: Selection) -> Result<Planned> {
         let (space, is_self_join) = (&self.space, self.space.queries.is_none());
         let mut kept = Kept { base: vec![self.target], ..Kept::default() };
-        let mut position = |origin| match origin {
-            Origin::Query(column) if !is_self_join => position_among(&mut kept.queries, column),
-            Origin::Query(column) | Origin::Neighbor(column) => {
-                position_among(&mut kept.base, column)
-            }
-            Origin::Rank | Origin::Distance | Origin::NearestPoint => 0,
-        };
+        let mut position = |origin| kept.position(space, origin);
         let condition =
             space.condition.as_ref().map(|it| Condition::new(it, &mut position)).transpose()?;
         let past_gaps = is_self_join
@@ -70,9 +63,9 @@ impl CheckedCall for PredictionCall {
             Some(space.asking().fields().find(name)?.0)
         })?;
         let column = |at: usize| Expr::from(space.base.input.plan.schema().qualified_field(at));
-        let required = self.required.iter().map(|&at| column(at).is_not_null());
+        filters.require(space, &self.required);
         let has_target = (!is_self_join).then(|| self.is_known(column(self.target)));
-        filters.base = conjunction(filters.base.into_iter().chain(required).chain(has_target));
+        filters.base = conjunction(filters.base.into_iter().chain(has_target));
         let mut inputs = Inputs::plan(session, space, kept, filters, true).await?;
         inputs.condition = condition;
         inputs.least_base_rows.take_if(|_| !self.required.is_empty());

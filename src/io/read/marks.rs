@@ -9,6 +9,8 @@ use pknn_udfs::geometry::{is_marked, mark_geometry};
 use pknn_udfs::{mark_added, mark_almost_numeric, why_not_numeric};
 use serde_json::{Value, json};
 
+use crate::io::table_metadata;
+
 /// GeoParquet's and Parquet's default.
 const DEGREES: &str = "OGC:CRS84";
 
@@ -42,8 +44,10 @@ pub(super) fn parquet_crs(text: Option<&str>, metadata: &Metadata) -> Value {
 /// `index` becomes the last column.
 pub(super) fn with_marks(schema: &Schema, index: Option<RangeIndex>) -> Schema {
     let (geo, pandas) = (read(schema.metadata(), "geo"), read(schema.metadata(), "pandas"));
+    let mark = table_metadata::marker(schema);
     let fields = schema.fields().iter().map(|field| {
         let (mut field, column) = (Field::clone(field), &geo["columns"][field.name()]);
+        mark(&mut field);
         // It numbers the column within its own file.
         field.metadata_mut().remove(PARQUET_FIELD_ID_META_KEY);
         let is_index = pandas["index_columns"]

@@ -65,6 +65,10 @@ impl ParquetEncoder {
         pool: Arc<dyn MemoryPool>,
     ) -> Result<Self> {
         let skips_schema = std::mem::replace(&mut options.global.skip_arrow_metadata, true);
+        // Readers that know nothing of Arrow look here.
+        for (key, value) in schema.metadata() {
+            options.key_value_metadata.entry(key.clone()).or_insert_with(|| Some(value.clone()));
+        }
         let order = sorting_columns(exec, &ArrowSchemaConverter::new().convert(&schema)?);
         let properties =
             WriterPropertiesBuilder::try_from(&options)?.set_sorting_columns(order).build();

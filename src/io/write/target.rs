@@ -21,6 +21,7 @@ use super::existing::{Mode, Policy};
 use super::hive;
 use super::sinks::Encoding;
 use crate::common::{Plan, state_of};
+use crate::io::table_metadata::take_marks;
 
 #[derive(Debug)]
 pub(crate) struct Target {
@@ -150,8 +151,10 @@ impl Target {
                 .with_data_type(field.data_type().clone())
                 .with_nullable(planned.is_nullable() || field.is_nullable())
         });
-        let fields: Vec<_> = fields.collect();
-        Arc::new(Schema::new_with_metadata(fields, self.schema.metadata().clone()))
+        let mut fields: Vec<_> = fields.collect();
+        let mut metadata = take_marks(&mut fields);
+        metadata.extend(self.schema.metadata().clone());
+        Arc::new(Schema::new_with_metadata(fields, metadata))
     }
 
     fn partition_columns(

@@ -1,22 +1,19 @@
 //! Turns `LATERAL (.. ORDER BY distance LIMIT k)`, which DataFusion cannot run, into a join whose pairs are ranked.
 
-use std::ops::ControlFlow;
-
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, Result, plan_err};
 use datafusion::config::ConfigOptions;
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, FetchType, Join, JoinType, LogicalPlan, LogicalPlanBuilder,
-    Operator, SkipType, SortExpr, ident, lit, when,
+    Expr, FetchType, Join, JoinType, LogicalPlan, LogicalPlanBuilder, SkipType, SortExpr, ident,
+    lit, when,
 };
 use datafusion::optimizer::AnalyzerRule;
-use datafusion::sql::sqlparser::ast::{self, TableFactor, visit_expressions_mut};
-use pknn_udfs::item_of;
 
 use super::is_enabled;
 use super::measure::Measure;
+use super::null_safe::refuse_null_safe_equality;
 use super::rule::first_k;
 use super::trees::{LEFT_ROW, beneath, columns_of, first_of_each, is_of, replaced};
 
@@ -54,67 +51,6 @@ impl AnalyzerRule for RankLaterals {
     fn name(&self) -> &str {
         "pknn_rank_laterals"
     }
-}
-
-/// DataFusion plans `[x, y]` without the columns of the query around it, and `make_array(x, y)` with them.
-pub(in crate::planner) fn with_calls_for_lists(mut relation: TableFactor) -> TableFactor {
-    if let TableFactor::Derived { lateral: true, subquery, .. } = &mut relation {
-        let _ = visit_expressions_mut(subquery, |expr| {
-            if let ast::Expr::Array(list) = expr {
-                let args =
-                    list.elem.drain(..).map(|it| ast::FunctionArg::Unnamed(it.into())).collect();
-                *expr = ast::Expr::Function(ast::Function {
-                    name: vec![ast::Ident::new("make_array")].into(),
-                    args: ast::FunctionArguments::List(ast::FunctionArgumentList {
-                        args,
-                        duplicate_treatment: None,
-                        clauses: Vec::new(),
-                    }),
-                    uses_odbc_syntax: false,
-                    parameters: ast::FunctionArguments::None,
-                    filter: None,
-                    null_treatment: None,
-                    over: None,
-                    within_group: Vec::new(),
-                });
-            }
-            ControlFlow::<()>::Continue(())
-        });
-    }
-    relation
-}
-
-/// It would sort by whether two vectors are equal, and pass for a search.
-fn refuse_null_safe_equality(node: &LogicalPlan) -> Result<()> {
-    let keys = match node {
-        LogicalPlan::Sort(sort) => sort.expr.clone(),
-        LogicalPlan::Window(window) => {
-            let order = |it: &Expr| {
-                if let Expr::WindowFunction(call) = it.clone().unalias() {
-                    call.params.order_by
-                } else {
-                    Vec::new()
-                }
-            };
-            window.window_expr.iter().flat_map(order).collect()
-        }
-        _ => return Ok(()),
-    };
-    let (input, is_vector) = (node.inputs()[0], |plan: &LogicalPlan, it: &Expr| {
-        it.get_type(plan.schema())
-            .is_ok_and(|it| item_of(&it).is_some_and(|item| item.data_type().is_numeric()))
-    });
-    for key in keys {
-        let (plan, key) = beneath(input, key.expr.clone())
-            .map_or((input, key.expr), |inner| (input.inputs()[0], inner));
-        if matches!(&key, Expr::BinaryExpr(BinaryExpr { left, op: Operator::IsNotDistinctFrom, .. }) if is_vector(plan, left))
-        {
-            return plan_err!(
-                "a <=> b says here whether two vectors are equal, so it cannot rank them.\nFor pgvector's cosine distance, write distance(a, b, 'cosine')."
-            );
-        }
-    }
-    Ok(())
 }
 
 /// A correlated one that sorts by a distance, with all its expressions in terms of `rows`.

@@ -28,6 +28,8 @@ fn clause_in(tokens: &[TokenWithSpan]) -> Option<(usize, usize)> {
         (at + 1..at + 3).find(|&by| {
             is_word(tokens.get(by), &["BY"])
                 && is_word(tokens.get(by + 1), &["DISTANCE", "SIMILARITY"])
+// As in `FROM nearest ORDER BY distance`, a word is no k.
+&& (by == at + 1 || !matches!(tokens[at + 1].token, Token::Word(_)))
         })
     };
     // The last, so that none lies in the expression of another.

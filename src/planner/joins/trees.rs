@@ -1,6 +1,6 @@
 //! What the rewrites ask of expressions and plans.
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType;
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue};
@@ -10,7 +10,7 @@ use datafusion::logical_expr::{
     BinaryExpr, Cast, Expr, ExprFunctionExt, ExprSchemable, LogicalPlan, LogicalPlanBuilder,
     Operator, SortExpr, ident, lit,
 };
-use pknn_udfs::value_type;
+use pknn_udfs::plain_type;
 
 use crate::planner::clues::table_of;
 use crate::planner::pending::has_pending_calls;
@@ -107,10 +107,8 @@ pub(super) fn is_closed(plan: &LogicalPlan) -> Result<bool> {
 /// Whether it has one value for a pair, and fails for none, so that no error is lost with a pair that is
 /// never formed. The distance that is `measured` is checked by the join.
 pub(super) fn is_total(expr: &Expr, schema: &DFSchema, measured: &Expr) -> bool {
-    let kind = |expr: &Expr| {
-        expr.get_type(schema)
-            .map_or(DataType::Null, |it| value_type(&Field::new("", it, true)).clone())
-    };
+    let kind =
+        |expr: &Expr| expr.get_type(schema).map_or(DataType::Null, |it| plain_type(&it).clone());
     let is_total = |part: &Expr| match part {
         Expr::BinaryExpr(BinaryExpr { op: Operator::Divide | Operator::Modulo, right, .. }) => {
             let divisor = right.as_literal().and_then(|it| it.cast_to(&DataType::Float64).ok());

@@ -80,6 +80,14 @@ pub(crate) struct Directory {
 }
 
 impl Directory {
+    /// Lengths are trusted to this share.
+    pub const MARGIN: f64 = 1e-9;
+
+    /// A length that a ball of this `radius` stays within, whatever the rounding.
+    pub fn trusted_reach(&self, radius: f64) -> f64 {
+        self.metric.reach(radius) * (1.0 + Self::MARGIN) + 1e-140
+    }
+
     pub fn cell(&self, id: CellId) -> &Cell {
         &self.cells[id.0 as usize]
     }

@@ -7,10 +7,7 @@ use pknn_kernels::{BoundingBox, Points};
 use super::Condition;
 use crate::rows::{Payload, Rows};
 use crate::runtime::{Mailbox, Partition, mailbox};
-use crate::search::{CellId, Search};
-
-/// Lengths are trusted to this share, and this amount.
-const MARGIN: [f64; 2] = [1e-9, 1e-140];
+use crate::search::{CellId, Directory, Search};
 
 /// The cell's rows with the least and the greatest value of each key, and one more.
 fn extremes(cell: CellId) -> Mailbox<Payload> {
@@ -69,15 +66,13 @@ impl<'a> Visits<'a> {
     pub fn next(&mut self, mut radii: Vec<f64>) -> Result<Option<CellId>> {
         let (directory, dims) = (&self.search.directory, self.queries.coordinates.dims());
         let floors = self.condition.floors(&self.queries.payload, &mut radii)?;
-        let reach = |query: usize| {
-            directory.metric.reach(radii[query].max(0.0)) * (1.0 + MARGIN[0]) + MARGIN[1]
-        };
+        let reach = |query: usize| directory.trusted_reach(radii[query].max(0.0));
         let open = Vec::from_iter((0..radii.len()).filter(|&query| floors[query] < f64::INFINITY));
         let farthest = self.points.as_ref().map_or(f64::INFINITY, |_| {
             open.iter().map(|&query| self.offsets[query] + reach(query)).fold(0.0, f64::max)
         });
         while let Some((_, cell)) =
-            self.pending.pop_if(|(length, _)| *length <= farthest * (1.0 + MARGIN[0]))
+            self.pending.pop_if(|(length, _)| *length <= farthest * (1.0 + Directory::MARGIN))
         {
             let bounds = &directory.cell(cell).contents.bounds;
             let reaches = |&&query: &&usize| {

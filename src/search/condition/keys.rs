@@ -1,13 +1,13 @@
 //! The values of a condition's keys, as *words*: integers that compare as SQL compares the values.
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Field, Float64Type};
+use arrow::datatypes::{DataType, Float64Type};
 use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::utils::normalize_float_zero;
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
 use pknn_kernels::index::{Interval, Key, Window};
-use pknn_udfs::value_type;
+use pknn_udfs::plain_type;
 
 use super::parts::KeyPart;
 use super::{Condition, are_true};
@@ -23,7 +23,7 @@ pub(super) struct Encoded {
 
 impl Encoded {
     pub fn new(values: &ArrayRef) -> Result<Self> {
-        let data_type = value_type(&Field::new("", values.data_type().clone(), true)).clone();
+        let data_type = plain_type(values.data_type()).clone();
         let values = normalize_float_zero(&arrow::compute::cast(values, &data_type)?);
         let is_short = data_type == DataType::Boolean
             || data_type.primitive_width().is_some_and(|bytes| bytes <= size_of::<u64>());

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Result, plan_err};
-use pknn_kernels::balance::{MAX_JOINT_FEATURES, Method};
+use pknn_kernels::balance::{MAX_JOINT_FEATURES, MAX_PARTS, Method};
 use serde::{Deserialize, Serialize};
 
 use crate::columns::{mark_added, value_type};
@@ -45,6 +45,8 @@ pub struct Settings {
     pub axes: Vec<Axis>,
     pub features: usize,
     pub parts: usize,
+    /// Empty for equal parts.
+    pub shares: Vec<f64>,
     pub method: String,
     pub block_rows: u64,
     pub block_by: Option<String>,
@@ -56,6 +58,10 @@ impl Settings {
         let methods = [Method::Guarded, Method::Greedy, Method::Load, Method::RoundRobin];
         methods[METHODS.iter().position(|&name| name == self.method).unwrap_or(0)]
     }
+}
+
+pub fn are_shares(shares: &[f64]) -> bool {
+    shares.len() <= MAX_PARTS && shares.iter().all(|share| (1e-100..1e100).contains(share))
 }
 
 fn key_column(side: &Side, arguments: &Arguments, argument: &str, name: &str) -> Result<usize> {
@@ -85,6 +91,35 @@ impl BalanceCall {
         };
         let (model, arguments) = (arguments.optional("model"), arguments.clone());
         Ok(Self { form, side, model, schema, arguments })
+    }
+
+    pub fn seed(&self) -> Option<u64> {
+        self.arguments.optional("seed")
+    }
+
+    fn shares(&self, stored: Option<&Settings>) -> Result<Vec<f64>> {
+        /// So that thirds can be written as 0.33.
+        const SLACK: f64 = 0.0101;
+        let function = self.arguments.function;
+        let Some(shares) = self.arguments.optional::<Vec<f64>>("shares") else {
+            return Ok(stored.map(|it| it.shares.clone()).unwrap_or_default());
+        };
+        let sum: f64 = shares.iter().sum();
+        if !are_shares(&shares) {
+            return plan_err!(
+                "{function}: shares must be at most {MAX_PARTS} numbers, each above 0."
+            );
+        }
+        if (sum - 1.0).abs() > SLACK
+            && (sum - 100.0).abs() > 100.0 * SLACK
+            && shares.iter().any(|share| share.fract() != 0.0)
+        {
+            return plan_err!(
+                "{function}: shares add up to {}. They must add up to 1, or be whole numbers.",
+                sum as f32
+            );
+        }
+        Ok(shares)
     }
 
     /// Whether neither the call nor a model says how to cut numbers.
@@ -120,14 +155,34 @@ impl BalanceCall {
             _ => METHODS[0].into(),
         };
         let capacity = arguments.optional("capacity").or(stored.and_then(|it| it.capacity));
+        let shares = self.shares(stored)?;
         let least = stored
             .map(|it| it.parts)
             .or((capacity.is_some() || self.form == Form::Report).then_some(1));
-        let Some(parts) = arguments.optional("parts").or(least) else {
-            return plan_err!("{function}: 'parts' is missing. Give it, a capacity or a model.");
+        let Some(parts) =
+            arguments.optional("parts").or((!shares.is_empty()).then_some(shares.len())).or(least)
+        else {
+            return plan_err!(
+                "{function}: 'parts' is missing. Give it, shares, a capacity or a model."
+            );
         };
         if let Some(held) = least.filter(|&held| parts < held) {
             return plan_err!("{function}: parts is {parts}, but the model already has {held}.");
+        }
+        if !shares.is_empty() && parts != shares.len() {
+            return plan_err!(
+                "{function}: parts is {parts}, but there are {} shares.",
+                shares.len()
+            );
+        }
+        if !shares.is_empty() && (capacity.is_some() || method == "greedy") {
+            let other = if capacity.is_some() { "capacity" } else { "method => 'greedy'" };
+            return plan_err!(
+                "{function}: shares cannot go with {other}, which settles the sizes by itself."
+            );
+        }
+        if self.seed().is_some() && method == "round_robin" {
+            return plan_err!("{function}: method => 'round_robin' leaves a seed nothing to vary.");
         }
         if capacity.is_some() && block_by.is_some() {
             return plan_err!(
@@ -139,7 +194,8 @@ impl BalanceCall {
                 "{function}: capacity takes at most {MAX_JOINT_FEATURES} features, since a split halves their joint bins."
             );
         }
-        let settings = Settings { axes, features, parts, method, block_rows, block_by, capacity };
+        let settings =
+            Settings { axes, features, parts, shares, method, block_rows, block_by, capacity };
         grid_of(function, &settings)?;
         Ok((settings, columns, key))
     }

@@ -27,10 +27,12 @@ pub enum Column {
     FormatVersion,
     /// In a part's first row, a hash of each of its `block_by` values. Version 1 lacks it.
     BlockHashes,
+    /// Empty for equal parts. Version 1 lacks it.
+    Shares,
 }
 
 impl Column {
-    pub const ALL: [Self; 16] = {
+    pub const ALL: [Self; 17] = {
         use Column::*;
         [
             Part,
@@ -49,6 +51,7 @@ impl Column {
             TotalRows,
             FormatVersion,
             BlockHashes,
+            Shares,
         ]
     };
 }
@@ -72,6 +75,7 @@ impl From<Column> for Field {
             Column::LargestBlock => ("largest_block", Int64),
             Column::TotalRows => ("total_rows", Int64),
             Column::BlockHashes => ("block_hashes", DataType::new_list(Int64, true)),
+            Column::Shares => ("shares", DataType::new_list(DataType::Float64, true)),
             Column::FormatVersion => return Stamp::FormatVersion.into(),
         };
         Self::new(name, data_type, true)

@@ -12,8 +12,8 @@ pub static BALANCE: Signature = Signature {
     summary: "Adds a part, so that all parts share one distribution.",
     positional: 2,
     arguments: &[
-        INPUT, PARTS, FEATURES, GIVEN, BINS, BLOCK_ROWS, BLOCK_BY, METHOD, CAPACITY, ID, MODEL,
-        PREFIX,
+        INPUT, PARTS, SHARES, FEATURES, GIVEN, BINS, BLOCK_ROWS, BLOCK_BY, METHOD, CAPACITY, SEED,
+        ID, MODEL, PREFIX,
     ],
 };
 pub static BALANCE_FIT: Signature = Signature {
@@ -21,7 +21,8 @@ pub static BALANCE_FIT: Signature = Signature {
     summary: "Returns each part's counts, as a model to continue from.",
     positional: 2,
     arguments: &[
-        INPUT, PARTS, FEATURES, GIVEN, BINS, BLOCK_ROWS, BLOCK_BY, METHOD, CAPACITY, ID, MODEL,
+        INPUT, PARTS, SHARES, FEATURES, GIVEN, BINS, BLOCK_ROWS, BLOCK_BY, METHOD, CAPACITY, SEED,
+        ID, MODEL,
     ],
 };
 pub static BALANCE_REPORT: Signature = Signature {
@@ -55,6 +56,18 @@ const PARTS: Argument = argument(
     Kind::Integer(1, MAX_PARTS as i64),
     Omitted::Inferred,
     "How many parts to start with. Left out: the model's, or with a capacity, 1.",
+);
+const SHARES: Argument = argument(
+    "shares",
+    Kind::Point,
+    Omitted::Inferred,
+    "Each part's share of the rows, such as [0.8, 0.1, 0.1] or [8, 1, 1]. It settles parts. Left out: the model's, or equal ones.",
+);
+const SEED: Argument = argument(
+    "seed",
+    Kind::Integer(i64::MIN, i64::MAX),
+    Omitted::Inferred,
+    "Draws one of many balanced splits. Left out: always the same one, which is the most even.",
 );
 const FEATURES: Argument = argument(
     "features",

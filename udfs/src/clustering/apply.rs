@@ -8,11 +8,14 @@ use pknn_kernels::clustering::Method;
 use super::model_table::Column;
 use super::{Algorithm, COVARIANCES};
 use crate::columns::Columns;
+use crate::features::is_any_vector;
 use crate::geometry::Crs;
 use crate::measure::settle;
+use crate::struct_fields::with_struct_fields;
 use crate::{Arguments, Features, Input, Side, Value, metric_name, rows, sql_list};
 
-const ONLY_FOR_FITTING: [&str; 6] = ["max_iter", "tol", "seed", "restarts", "init", "checkpoint"];
+const ONLY_FOR_FITTING: [&str; 7] =
+    ["weight", "max_iter", "tol", "seed", "restarts", "init", "checkpoint"];
 
 /// What all the rows of a model table share.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -22,6 +25,8 @@ pub struct Description {
     pub features: Vec<String>,
     pub partition_by: Vec<String>,
     pub standardizes: bool,
+    pub fills: bool,
+    pub categorical: Vec<String>,
     /// These two are empty unless the features name one.
     pub crs: String,
     pub vocabulary: String,
@@ -37,7 +42,11 @@ impl Description {
         ];
         let metric = ("metric", format!("'{}'", metric_name(self.metric)));
         arguments.extend(match self.method {
-            Method::KMeans => vec![metric],
+            Method::KMeans => vec![
+                metric,
+                ("missing", if self.fills { "'mean'" } else { "(none)" }.into()),
+                ("categorical", sql_list(&self.categorical)),
+            ],
             Method::Fuzzy { fuzziness } => vec![metric, ("fuzziness", fuzziness.to_string())],
             Method::Dirichlet { alpha, covariance } => vec![
                 ("alpha", alpha.to_string()),
@@ -83,21 +92,28 @@ impl ApplyCall {
     /// The input, read as the model's rows were. Arguments may repeat the model's, but not differ.
     pub fn side(&self, model: &Description, dims: usize) -> Result<Side> {
         let (function, mut arguments) = (self.arguments.function, self.arguments.clone());
-        let input: Input = arguments.get("input")?;
+        let input = with_struct_fields(
+            arguments.get("input")?,
+            &[&model.features[..], &model.categorical].concat(),
+        )?;
         let columns = Columns::new(&arguments, rows::INPUT, input.plan.schema().fields());
+        let features =
+            self.other_vector(model, dims, &columns)?.unwrap_or_else(|| model.features.clone());
+        let lists = [
+            ("features", &features),
+            ("partition_by", &model.partition_by),
+            ("categorical", &model.categorical),
+        ];
         for (name, fitted) in model.arguments() {
-            let given = match arguments.given(name) {
-                Some(Value::Texts(names)) => {
-                    let own =
-                        if name == "features" { &model.features } else { &model.partition_by };
+            let given = match (arguments.given(name), lists.iter().find(|it| it.0 == name)) {
+                (Some(Value::Texts(names)), Some((_, own))) => {
                     (folded(names) != folded(own)).then(|| sql_list(names))
                 }
-                given => given.and_then(Value::sql),
+                (given, _) => given.and_then(Value::sql),
             };
             check_repeated(function, name, &fitted, given)?;
         }
-        for (name, needed) in [("features", &model.features), ("partition_by", &model.partition_by)]
-        {
+        for (name, needed) in lists {
             for column in needed {
                 if columns.lookup(column)?.is_none() {
                     return plan_err!(
@@ -109,6 +125,9 @@ impl ApplyCall {
             }
             arguments.set(name, Value::Texts(needed.clone()));
         }
+        if model.fills {
+            arguments.set("missing", Value::Text("mean".into()));
+        }
         let mut side = Side::single(&arguments)?;
         if matches!(side.layout.features, Features::Point(..)) {
             let (uses_z, given) = (dims == 3, arguments.given("use_z").and_then(Value::sql));
@@ -119,6 +138,25 @@ impl ApplyCall {
         arguments.set("metric", Value::Text(metric_name(model.metric).into()));
         settle(&arguments, std::slice::from_mut(&mut side), model.metric)?;
         Ok(side)
+    }
+
+    /// A model of one vector takes the one that the call names or, for lack of its own, the input's only one.
+    fn other_vector(
+        &self,
+        model: &Description,
+        dims: usize,
+        columns: &Columns,
+    ) -> Result<Option<Vec<String>>> {
+        let ([own], 2..) = (&model.features[..], dims) else { return Ok(None) };
+        Ok(match self.arguments.optional::<Vec<String>>("features") {
+            Some(named) => (named.len() == 1).then_some(named),
+            None if columns.lookup(own)?.is_some() => None,
+            None => {
+                let mut vectors = columns.free(&[]);
+                vectors.retain(|&at| is_any_vector(&columns.fields[at]));
+                (vectors.len() == 1).then(|| vec![columns.fields[vectors[0]].name().clone()])
+            }
+        })
     }
 }
 

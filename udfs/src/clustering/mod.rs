@@ -52,7 +52,9 @@ impl Algorithm {
             Self::Fuzzy => ("memberships", DataType::new_list(DataType::Float64, true)),
             Self::Dirichlet => ("probability", DataType::Float64),
         };
-        per_row::schema(arguments, input, &[("cluster_id", DataType::Int64), measure])
+        let mut added = vec![("cluster_id", DataType::Int64), measure];
+        added.extend(per_row::log_likelihood(arguments));
+        per_row::schema(arguments, input, &added)
     }
 }
 

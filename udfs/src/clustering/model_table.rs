@@ -36,6 +36,10 @@ pub enum Column {
     /// These two are empty unless the features name one. Version 1 lacks them.
     FeatureCrs,
     FeatureVocabulary,
+    /// These three are k-means' alone, and empty without their arguments. Version 1 lacks them.
+    Missing,
+    Categorical,
+    Categories,
 }
 
 impl Column {
@@ -46,6 +50,10 @@ impl Column {
             Algorithm::Dirichlet => {
                 (&[Self::Weight, Self::Covariance], &[Self::Alpha, Self::CovarianceType])
             }
+        };
+        let last: &[Self] = match algorithm {
+            Algorithm::KMeans => &[Self::Missing, Self::Categorical, Self::Categories],
+            _ => &[],
         };
         [
             &[Self::ClusterId, Self::Center, Self::Size],
@@ -61,6 +69,7 @@ impl Column {
             settings,
             &[Self::FeatureMeans, Self::FeatureDeviations, Self::FormatVersion],
             &[Self::FeatureCrs, Self::FeatureVocabulary],
+            last,
         ]
         .concat()
     }
@@ -92,6 +101,9 @@ impl From<Column> for Field {
             Column::FeatureDeviations => ("feature_deviations", numbers),
             Column::FeatureCrs => ("feature_crs", Utf8),
             Column::FeatureVocabulary => ("feature_vocabulary", Utf8),
+            Column::Missing => ("missing", Utf8),
+            Column::Categorical => ("categorical", texts),
+            Column::Categories => ("categories", DataType::new_list(texts, true)),
             Column::FormatVersion => return Stamp::FormatVersion.into(),
         };
         Self::new(name, data_type, true)

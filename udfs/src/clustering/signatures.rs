@@ -1,21 +1,21 @@
 //! The arguments of the clustering functions.
 
 use super::COVARIANCES;
-use crate::per_row::PREFIX;
+use crate::per_row::{LOG_LIKELIHOOD, PREFIX};
 use crate::signature::{Omitted, argument};
-use crate::space::shared::{self, FEATURES, USE_Z};
+use crate::space::shared::{self, CATEGORICAL, FEATURES, MISSING, USE_Z, WEIGHT};
 use crate::{Argument, Kind, Signature};
 
 pub(super) const MAX_CLUSTERS: i64 = 65_536;
 
 /// A function and its `_fit`, from the arguments that are their own.
 macro_rules! signatures {
-    ($labels:ident, $fit:ident, $name:literal, $adds:literal, $returns:literal, $positional:literal, [$($own:expr),*]) => {
+    ($labels:ident, $fit:ident, $name:literal, $adds:literal, $returns:literal, $positional:literal, [$($own:expr),*] $(, $added:expr)?) => {
         pub static $labels: Signature = Signature {
             name: $name,
             summary: concat!("Adds each row's ", $adds, "."),
             positional: $positional,
-            arguments: signatures!([$($own),*], [MODEL, PREFIX]),
+            arguments: signatures!([$($own),*], [MODEL, PREFIX $(, $added)?]),
         };
         pub static $fit: Signature = Signature {
             name: concat!($name, "_fit"),
@@ -26,7 +26,7 @@ macro_rules! signatures {
     };
     ([$($own:expr),*], [$($last:expr),*]) => {
         &[
-            INPUT, $($own,)* FEATURES, ID, STANDARDIZE, PARTITION_BY, MAX_ITER, TOL, SEED, RESTARTS,
+            INPUT, $($own,)* WEIGHT, FEATURES, ID, STANDARDIZE, PARTITION_BY, MAX_ITER, TOL, SEED, RESTARTS,
             INIT, CHECKPOINT, USE_Z, $($last),*
         ]
     };
@@ -39,7 +39,7 @@ signatures!(
     "k-means cluster, and its distance to the centre",
     "the k-means centres",
     2,
-    [K, METRIC]
+    [K, METRIC, MISSING, CATEGORICAL]
 );
 signatures!(
     FUZZY_KMEANS,
@@ -57,7 +57,8 @@ signatures!(
     "cluster, in a mixture that chooses how many there are",
     "the mixture",
     1,
-    [ALPHA, COVARIANCE]
+    [ALPHA, COVARIANCE],
+    LOG_LIKELIHOOD
 );
 
 const INPUT: Argument = argument("input", Kind::Input, Omitted::Error, "The rows to cluster.");

@@ -43,11 +43,7 @@ pub struct Geometries {
 impl Geometries {
     /// `encoding` is GeoArrow's name, without which lists are points.
     pub fn new(column: &dyn Array, encoding: Option<&str>) -> Result<Self> {
-        let kind = if let DataType::Dictionary(_, values) = column.data_type() {
-            values
-        } else {
-            column.data_type()
-        };
+        let kind = crate::plain_type(column.data_type());
         let encoded = if kind.is_binary() || kind.is_null() {
             Encoded::Wkb(cast(column, &DataType::BinaryView)?.as_binary_view().clone())
         } else if kind.is_string() {

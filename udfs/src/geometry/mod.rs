@@ -8,13 +8,14 @@ mod encode;
 mod functions;
 mod geoarrow;
 mod marks;
+mod placing;
 mod text;
 
-pub use aggregates::aggregate_functions;
+pub(crate) use aggregates::aggregate_functions;
 pub use columns::{Geometries, Malformed, point_coordinates};
 pub use crs::Crs;
 pub(crate) use distance::distances;
-pub use distance::{Placing, are_geometries, usual_metric};
+pub use distance::{are_geometries, usual_metric};
 pub use encode::{Kind, WkbWriter};
 pub(crate) use functions::scalar_functions;
 pub use functions::{as_text, as_wkb, with_geometries_as_text};
@@ -23,4 +24,5 @@ pub use marks::{
     is_geometry, is_in_degrees, is_marked, mark_geometry,
 };
 pub(crate) use marks::{may_have_z, may_hold_points, may_hold_shapes, wkb_like};
+pub use placing::Placing;
 pub use text::is_wkt;

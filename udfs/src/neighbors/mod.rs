@@ -94,8 +94,10 @@ pub(crate) fn max_distance(arguments: &Arguments, space: &Space) -> Result<Optio
 
 /// Returns the [`NeighborsCall::required`] columns.
 pub(crate) fn equalities_as_groups(space: &mut Space, keeps_unmatched: bool) -> Vec<usize> {
-    // Each group would be standardized by itself.
-    let Some(condition) = space.condition.take_if(|_| !space.standardizes) else {
+    // Each group would be standardized or filled by itself.
+    let Some(condition) =
+        space.condition.take_if(|_| !space.standardizes && !space.base.layout.fills)
+    else {
         return Vec::new();
     };
     let (is_self_join, mut required) = (space.queries.is_none(), Vec::new());

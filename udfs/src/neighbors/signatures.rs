@@ -16,7 +16,7 @@ macro_rules! arguments {
         ]
     };
     (exact $inputs:tt, [$($own:expr),*]) => {
-        arguments!($inputs, [$($own,)* ANY_METRIC], [NEAREST_POINT, CONDITION, RECALL, PIVOTS, PIVOT_STRATEGY, SUPPORT, MAX_K_DISTANCE, SEED])
+        arguments!($inputs, [$($own,)* ANY_METRIC], [MISSING, CATEGORICAL, NEAREST_POINT, CONDITION, RECALL, PIVOTS, PIVOT_STRATEGY, SUPPORT, MAX_K_DISTANCE, SEED])
     };
     (hashed $inputs:tt, [$($own:expr),*]) => {{
         use hashing::{HASHES, LAYER_WIDTH, METHOD, PROBES, RECALL, ROUTING, SEED, TABLES, WIDTH};

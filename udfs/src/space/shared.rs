@@ -38,6 +38,24 @@ pub(crate) const STANDARDIZE: Argument = argument(
     Omitted::Boolean(false),
     "Turns each feature into a z-score first, by the mean and deviation of the group's possible neighbours.",
 );
+pub(crate) const MISSING: Argument = argument(
+    "missing",
+    Kind::Choice(&["mean"]),
+    Omitted::Inferred,
+    "Fills a NULL or NaN feature with its mean in the group's base, reference or fit. Left out: such a row is unusable.",
+);
+pub(crate) const CATEGORICAL: Argument = argument(
+    "categorical",
+    Kind::Columns,
+    Omitted::Inferred,
+    "Each of these columns in which two rows differ adds 1 to their squared euclidean, or their manhattan, distance. Left out: none.",
+);
+pub(crate) const WEIGHT: Argument = argument(
+    "weight",
+    Kind::Column,
+    Omitted::Inferred,
+    "The column that says how many rows each counts for. Left out: one.",
+);
 pub(crate) const PARTITION_BY: Argument = argument(
     "partition_by",
     Kind::Columns,

@@ -58,11 +58,9 @@ impl TextFunction {
                 .map(|it| Vocabulary::of_call(arguments.given("model").is_some()).mark_result(&it)),
             Self::Lda => {
                 let weights = DataType::new_list(DataType::Float64, true);
-                per_row::schema(
-                    arguments,
-                    fields,
-                    &[("topic_id", DataType::Int64), ("topic_weights", weights)],
-                )
+                let mut added = vec![("topic_id", DataType::Int64), ("topic_weights", weights)];
+                added.extend(per_row::log_likelihood(arguments));
+                per_row::schema(arguments, fields, &added)
             }
         }
     }

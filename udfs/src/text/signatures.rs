@@ -2,7 +2,7 @@
 
 use super::WEIGHTINGS;
 use crate::clustering::{CHECKPOINT, ID, MAX_ITER, MODEL, RESTARTS, SEED};
-use crate::per_row::PREFIX;
+use crate::per_row::{LOG_LIKELIHOOD, PREFIX};
 use crate::signature::{Omitted, argument};
 use crate::{Argument, Kind, Signature};
 
@@ -38,7 +38,7 @@ pub static LDA: Signature = Signature {
     name: "lda",
     summary: "Adds each document's topic and topic weights.",
     positional: 2,
-    arguments: lda_arguments!(MODEL, PREFIX),
+    arguments: lda_arguments!(MODEL, PREFIX, LOG_LIKELIHOOD),
 };
 pub static LDA_FIT: Signature = Signature {
     name: "lda_fit",

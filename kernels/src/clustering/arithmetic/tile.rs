@@ -126,6 +126,41 @@ impl Tile {
     }
 }
 
+/// The weights of a chunk's rows, one tile after another.
+#[derive(Default)]
+pub(crate) struct RowWeights<'a> {
+    /// Those of the later tiles. None if every row counts for one.
+    rest: Option<&'a [f64]>,
+    lanes: Vec<Group>,
+}
+
+impl<'a> RowWeights<'a> {
+    pub fn new(weights: Option<&'a [f64]>) -> Self {
+        Self { rest: weights, lanes: Vec::new() }
+    }
+
+    pub fn are_equal(&self) -> bool {
+        self.rest.is_none()
+    }
+
+    pub fn advance_to(&mut self, tile: &Tile) {
+        let Some(own) = self.rest.as_mut().and_then(|rest| rest.split_off(..tile.len)) else {
+            return;
+        };
+        self.lanes.clear();
+        self.lanes.resize(tile.groups, Group::default());
+        (0..).zip(own).for_each(|(row, &weight)| self.lanes[row / GROUP].0[row % GROUP] = weight);
+    }
+
+    #[inline(always)]
+    pub fn weigh<S: Simd>(&self, simd: S, group: usize, values: F64s<S>) -> F64s<S> {
+        match self.lanes.get(group) {
+            Some(weights) => values * weights.load(simd),
+            None => values,
+        }
+    }
+}
+
 /// Adds to each of `totals` the product of `weights` with the next column of `columns`.
 #[inline(always)]
 pub(crate) fn add_products<S: Simd>(

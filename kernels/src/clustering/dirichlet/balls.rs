@@ -5,11 +5,12 @@ use libm::{exp, lgamma, log};
 use serde::{Deserialize, Serialize};
 
 use super::component::{Component, Expected, pair};
+use super::gaussians::log_normalizer;
 use super::prior::Prior;
 use crate::clustering::arithmetic::math::{digamma, triangle};
 use crate::clustering::k_means::Lloyd;
 use crate::clustering::protocol::{
-    Covariance, Labelled, Model, Rule, Setup, SumChunk, Sums, Task, Work,
+    Chunk, Covariance, Labelled, Model, Rule, Setup, SumChunk, Sums, Task, Work,
 };
 use crate::clustering::sparse::{SparseCenters, Squares, weighted_totals};
 use crate::points::{Matrix, SparseMatrix, SparseRow, SparseRows, Vectors};
@@ -54,7 +55,7 @@ impl Component for Ball {
     type Expectation = BallExpectation;
 
     fn start(prior: &mut Prior, lloyd: &Lloyd, task: &Task) -> Vec<Self> {
-        let (centers, rows) = (lloyd.centers.view().sparse(), task.rows as f64);
+        let (centers, rows) = (lloyd.centers.view().sparse(), task.weight);
         let between = centers
             .rows()
             .zip(&lloyd.sizes)
@@ -155,13 +156,15 @@ impl Balls {
         Self { shapes: shapes.collect(), means: SparseCenters::new(means, instructions) }
     }
 
+    fn log_densities(&self, squares: &[f64]) -> impl Iterator<Item = f64> {
+        let shapes = self.shapes.iter().zip(squares);
+        shapes.map(|((peak, variance), square)| peak - (square / variance).min(1e300) / 2.0)
+    }
+
     /// Writes a row's responsibilities. Returns its likeliest cluster, and the runner-up.
     fn respond(&self, squares: &[f64], shares: &mut Vec<f64>) -> (usize, Option<usize>) {
         shares.clear();
-        let shapes = self.shapes.iter().zip(squares);
-        shares.extend(
-            shapes.map(|((peak, variance), square)| peak - (square / variance).min(1e300) / 2.0),
-        );
+        shares.extend(self.log_densities(squares));
         let best_but = |skipped| {
             let others = (0..shares.len()).filter(|&at| Some(at) != skipped);
             others.min_by(|&a, &b| shares[b].total_cmp(&shares[a]))
@@ -178,6 +181,17 @@ impl Balls {
 }
 
 impl Rule for Balls {
+    fn log_likelihoods(&self, rows: Vectors, _: &[f64], _: InstructionSet) -> Vec<f64> {
+        let mut scratch = Squares::default();
+        let of_row = |row| {
+            let squares = self.means.squares(row, &mut scratch);
+            let greatest = self.log_densities(squares).fold(f64::NEG_INFINITY, f64::max);
+            let sum: f64 = self.log_densities(squares).map(|it| exp(it - greatest)).sum();
+            greatest + log(sum) - log_normalizer(rows.dims())
+        };
+        rows.sparse().rows().map(of_row).collect()
+    }
+
     /// Adds each row's likeliest cluster, and its probability.
     fn label(&self, rows: Vectors, _: &[u32], _: InstructionSet, out: &mut Labelled) {
         let (mut scratch, mut shares) = (Squares::default(), Vec::new());
@@ -202,7 +216,7 @@ impl Work for BallExpectation {
     fn ready(&self, setup: Setup) -> SumChunk<'_> {
         let means = self.means.view().sparse();
         let balls = Balls::new(means, &self.log_weights, &self.variances, setup.instructions);
-        Box::new(move |chunk| self.sum(&balls, chunk.rows.sparse()))
+        Box::new(move |chunk| self.sum(&balls, &chunk))
     }
 }
 
@@ -212,24 +226,28 @@ impl BallExpectation {
     ///
     /// In many dimensions nearly every responsibility is 0 or 1, so two clusters overlap in the
     /// rows for which they come first and second.
-    fn sum(&self, balls: &Balls, rows: SparseRows) -> Sums {
+    fn sum(&self, balls: &Balls, chunk: &Chunk) -> Sums {
+        let rows = chunk.rows.sparse();
         let (k, mut scratch, mut shares) = (self.variances.len(), Squares::default(), Vec::new());
         let (mut each, mut members) = (vec![[0.0; 3]; k], vec![Vec::new(); k]);
         let (mut overlaps, mut joint) =
             (vec![0.0; triangle(k - 1)], vec![0.0; self.proposals.len()]);
         let with_log = |share: f64| if share > 0.0 { share * log(share) } else { 0.0 };
         for (number, row) in (0..).zip(rows.rows()) {
-            let squares = balls.means.squares(row, &mut scratch);
+            let (squares, weight) =
+                (balls.means.squares(row, &mut scratch), chunk.weight(number as usize));
             if let (best, Some(second)) = balls.respond(squares, &mut shares) {
-                overlaps[pair(best, second)] += 1.0;
+                overlaps[pair(best, second)] += weight;
             }
-            for (at, &share) in shares.iter().enumerate().filter(|(_, share)| **share > 0.0) {
-                members[at].push((number, share));
+            for (at, &share) in
+                shares.iter().enumerate().filter(|(_, share)| **share * weight > 0.0)
+            {
+                members[at].push((number, share * weight));
                 let terms = [share, with_log(share), share * squares[at]];
-                each[at].iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+                each[at].iter_mut().zip(terms).for_each(|(sum, term)| *sum += term * weight);
             }
             for (proposal, sum) in self.proposals.iter().zip(&mut joint) {
-                *sum += with_log(proposal.iter().map(|&member| shares[member]).sum());
+                *sum += weight * with_log(proposal.iter().map(|&member| shares[member]).sum());
             }
         }
         let totals = Matrix::Sparse(weighted_totals(rows, &members));

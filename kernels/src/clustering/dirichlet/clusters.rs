@@ -25,7 +25,7 @@ impl Component for Cluster {
     type Expectation = Expectation;
 
     fn start(prior: &mut Prior, lloyd: &Lloyd, task: &Task) -> Vec<Self> {
-        let (dims, rows, centers) = (task.dims, task.rows as f64, lloyd.centers.view().dense());
+        let (dims, rows, centers) = (task.dims, task.weight, lloyd.centers.view().dense());
         let centers = || centers.rows().zip(&lloyd.sizes).filter(|it| *it.1 > 0.0);
         let mut origin = vec![0.0; dims];
         for (center, size) in centers() {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clustering::arithmetic::math::{LEAST_EXPONENT, exp, ln, triangle};
 use crate::clustering::arithmetic::tile::{
-    ABREAST, Group, Support, Tile, add_products, total, value,
+    ABREAST, Group, RowWeights, Support, Tile, add_products, total, value,
 };
 use crate::clustering::protocol::{Covariance, Labelled, Rule, Setup, SumChunk, Sums, Work};
 use crate::points::{Points, Vectors};
@@ -35,6 +35,11 @@ pub(super) fn whiten(covariance: &[f64], dims: usize) -> (Vec<f64>, f64) {
         inverse.push(1.0 / pivot.sqrt());
     }
     (inverse, log_det)
+}
+
+/// What a Gaussian's log density has in common with all others of so many `dims`.
+pub(super) fn log_normalizer(dims: usize) -> f64 {
+    dims as f64 / 2.0 * libm::log(std::f64::consts::TAU)
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -122,8 +127,11 @@ pub(crate) struct Gaussians {
 
 /// A tile, with one column of `gaps` for each axis, and of the others for each cluster.
 #[derive(Default)]
-struct Scratch {
+struct Scratch<'a> {
     tile: Tile,
+    weights: RowWeights<'a>,
+    /// Each row's log density under the whole mixture, less a constant.
+    log_sums: Vec<Group>,
     gaps: Vec<Group>,
     responsibilities: Vec<Group>,
     logs: Vec<Group>,
@@ -160,10 +168,12 @@ impl Gaussians {
     /// Writes the rows' responsibilities and, in each cluster's support, their logs.
     #[inline(always)]
     fn respond<S: Simd>(&self, simd: S, points: Points, scratch: &mut Scratch) {
-        let Scratch { tile, gaps, responsibilities, logs, supports } = scratch;
+        let Scratch { tile, weights, log_sums, gaps, responsibilities, logs, supports } = scratch;
+        log_sums.clear();
         supports.clear();
         supports.resize(self.each.len(), Support::default());
         tile.fill(points);
+        weights.advance_to(tile);
         gaps.resize(tile.axes.len(), Group::default());
         logs.resize(self.each.len() * tile.groups, Group::default());
         responsibilities.resize(logs.len(), Group::default());
@@ -194,6 +204,7 @@ impl Gaussians {
                 supports[cluster].insert(group, zero.below(share));
             }
             let (scale, log_sum) = (tile.presence(simd, group) / sum, ln(simd, sum));
+            log_sums.push(Group::of::<S>(greatest + log_sum));
             for at in near[..count].iter().map(|cluster| cluster * tile.groups + group) {
                 responsibilities[at] = Group::of::<S>(responsibilities[at].load(simd) * scale);
                 logs[at] = Group::of::<S>(logs[at].load(simd) - greatest - log_sum);
@@ -227,27 +238,33 @@ pub(super) fn add_variances(sums: &mut [f64], clusters: usize, is_full: bool, va
 
 impl Expectation {
     /// The sums that `Expected::read` takes.
-    pub fn sum(&self, points: Points, instructions: InstructionSet) -> Vec<f64> {
+    pub fn sum(
+        &self,
+        points: Points,
+        weights: Option<&[f64]>,
+        instructions: InstructionSet,
+    ) -> Vec<f64> {
         let Gaussians { dims, is_full, ref each } = self.gaussians;
         let (width, overlaps) = (sums_per_cluster(dims, is_full), triangle(each.len() - 1));
         let mut sums = vec![0.0; each.len() * width + overlaps + self.proposals.len()];
         let (clusters, rest) = sums.split_at_mut(each.len() * width);
         let (overlaps, joint) = rest.split_at_mut(overlaps);
-        let (mut scratch, mut columns) = (Scratch::default(), [Vec::new(), Vec::new()]);
+        let mut scratch = Scratch { weights: RowWeights::new(weights), ..Scratch::default() };
+        let mut columns = [Vec::new(), Vec::new()];
         // Leaving out the groups whose terms are all 0 changes no bit of a sum.
         dispatch!(instructions, simd => for points in self.gaussians.tiles(points) {
-                   self.gaussians.respond(simd, points, &mut scratch);
-                   for (at, sums) in clusters.chunks_exact_mut(width).enumerate() {
-                       if scratch.supports[at].groups != 0 {
-                           self.add_cluster(simd, at, &mut scratch, &mut columns, sums);
-                           scratch.add_overlaps(simd, at, &mut overlaps[triangle(at) - at..][..at]);
-                       }
-                   }
-                   scratch.find_entropies(simd);
-        for (members, sum) in self.proposals.iter().zip(&mut *joint) {
-                       *sum += scratch.joint_entropy(simd, members);
-                   }
-               });
+            self.gaussians.respond(simd, points, &mut scratch);
+            for (at, sums) in clusters.chunks_exact_mut(width).enumerate() {
+                if scratch.supports[at].groups != 0 {
+                    self.add_cluster(simd, at, &mut scratch, &mut columns, sums);
+                    scratch.add_overlaps(simd, at, &mut columns[0], &mut overlaps[triangle(at) - at..][..at]);
+                }
+            }
+            scratch.find_entropies(simd);
+            for (members, sum) in self.proposals.iter().zip(&mut *joint) {
+                *sum += scratch.joint_entropy(simd, members);
+            }
+        });
         sums
     }
 
@@ -260,14 +277,15 @@ impl Expectation {
         [own, weighted]: &mut [Vec<Group>; 2],
         sums: &mut [f64],
     ) {
-        let (Scratch { tile, gaps, responsibilities, logs, supports }, dims) =
+        let (Scratch { tile, weights, gaps, responsibilities, logs, supports, .. }, dims) =
             (scratch, self.gaussians.dims);
         let (members, mean) = (set_bits(supports[at].groups), &self.gaussians.each[at].mean);
         let groups = supports[at].groups.count_ones() as usize;
         own.resize(groups, Group::default());
         weighted.resize(groups, Group::default());
         for (place, group) in members.enumerate() {
-            own[place] = responsibilities[at * tile.groups + group];
+            let share = responsibilities[at * tile.groups + group].load(simd);
+            own[place] = Group::of::<S>(weights.weigh(simd, group, share));
             weighted[place] = logs[at * tile.groups + group];
             for (axis, &mean) in mean.iter().enumerate() {
                 let gap = tile.axes[axis * tile.groups + group].load(simd) - mean;
@@ -292,12 +310,25 @@ impl Expectation {
     }
 }
 
-impl Scratch {
+impl Scratch<'_> {
     /// Adds the products of a cluster's responsibilities with those of each earlier one.
     #[inline(always)]
-    fn add_overlaps<S: Simd>(&self, simd: S, at: usize, overlaps: &mut [f64]) {
+    fn add_overlaps<S: Simd>(
+        &self,
+        simd: S,
+        at: usize,
+        weighted: &mut Vec<Group>,
+        overlaps: &mut [f64],
+    ) {
         let (groups, support) = (self.tile.groups, &self.supports[at]);
-        let (earlier, own) = self.responsibilities.split_at(at * groups);
+        let (earlier, mut own) = self.responsibilities.split_at(at * groups);
+        if !self.weights.are_equal() {
+            weighted.clear();
+            for (group, share) in own[..groups].iter().enumerate() {
+                weighted.push(Group::of::<S>(self.weights.weigh(simd, group, share.load(simd))));
+            }
+            own = weighted;
+        }
         let met = self.supports[..at].iter().filter(|other| other.meets(support)).count();
         if met > at / 4 {
             return add_products(simd, &own[..groups], earlier, overlaps);
@@ -341,12 +372,11 @@ impl Scratch {
                 share = self.responsibilities[at].load(simd) + share;
                 lone += at * (self.supports[member].groups >> group & 1) as usize;
             }
-            sum = sum
-                + if shared >> group & 1 == 0 {
-                    self.logs[lone].load(simd)
-                } else {
-                    share * ln(simd, share)
-                };
+            let entropy = match shared >> group & 1 {
+                0 => self.logs[lone].load(simd),
+                _ => share * ln(simd, share),
+            };
+            sum = sum + self.weights.weigh(simd, group, entropy);
         }
         Group::of::<S>(sum).total()
     }
@@ -354,11 +384,23 @@ impl Scratch {
 
 impl Work for Expectation {
     fn ready(&self, setup: Setup) -> SumChunk<'_> {
-        Box::new(move |chunk| Sums::Totals(self.sum(chunk.rows.dense(), setup.instructions)))
+        Box::new(move |chunk| {
+            Sums::Totals(self.sum(chunk.rows.dense(), chunk.weights, setup.instructions))
+        })
     }
 }
 
 impl Rule for Gaussians {
+    fn log_likelihoods(&self, rows: Vectors, _: &[f64], instructions: InstructionSet) -> Vec<f64> {
+        let (mut scratch, mut logs, constant) =
+            (Scratch::default(), Vec::new(), log_normalizer(self.dims));
+        dispatch!(instructions, simd => for points in self.tiles(rows.dense()) {
+            self.respond(simd, points, &mut scratch);
+            logs.extend((0..points.len()).map(|row| value(&scratch.log_sums, row) - constant));
+        });
+        logs
+    }
+
     /// Adds each row's likeliest cluster, and its probability.
     fn label(&self, rows: Vectors, _: &[u32], instructions: InstructionSet, out: &mut Labelled) {
         let points = rows.dense();

@@ -18,15 +18,18 @@ pub const MAX_MIXTURE_WIDTH: usize = 640;
 /// With fewer, the starting clusters would say nothing about variance.
 const LEAST_ROWS_PER_CLUSTER: u64 = 4;
 
-pub(crate) fn first_width(rows: u64) -> usize {
-    (rows.div_ceil(LEAST_ROWS_PER_CLUSTER) as usize).min(FIRST_MIXTURE_WIDTH)
+fn most_width(task: &Task) -> usize {
+    (task.weight.ceil() as u64).div_ceil(LEAST_ROWS_PER_CLUSTER).min(task.rows) as usize
+}
+
+pub(crate) fn first_width(task: &Task) -> usize {
+    most_width(task).min(FIRST_MIXTURE_WIDTH)
 }
 
 /// Clusters never split, so if over half of them are left, the start may have had too few. Sparse
 /// rows seldom merge, and would double their wide model up to the limit.
 pub(crate) fn wider_start(fitted: &Fitted, width: usize, task: &Task) -> Option<usize> {
-    let wider =
-        (2 * width).min(MAX_MIXTURE_WIDTH).min(task.rows.div_ceil(LEAST_ROWS_PER_CLUSTER) as usize);
+    let wider = (2 * width).min(MAX_MIXTURE_WIDTH).min(most_width(task));
     let is_crowded = 2 * fitted.model.clusters() > width && !task.is_sparse;
     (matches!(fitted.model.method, Method::Dirichlet { .. }) && is_crowded && wider > width)
         .then_some(wider)
@@ -80,9 +83,8 @@ impl<C: Component> Iteration for Dirichlet<C> {
         let accepted = accept(&self.prior, &expected, &self.proposals);
         let (clusters, proposals) = regroup(&expected, &accepted);
 
-        let is_still = self
-            .bound
-            .is_some_and(|last| (bound - last).abs() <= task.settings.tol * task.rows as f64);
+        let is_still =
+            self.bound.is_some_and(|last| (bound - last).abs() <= task.settings.tol * task.weight);
         let has_settled = is_still && clusters.len() == self.clusters.len();
         (self.clusters, self.proposals, self.bound) = (clusters, proposals, Some(bound));
         if has_settled { Progress::Settled } else { Progress::Moving }

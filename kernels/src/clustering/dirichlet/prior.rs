@@ -33,7 +33,7 @@ impl Prior {
 
     /// Takes its scale from k-means clusters: their `cost`, and their mean square from `origin`.
     pub fn fit(&mut self, task: &Task, cost: f64, between: f64, origin: Vec<f64>) {
-        let within = cost / task.rows as f64 / task.dims as f64;
+        let within = cost / task.weight / task.dims as f64;
         let total = within + between / task.dims as f64;
         self.origin = origin;
         let rounding = ROUNDING_SHARE * (total + self.origin.iter().map(|x| x * x).sum::<f64>());

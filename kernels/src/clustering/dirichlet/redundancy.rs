@@ -26,7 +26,7 @@ pub(crate) type ClusterSample = fn(&Task, Vectors, &[u64]) -> Option<(Matrix, Ve
 
 /// From 0 to 1.
 pub(super) fn row_weight(task: &Task, sample: Points, cluster: ClusterSample) -> f64 {
-    let least = LEAST_WEIGHT.max(LEAST_ROWS / task.rows as f64);
+    let least = LEAST_WEIGHT.max(LEAST_ROWS / task.weight);
     if least >= 1.0 || task.dims == 1 {
         return 1.0;
     }
@@ -40,7 +40,14 @@ fn residuals(task: &Task, sample: Points, cluster: ClusterSample) -> Vec<f64> {
     let (method, rows) = (Method::KMeans, Vectors::Dense(sample));
     let settings =
         Settings { method, k: CLUSTERS, max_iter: ITERATIONS, restarts: 1, ..task.settings };
-    let task = Task { settings, rows: sample.len() as u64, scaling: None, init: None, ..*task };
+    let task = Task {
+        settings,
+        rows: sample.len() as u64,
+        weight: sample.len() as f64,
+        scaling: None,
+        init: None,
+        ..*task
+    };
     let keys: Vec<_> = (0..task.rows).map(|row| hash(0, row)).collect();
     let Some((centers, labels)) = cluster(&task, rows, &keys) else { return Vec::new() };
     let (centers, rows) = (centers.view().dense(), sample.rows().zip(labels));

@@ -9,9 +9,12 @@ use super::mixture::Dirichlet;
 use super::redundancy::{ClusterSample, row_weight};
 use super::spread::spread_of;
 use crate::clustering::k_means::{Candidates, Draw, KMeansWork, WarmWork};
-use crate::clustering::protocol::{Covariance, Method, Model, Setup, SumChunk, Sums, Task, Work};
+use crate::clustering::protocol::{
+    Chunk, Covariance, Method, Model, Pick, Setup, SumChunk, Sums, Task, Work,
+};
 use crate::metric::MAX_MAGNITUDE;
 use crate::points::{Matrix, Points};
+use crate::random::hash;
 
 const SAMPLED_VALUES: usize = 256 << 10;
 const SAMPLED_ROWS: [usize; 2] = [128, 1024];
@@ -53,9 +56,8 @@ impl Gauging {
     pub fn work(&self, task: &Task) -> WarmWork<Differences> {
         match self {
             Self::Sampling => {
-                let count = (SAMPLED_VALUES / task.dims).clamp(SAMPLED_ROWS[0], SAMPLED_ROWS[1]);
                 let none = Candidates { rows: task.no_rows(), known: 0 };
-                let draw = Draw::Random { count, seed: task.settings.seed };
+                let draw = Draw::Random { count: sample_size(task), seed: task.settings.seed };
                 WarmWork::Start(KMeansWork::Draw(none, draw))
             }
             Self::Checking(sample) => WarmWork::Own(Differences(sample.view().values(0).to_vec())),
@@ -66,8 +68,10 @@ impl Gauging {
         if let Self::Checking(sample) = self {
             return Some(Units::new(task, sample.view().dense(), &sums.into_totals(), cluster));
         }
-        let mut sample = task.no_rows();
-        sums.into_picks().iter().for_each(|pick| sample.extend(pick.row.view()));
+        let (mut sample, picks) = (task.no_rows(), sums.into_picks());
+        as_copies(&picks, sample_size(task))
+            .into_iter()
+            .for_each(|pick| sample.extend(pick.row.view()));
         let rows = sample.view().dense();
         let varies = |axis: usize| rows.rows().any(|row| row[axis] != rows.row(0)[axis]);
         if (0..task.dims).all(varies) {
@@ -78,22 +82,45 @@ impl Gauging {
     }
 }
 
+fn sample_size(task: &Task) -> usize {
+    (SAMPLED_VALUES / task.dims).clamp(SAMPLED_ROWS[0], SAMPLED_ROWS[1])
+}
+
+/// A draw of fewer than `size` rows took them all, whatever their weights, so each is repeated by its own.
+fn as_copies(picks: &[Pick], size: usize) -> Vec<&Pick> {
+    if picks.len() == size || picks.iter().all(|pick| pick.weight == 1.0) {
+        return picks.iter().collect();
+    }
+    let total: f64 = picks.iter().map(|pick| pick.weight).sum();
+    let (count, mut below, mut copies) =
+        (total.round().clamp(picks.len() as f64, size as f64), 0.0, Vec::new());
+    for pick in picks {
+        below += pick.weight;
+        let places = copies.len()..(below / total * count).round() as usize;
+        copies.extend(places.map(|place| (hash(0, place as u64), pick)));
+    }
+    copies.sort_unstable_by_key(|&(order, _)| order);
+    copies.into_iter().map(|(_, pick)| pick).collect()
+}
+
 /// The [`differences`] from this row.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Differences(Vec<f64>);
 
 impl Work for Differences {
     fn ready(&self, _: Setup) -> SumChunk<'_> {
-        Box::new(|chunk| Sums::Totals(differences(chunk.rows.dense(), &self.0)))
+        Box::new(|chunk| Sums::Totals(differences(&chunk, &self.0)))
     }
 }
 
-/// For each feature, how many `rows` differ from `origin` in it, and by how much in all.
-fn differences(rows: Points, origin: &[f64]) -> Vec<f64> {
+/// For each feature, how many rows differ from `origin` in it, and by how much in all.
+fn differences(chunk: &Chunk, origin: &[f64]) -> Vec<f64> {
     let mut sums = vec![[0.0; 2]; origin.len()];
-    for row in rows.rows() {
+    for (at, row) in chunk.rows.dense().rows().enumerate() {
+        let weight = chunk.weight(at);
         for (([count, total], x), origin) in sums.iter_mut().zip(row).zip(origin) {
-            (*count, *total) = (*count + f64::from(x != origin), *total + (x - origin).abs());
+            (*count, *total) =
+                (*count + weight * f64::from(x != origin), *total + weight * (x - origin).abs());
         }
     }
     sums.into_flattened()
@@ -160,7 +187,7 @@ impl Units {
             *value = (*value * (self.lengths[i] * self.lengths[j])).clamp(least, VARIANCES[1]);
         }
         let log_volume: f64 = self.lengths.iter().copied().map(libm::log).sum();
-        let cost = cost / self.row_weight + task.rows as f64 * log_volume;
+        let cost = cost / self.row_weight + task.weight * log_volume;
         (Model { weights, covariances, ..Model::new(task, centers) }, cost)
     }
 }

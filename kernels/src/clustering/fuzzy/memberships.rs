@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::clustering::arithmetic::math::{exp, ln};
-use crate::clustering::arithmetic::tile::{Group, Tile, add_products, add_row, total, value};
+use crate::clustering::arithmetic::tile::{
+    Group, RowWeights, Tile, add_products, add_row, total, value,
+};
 use crate::clustering::nearest::least;
 use crate::clustering::protocol::{Labelled, Rule, Setup, Sums};
 use crate::clustering::sparse::ByAxis;
@@ -44,8 +46,9 @@ pub(super) struct Memberships {
 
 /// A tile, and one column for each cluster.
 #[derive(Default)]
-struct Scratch {
+struct Scratch<'a> {
     tile: Tile,
+    weights: RowWeights<'a>,
     squares: Vec<Group>,
     /// Memberships, before they are scaled to sum to 1. The nearest cluster's is 1.
     shares: Vec<Group>,
@@ -64,8 +67,9 @@ impl Memberships {
 
     /// Each cluster's sum of uᵐ x; then each one's sum of uᵐ, the objective, and the sum of squares
     /// to the nearest centres.
-    pub fn sum(&self, rows: Vectors) -> Sums {
-        let (mut rest, mut scratch) = (vec![0.0; self.k + 2], Scratch::default());
+    pub fn sum(&self, rows: Vectors, weights: Option<&[f64]>) -> Sums {
+        let mut rest = vec![0.0; self.k + 2];
+        let mut scratch = Scratch { weights: RowWeights::new(weights), ..Scratch::default() };
         match rows {
             Vectors::Dense(points) => {
                 let (mut values, dims) = (vec![0.0; self.k * points.dims()], points.dims());
@@ -107,6 +111,7 @@ impl Memberships {
         totals: &mut [f64],
     ) {
         self.measure(simd, rows, scratch);
+        scratch.weights.advance_to(&scratch.tile);
         for group in 0..scratch.tile.groups {
             let [objective, nearest] = self.weigh(simd, scratch, group);
             totals[self.k] += objective.total();
@@ -119,7 +124,7 @@ impl Memberships {
 
     #[inline(always)]
     fn measure<S: Simd>(&self, simd: S, rows: Vectors, scratch: &mut Scratch) {
-        let Scratch { tile, squares, shares, of_sparse_row } = scratch;
+        let Scratch { tile, squares, shares, of_sparse_row, .. } = scratch;
         tile.clear(rows.len());
         squares.resize(self.k * tile.groups, Group::default());
         shares.resize(self.k * tile.groups, Group::default());
@@ -176,7 +181,7 @@ impl Memberships {
     #[inline(always)]
     fn weigh<S: Simd>(&self, simd: S, scratch: &mut Scratch, group: usize) -> [Group; 2] {
         let (nearest, sum) = self.share(simd, scratch, group);
-        let presence = scratch.tile.presence(simd, group);
+        let presence = scratch.weights.weigh(simd, group, scratch.tile.presence(simd, group));
         let clusters = (group..scratch.squares.len()).step_by(scratch.tile.groups);
         // The nearest cluster's u is 1 / sum, and its uᵐ is `scale`.
         let scale = if self.fuzziness == 2.0 {

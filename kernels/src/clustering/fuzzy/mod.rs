@@ -41,7 +41,7 @@ impl Algorithm for Fuzzy {
 impl Work for Fuzzy {
     fn ready(&self, setup: Setup) -> SumChunk<'_> {
         let memberships = Memberships::new(self.centers.clone(), self.fuzziness, setup);
-        Box::new(move |chunk| memberships.sum(chunk.rows))
+        Box::new(move |chunk| memberships.sum(chunk.rows, chunk.weights))
     }
 }
 

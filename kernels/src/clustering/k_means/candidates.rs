@@ -93,7 +93,10 @@ impl Search {
     pub fn weigh(&self, mut chunk: Chunk) -> Vec<f64> {
         self.squares(&mut chunk);
         let mut weights = vec![0.0; self.candidates];
-        chunk.hints.drain(..).for_each(|candidate| weights[candidate as usize] += 1.0);
+        for (row, &candidate) in chunk.hints.iter().enumerate() {
+            weights[candidate as usize] += chunk.weight(row);
+        }
+        chunk.hints.clear();
         weights
     }
 }
@@ -103,7 +106,10 @@ impl Draw {
         let (Self::Random { count, .. } | Self::Farthest { count }) = *self;
         let ranks = squares.iter().zip(chunk.keys).enumerate().map(|(row, (&square, &key))| {
             let priority = match *self {
-                Self::Random { seed, .. } => square / ((hash(seed, key) >> 11) + 1) as f64,
+                Self::Random { seed, .. } => {
+                    chunk.weight(row) * square / ((hash(seed, key) >> 11) + 1) as f64
+                }
+                Self::Farthest { .. } if chunk.weight(row) == 0.0 => 0.0,
                 Self::Farthest { .. } => {
                     square
                         - MEAN_ROUNDING * chunk.rows.values(row).iter().map(|x| x * x).sum::<f64>()
@@ -117,7 +123,11 @@ impl Draw {
             ranks.truncate(count);
         }
         ranks.sort_unstable_by(|a, b| a.0.order(&b.0));
-        let pick = |(rank, row)| Pick { rank, row: chunk.rows.take(&[row as u32]) };
+        let pick = |(rank, row)| Pick {
+            rank,
+            row: chunk.rows.take(&[row as u32]),
+            weight: chunk.weight(row),
+        };
         Sums::Picks { count, picks: ranks.into_iter().map(pick).collect() }
     }
 }

@@ -113,13 +113,14 @@ impl Rule for NearestCenter {
     /// The score is the inertia.
     fn count(&self, chunk: Chunk, _: InstructionSet, sizes: &mut [f64], scores: &mut [f64]) {
         let squares = self.finder.assign(chunk.rows, chunk.codes, chunk.hints);
-        for (&cluster, square) in chunk.hints.iter().zip(squares) {
-            sizes[cluster as usize] += 1.0;
-            scores[cluster as usize] += match self.metric {
-                Metric::Cosine => 0.5 * square,
-                Metric::Haversine => sphere::arc(square) * sphere::arc(square),
-                _ => square,
-            };
+        for (row, (&cluster, square)) in chunk.hints.iter().zip(squares).enumerate() {
+            sizes[cluster as usize] += chunk.weight(row);
+            scores[cluster as usize] += chunk.weight(row)
+                * match self.metric {
+                    Metric::Cosine => 0.5 * square,
+                    Metric::Haversine => sphere::arc(square) * sphere::arc(square),
+                    _ => square,
+                };
         }
     }
 }

@@ -60,7 +60,7 @@ impl Seeding {
         let (picks, candidates) = (sums.into_picks(), self.candidates.rows.len());
         if self.takes_every_row(task) {
             picks.iter().for_each(|pick| self.candidates.rows.extend(pick.row.view()));
-            return Some(self.choose(task, &vec![1.0; picks.len()]));
+            return Some(self.choose(task, &Vec::from_iter(picks.iter().map(|pick| pick.weight))));
         }
         let drawn = distinct(task, &picks);
         self.candidates.known = candidates;

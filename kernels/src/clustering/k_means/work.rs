@@ -31,7 +31,7 @@ impl Work for KMeansWork {
                     (Finder::new(centers.view(), metric, rows, instructions), centers.len());
                 Box::new(move |chunk| {
                     let squares = finder.assign(chunk.rows, chunk.codes, chunk.hints);
-                    add_up(chunk.rows, chunk.hints, &squares, None, k, instructions)
+                    add_up(chunk.rows, chunk.hints, &squares, chunk.weights, k, instructions)
                 })
             }
         }

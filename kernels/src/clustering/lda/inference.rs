@@ -201,6 +201,17 @@ impl Rule for Inference {
         });
     }
 
+    /// Of each document's terms, each drawn from its own mixture of the topics.
+    fn log_likelihoods(&self, rows: Vectors, shares: &[f64], _: InstructionSet) -> Vec<f64> {
+        let of_document = |(document, shares): (SparseRow, &[f64])| {
+            let chance = |term| {
+                self.of_term(term).iter().zip(shares).map(|(weight, share)| weight * share).sum()
+            };
+            document.entries().map(|(term, count)| count * libm::log(chance(term))).sum::<f64>()
+        };
+        rows.sparse().rows().zip(shares.chunks_exact(self.topics)).map(of_document).collect()
+    }
+
     fn measures_per_row(&self) -> usize {
         self.topics
     }

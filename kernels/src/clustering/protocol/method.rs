@@ -64,9 +64,17 @@ pub struct Chunk<'a> {
     pub rows: Vectors<'a>,
     /// A hash of each row, from which its random draws come.
     pub keys: &'a [u64],
+    /// How many rows each counts for, unless all count for one.
+    pub weights: Option<&'a [f64]>,
     /// What the fit's previous pass left here, or nothing. They change only the speed.
     pub hints: &'a mut Vec<u32>,
     pub codes: &'a mut RowCodes,
+}
+
+impl Chunk<'_> {
+    pub(crate) fn weight(&self, row: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[row])
+    }
 }
 
 /// How a model labels rows.
@@ -76,6 +84,12 @@ pub(crate) trait Rule: Debug + Send + Sync {
 
     fn measures_per_row(&self) -> usize {
         1
+    }
+
+    /// Of embedded rows, whose `measures` are those of [`label`](Self::label). Only a model of
+    /// probabilities has any.
+    fn log_likelihoods(&self, _rows: Vectors, _measures: &[f64], _: InstructionSet) -> Vec<f64> {
+        Vec::new()
     }
 
     /// Adds each row to its cluster's size and [score](super::Fitted::scores).
@@ -93,11 +107,11 @@ pub(crate) trait Rule: Debug + Send + Sync {
             let (rows, mut labelled) =
                 (rows.slice(first..rows.len().min(first + step)), Labelled::default());
             self.label(rows, &[], instructions, &mut labelled);
-            for (&cluster, measures) in
-                labelled.clusters.iter().zip(labelled.measures.chunks(width))
-            {
-                sizes[cluster as usize] += 1.0;
-                scores[cluster as usize] += measures.iter().copied().fold(0.0, f64::max);
+            let each = labelled.clusters.iter().zip(labelled.measures.chunks(width));
+            for (row, (&cluster, measures)) in (first..).zip(each) {
+                sizes[cluster as usize] += chunk.weight(row);
+                scores[cluster as usize] +=
+                    chunk.weight(row) * measures.iter().copied().fold(0.0, f64::max);
             }
         }
     }

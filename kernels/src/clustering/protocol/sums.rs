@@ -26,6 +26,7 @@ pub enum Sums {
 pub struct Pick {
     pub(crate) rank: Rank,
     pub(crate) row: Matrix,
+    pub(crate) weight: f64,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -62,6 +62,8 @@ pub struct Task {
     pub is_sparse: bool,
     /// At least one.
     pub rows: u64,
+    /// Of all the rows. Above 0.
+    pub weight: f64,
     /// What has been done to the rows.
     pub scaling: Option<ZScores>,
     /// What to start from, as a [`Model`](super::Model) holds its centres.
@@ -76,7 +78,7 @@ impl Task {
 
     /// Compares the centres' longest squared move with the rows' sum of squares to them.
     pub(crate) fn judge_move(&self, moved: f64, squares: f64) -> Progress {
-        let spread = (squares / self.rows as f64).min(f64::MAX).sqrt();
+        let spread = (squares / self.weight).min(f64::MAX).sqrt();
         if moved.sqrt() <= self.settings.tol * spread {
             Progress::Settled
         } else {

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, ListArray};
-use arrow::datatypes::Int64Type;
+use arrow::datatypes::{Float64Type, Int64Type};
 use datafusion::catalog::Session;
 use datafusion::common::{Result, plan_datafusion_err};
 use pknn_kernels::balance::{Counts, MAX_PARTS};
 use pknn_udfs::Input;
 use pknn_udfs::balance::model_table::Column;
-use pknn_udfs::balance::{Axis, METHODS, Settings, grid_of};
+use pknn_udfs::balance::{Axis, METHODS, Settings, are_shares, grid_of};
 
 use super::{describe_bin, parse_bins};
 use crate::functions::balance::known::KnownBlocks;
@@ -72,10 +72,19 @@ impl StoredCounts {
         let Some(axes) = axes_of(&coordinates, given).filter(|_| is_whole) else {
             return table.refuse(DAMAGED);
         };
+        let mut shares = Vec::new();
+        if table.is_set(Column::Shares) {
+            let list = table.shared(Column::Shares)?.as_list::<i32>().value(0);
+            shares.extend(list.as_primitive::<Float64Type>().iter().map(|it| it.unwrap_or(0.0)));
+        }
+        if !are_shares(&shares) {
+            return table.refuse("has 'shares' that are not all above 0");
+        }
         let settings = Settings {
             features: axes.len() - given,
             axes,
             parts: parts as usize,
+            shares,
             method: METHODS[table.choice(Column::Method, &METHODS)?].into(),
             block_rows: positive(Column::BlockRows)?.unwrap_or(1),
             block_by: table

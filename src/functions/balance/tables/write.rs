@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, Int64Builder, ListBuilder, StringArray, StringBuilder};
+use arrow::array::{
+    ArrayRef, Int64Array, Int64Builder, ListArray, ListBuilder, StringArray, StringBuilder,
+};
+use arrow::datatypes::Float64Type;
 use datafusion::error::Result;
 use pknn_kernels::balance::Counts;
 use pknn_udfs::balance::model_table::Column;
@@ -79,6 +82,10 @@ impl EmitCounts {
                 lists.values().extend(own.map(|(&hash, _)| Some(hash as i64)));
                 bins.iter().for_each(|_| lists.append(true));
                 Arc::new(lists.finish())
+            }
+            Column::Shares => {
+                let lists = bins.iter().map(|_| Some(settings.shares.iter().copied().map(Some)));
+                Arc::new(ListArray::from_iter_primitive::<Float64Type, _, _>(lists))
             }
             Column::FormatVersion => integer(Some(FORMAT_VERSION as u64)),
         }

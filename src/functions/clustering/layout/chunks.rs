@@ -173,6 +173,7 @@ struct Slot {
     /// Within the group.
     number: u64,
     rows: usize,
+    weight: f64,
     /// With its hints, unless it is in [`UNPINNED`].
     pinned: Option<(ChunkRows, Vec<u32>, RowCodes)>,
 }
@@ -212,6 +213,8 @@ impl Arrange {
         };
         let group = self.shares.starts.partition_point(|&start| start <= chunk) - 1;
         let rows = chunk_rows.keys.len();
+        let weight =
+            chunk_rows.values.weights().map_or(rows as f64, |weights| weights.iter().sum());
         let bytes = chunk_rows.values.bytes()
             + rows * (size_of::<(u64, u32)>() + RowCodes::bytes_per_row(chunk_rows.values.dims()));
         let pinned = if partition.pin(bytes)? {
@@ -220,15 +223,16 @@ impl Arrange {
             partition.keep(UNPINNED, &chunk_rows)?;
             None
         };
-        Ok(Slot { group, number: (chunk - self.shares.starts[group]) as u64, rows, pinned })
+        Ok(Slot { group, number: (chunk - self.shares.starts[group]) as u64, rows, weight, pinned })
     }
 }
 
 impl Step for Arrange {
     const NAME: &str = "ArrangeChunksExec";
-    type Report = ();
+    /// Each chunk's group, its number there, and its weight.
+    type Report = Vec<(usize, u64, f64)>;
 
-    fn run(&self, partition: &Partition) -> Result<()> {
+    fn run(&self, partition: &Partition) -> Result<Self::Report> {
         let mut slots = Vec::new();
         for bucket in self.shares.buckets.owned_by(partition.id) {
             let (chunks, pieces) = (self.shares.chunks_in(bucket), self.shares.pieces as u32);
@@ -242,8 +246,9 @@ impl Step for Arrange {
                 slots.push(self.keep(partition, chunk, pieces)?);
             }
         }
+        let weights = slots.iter().map(|slot| (slot.group, slot.number, slot.weight)).collect();
         partition.hold(Held { no_rows: self.no_rows.clone(), metric: self.metric, slots });
-        Ok(())
+        Ok(weights)
     }
 }
 
@@ -281,7 +286,17 @@ pub(in crate::functions::clustering) fn for_each_chunk(
         } else {
             chunk_rows.values.embedded(*metric, &mut widened)
         };
-        visit(slot.group, slot.number, Chunk { rows, keys: &chunk_rows.keys, hints, codes })?;
+        visit(
+            slot.group,
+            slot.number,
+            Chunk {
+                rows,
+                keys: &chunk_rows.keys,
+                weights: chunk_rows.values.weights(),
+                hints,
+                codes,
+            },
+        )?;
     }
     Ok(())
 }

@@ -117,6 +117,7 @@ impl Step for Census {
                     scaling: scalings.remove(&key),
                     key,
                     rows,
+                    weight: 0.0,
                     fingerprint: 0,
                 }));
             }

@@ -23,6 +23,7 @@ pub(super) use self::groups::{Census, Gather, SmallGroups};
 pub(super) struct LargeGroup {
     pub key: Vec<u8>,
     pub rows: u64,
+    pub weight: f64,
     pub scaling: Option<ZScores>,
     /// The sum of its rows' keys.
     pub fingerprint: u64,
@@ -88,7 +89,7 @@ pub(super) async fn lay_out(
         large.sort_by(|a, b| a.key.cmp(&b.key));
     } else {
         let (rows, scaling) = (loaded.totals.rows, loaded.scaling.clone());
-        large.push(LargeGroup { key: Vec::new(), rows, scaling, fingerprint: 0 });
+        large.push(LargeGroup { key: Vec::new(), rows, weight: 0.0, scaling, fingerprint: 0 });
     }
 
     let largest = large.iter().map(|group| group.rows.min(chunk_rows)).max().unwrap_or(1);
@@ -121,7 +122,9 @@ pub(super) async fn lay_out(
         _ => &demand.purpose,
     };
     let workspace = coordinator.claim(Workspace::ROOMY, least.max(for_rows), purpose).await?;
-    coordinator.run(arrange).await?;
+    let mut weights = coordinator.run(arrange).await?.concat();
+    weights.sort_unstable_by_key(|&(group, chunk, _)| (group, chunk));
+    weights.into_iter().for_each(|(group, _, weight)| large[group].weight += weight);
     let small = demand.is_grouped.then_some(SmallGroups(buckets, demand.metric));
     Ok(Layout { large, small, fingerprint, workspace })
 }

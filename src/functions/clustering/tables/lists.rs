@@ -4,11 +4,18 @@ use arrow::array::{Array, AsArray, LargeListArray};
 use arrow::datatypes::{DataType, Field, Float64Type};
 use datafusion::error::Result;
 use pknn_kernels::metric::sphere;
-use pknn_kernels::{MAX_MAGNITUDE, Metric};
+use pknn_kernels::{MAX_MAGNITUDE, Matrix, Metric};
 use pknn_udfs::Axes;
 use pknn_udfs::clustering::model_table::Column;
 
 use crate::functions::model_table::Table;
+
+/// `change` gives all the dense `centers` one length.
+pub(super) fn map_centers(centers: &Matrix, change: impl Fn(&[f64]) -> Vec<f64>) -> Matrix {
+    let values =
+        Vec::from_iter((0..centers.len()).flat_map(|at| change(centers.view().values(at))));
+    Matrix::Dense { dims: values.len() / centers.len(), values }
+}
 
 pub(super) struct Lists<'a> {
     table: &'a Table,

@@ -1,5 +1,6 @@
 //! Models as plain tables: written by a fit, and read back as a `model` or an `init`.
 
+mod categories;
 mod lists;
 mod models;
 mod starts;

@@ -13,13 +13,17 @@ use pknn_udfs::clustering::{Algorithm, ApplyCall, COVARIANCES, Description};
 use pknn_udfs::{Side, metric_name, sql_list};
 use serde::{Deserialize, Serialize};
 
-use super::lists::Lists;
+use super::categories::read_categories;
+use super::lists::{Lists, map_centers};
 use crate::functions::model_table::Table;
+use crate::rows::Encoding;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(in crate::functions::clustering) struct Models {
     pub description: Description,
+    /// Of the features alone.
     dims: usize,
+    pub encoding: Encoding,
     pub by_group: HashMap<Vec<u8>, StoredModel>,
 }
 
@@ -34,8 +38,12 @@ impl Models {
     /// Also returns the input, as the model needs it read.
     pub async fn read(session: &dyn Session, call: &ApplyCall) -> Result<(Self, Side)> {
         let table = Table::read(session, &call.model, call.algorithm.name(), "the model").await?;
-        let description = describe(&table, call.algorithm)?;
-        let dims = Lists::of(&table, Column::Center)?.len(0).unwrap_or(0);
+        let (categorical, categories) = read_categories(&table)?;
+        let description = describe(&table, call.algorithm, categorical)?;
+        let width = Lists::of(&table, Column::Center)?.len(0).unwrap_or(0);
+        let Some(dims) = width.checked_sub(categories.count()) else {
+            return table.refuse("has more 'categories' than its centres have numbers");
+        };
         if description.metric == Metric::Haversine && (dims != 2 || description.standardizes) {
             return table.refuse("has the metric haversine, but centres that are no plain places");
         }
@@ -44,12 +52,18 @@ impl Models {
         if side.layout.features.is_sparse() && (description.standardizes || !is_round) {
             return table.refuse("is standardized or not spherical, so it takes no sparse vectors");
         }
-        let by_group = read_groups(&table, &description, dims, &mut side)?;
+        let (mut by_group, encoding) = (
+            read_groups(&table, &description, [dims, width], &mut side)?,
+            Encoding::new(&categories, description.metric, true),
+        );
+        for StoredModel { model, .. } in by_group.values_mut().filter(|_| encoding.columns() > 0) {
+            model.centers = map_centers(&model.centers, |it| encoding.with_axes(it));
+        }
         let most = by_group.values().map(|stored| stored.cluster_ids.len()).max().unwrap_or(0);
         if let Some(k) = call.k.filter(|&k| k != most) {
             return table.refuse(&format!("has {most} clusters, not {k}. Leave k out"));
         }
-        let models = Self { description, dims, by_group };
+        let models = Self { description, dims, encoding, by_group };
         side.dims().map(|dims| models.check_dims(&table.function, dims, "")).transpose()?;
         Ok((models, side))
     }
@@ -66,7 +80,7 @@ impl Models {
     }
 }
 
-fn describe(table: &Table, algorithm: Algorithm) -> Result<Description> {
+fn describe(table: &Table, algorithm: Algorithm, categorical: Vec<String>) -> Result<Description> {
     if !table.has(Column::FormatVersion) && table.has(Column::Center) {
         return table.refuse(&format!(
             "has no column 'format_version', so it is no model. Keep every column of {}_fit; bare centres can be an init",
@@ -97,14 +111,27 @@ fn describe(table: &Table, algorithm: Algorithm) -> Result<Description> {
         }
     };
     let features = table.names(Column::Features)?;
-    if features.is_empty() {
+    if features.is_empty() && categorical.is_empty() {
         return table.refuse("names no features");
     }
-    let (partition_by, means) =
-        (table.names(Column::PartitionBy)?, Lists::of(table, Column::FeatureMeans)?);
-    let standardizes = means.len(0).is_some_and(|len| len > 0);
+    let fills = table.is_set(Column::Missing) && table.choice(Column::Missing, &["", "mean"])? == 1;
+    let (partition_by, scaled) = (
+        table.names(Column::PartitionBy)?,
+        if fills { Column::FeatureDeviations } else { Column::FeatureMeans },
+    );
+    let standardizes = Lists::of(table, scaled)?.len(0).is_some_and(|len| len > 0);
     let [crs, vocabulary] = marks(table)?;
-    Ok(Description { method, metric, features, partition_by, standardizes, crs, vocabulary })
+    Ok(Description {
+        method,
+        metric,
+        features,
+        partition_by,
+        standardizes,
+        fills,
+        categorical,
+        crs,
+        vocabulary,
+    })
 }
 
 /// The CRS and the vocabulary of the features that a model was fitted on. Either may be empty.
@@ -113,10 +140,11 @@ pub(super) fn marks(table: &Table) -> Result<[String; 2]> {
     Ok([text(Column::FeatureCrs)?, text(Column::FeatureVocabulary)?])
 }
 
+/// A centre's `width` counts the shares of categories too.
 fn read_groups(
     table: &Table,
     description: &Description,
-    dims: usize,
+    [dims, width]: [usize; 2],
     side: &mut Side,
 ) -> Result<HashMap<Vec<u8>, StoredModel>> {
     let Description { method, metric, .. } = *description;
@@ -136,16 +164,16 @@ fn read_groups(
         if let Some([id, _]) = cluster_ids.array_windows().find(|[a, b]| a == b) {
             return table.refuse(&format!("mixes several models: cluster_id {id} is there twice"));
         }
-        let scaling = description.standardizes.then(|| {
+        let scaling = (description.standardizes || description.fills && dims > 0).then(|| {
             Result::<_>::Ok(ZScores {
                 means: means.join(&rows[..1], dims)?,
-                deviations: deviations.join(&rows[..1], dims)?,
+                deviations: deviations.join(&rows[..description.standardizes.into()], dims)?,
             })
         });
         let scaling = scaling.transpose()?;
         let centers =
-            centers.in_kernel_order(centers.join(&rows, dims)?, metric, side.layout.axes)?;
-        let centers = Matrix::new(centers, dims, side.layout.features.is_sparse());
+            centers.in_kernel_order(centers.join(&rows, width)?, metric, side.layout.axes)?;
+        let centers = Matrix::new(centers, width, side.layout.features.is_sparse());
         let mut model = Model {
             method,
             metric,

@@ -1,6 +1,7 @@
 //! Reads and checks the table of `init => ..`.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use datafusion::catalog::Session;
 use datafusion::common::{Result, plan_err};
@@ -11,15 +12,18 @@ use pknn_udfs::clustering::{FitCall, check_crs};
 use pknn_udfs::{Features, Side, metric_name, position_of, sql_list};
 use serde::{Deserialize, Serialize};
 
-use super::lists::Lists;
+use super::categories::read_categories;
+use super::lists::{Lists, map_centers};
 use super::models::marks;
 use crate::functions::model_table::Table;
+use crate::rows::{Categories, Encoding};
 
 /// Centres to start from, in the order of the input's features.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Starts {
     dims: usize,
-    /// Of a model; otherwise empty.
+    /// These two are of a model; otherwise empty.
+    categories: Categories,
     pub vocabulary: String,
     /// The empty key stands for every group.
     by_group: HashMap<Vec<u8>, Matrix>,
@@ -29,6 +33,7 @@ impl Starts {
     pub fn for_every_group(centers: Matrix) -> Self {
         Self {
             dims: centers.view().dims(),
+            categories: Categories::default(),
             vocabulary: String::new(),
             by_group: [(Vec::new(), centers)].into(),
         }
@@ -51,15 +56,28 @@ impl Starts {
         }
         let centers = Lists::of(&table, Column::Center)?;
         let dims = centers.len(0).unwrap_or(0);
+        let (categorical, categories) = read_categories(&table)?;
+        if !categorical.is_empty()
+            && positions(&call.side.categorical_names(), &categorical)
+                .is_none_or(|it| !it.is_sorted())
+        {
+            return table.refuse(&format!(
+                "was fitted with categorical => {}. Pass the same",
+                sql_list(categorical)
+            ));
+        }
         let (names, axes) = (group_names(&table, &call.side)?, axes(&table, &call.side)?);
         let order = table.find("cluster_id").or(table.find("id"));
         let mut by_group = HashMap::new();
         for (key, rows) in table.groups(&mut call.side, &names, order)? {
             let mut values = centers.join(&rows, dims)?;
-            if let Some(axes) = axes.as_ref().filter(|axes| axes.len() == dims) {
+            if let Some(axes) = axes.as_ref().filter(|axes| axes.len() + categories.count() == dims)
+            {
                 values = values
                     .chunks(dims)
-                    .flat_map(|center| axes.iter().map(|&axis| center[axis]))
+                    .flat_map(|center| {
+                        axes.iter().copied().chain(axes.len()..dims).map(|axis| center[axis])
+                    })
                     .collect();
             }
             if dims == 2 {
@@ -72,8 +90,12 @@ impl Starts {
             }
             by_group.insert(key, Matrix::new(values, dims, call.side.layout.features.is_sparse()));
         }
-        let starts = Self { dims, vocabulary, by_group };
-        call.side.dims().map(|dims| starts.check_dims(&table.function, dims)).transpose()?;
+        let starts = Self { dims, categories, vocabulary, by_group };
+        call.side
+            .dims()
+            .filter(|_| call.side.layout.categorical.is_empty())
+            .map(|dims| starts.check_dims(&table.function, dims))
+            .transpose()?;
         let (count, most) = (starts.most_centers(), call.algorithm.max_clusters());
         match call.k {
             _ if count > most => table.refuse(&format!("has {count} centres. The limit is {most}")),
@@ -84,7 +106,44 @@ impl Starts {
         }
     }
 
-    pub fn check_dims(&self, function: &str, dims: usize) -> Result<()> {
+    /// On the axes of an input that has so many `dims`, with those of its `categories`. Bare centres
+    /// may list no shares, or one for each of those.
+    pub fn for_input(
+        self: &Arc<Self>,
+        function: &str,
+        dims: usize,
+        categories: &Categories,
+    ) -> Result<Arc<Self>> {
+        if categories.0.is_empty() {
+            return self.check_dims(function, dims).map(|()| self.clone());
+        }
+        let encoding = Encoding::new(categories, Metric::Euclidean, false);
+        let features = dims - encoding.axes();
+        let own = if self.categories.0.is_empty() && self.dims > features {
+            categories
+        } else {
+            &self.categories
+        };
+        self.check_dims(function, features + own.count())?;
+        let places: HashMap<_, _> = own.each().zip(features..).collect();
+        let encode = |center: &[f64]| {
+            let shares = categories.each().map(|it| places.get(&it).map_or(0.0, |&at| center[at]));
+            encoding.with_axes(&Vec::from_iter(center[..features].iter().copied().chain(shares)))
+        };
+        let by_group = self
+            .by_group
+            .iter()
+            .map(|(key, centers)| (key.clone(), map_centers(centers, encode)))
+            .collect();
+        Ok(Arc::new(Self {
+            dims,
+            categories: Categories::default(),
+            vocabulary: self.vocabulary.clone(),
+            by_group,
+        }))
+    }
+
+    fn check_dims(&self, function: &str, dims: usize) -> Result<()> {
         if dims != self.dims {
             return plan_err!(
                 "{function}: init has {} dimensions, but the input has {dims}.",

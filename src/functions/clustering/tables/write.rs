@@ -17,8 +17,9 @@ use pknn_udfs::model_table::FORMAT_VERSION;
 use pknn_udfs::{Axes, Side, metric_name};
 use serde::{Deserialize, Serialize};
 
+use super::lists::map_centers;
 use crate::common::result_batch;
-use crate::rows::group_values;
+use crate::rows::{Categories, Encoding, group_values};
 use crate::runtime::{Partition, Workspace};
 
 /// The shape of a result that is a model.
@@ -26,6 +27,7 @@ use crate::runtime::{Partition, Workspace};
 pub(in crate::functions::clustering) struct ModelOutput {
     algorithm: Algorithm,
     description: Description,
+    categories: Categories,
     /// Those that the query uses.
     columns: Vec<Column>,
     /// In the groups' keys, as Arrow prints and parses them.
@@ -38,6 +40,7 @@ impl ModelOutput {
     pub fn new(
         algorithm: Algorithm,
         description: Description,
+        categories: Categories,
         side: &Side,
         used: &[usize],
         workspace: Workspace,
@@ -47,6 +50,7 @@ impl ModelOutput {
         Self {
             algorithm,
             description,
+            categories,
             columns: used.iter().map(|&at| all[at]).collect(),
             group_types,
             axes: side.layout.axes,
@@ -88,6 +92,11 @@ impl<'a> ModelWriter<'a> {
         if self.output.axes == Axes::LatitudeFirst {
             let centers = &mut fitted.model.centers;
             (0..centers.len()).for_each(|at| centers.values_mut(at).reverse());
+        }
+        if !self.output.description.categorical.is_empty() {
+            let encoding = Encoding::new(&self.output.categories, fitted.model.metric, false);
+            fitted.model.centers =
+                map_centers(&fitted.model.centers, |it| encoding.with_shares(it));
         }
         self.bytes += fitted.sizes.len() * (key.len() + row_bytes(&fitted));
         self.fits.push((key.to_vec(), fitted));
@@ -137,7 +146,7 @@ impl<'a> ModelWriter<'a> {
             (Column::Center, _) => {
                 lists(|it| Some(it.fitted.model.centers.view().dense_row(it.number)))
             }
-            (Column::Size, _) => integers(|it| it.fitted.sizes[it.number] as i64),
+            (Column::Size, _) => integers(|it| it.fitted.sizes[it.number].round() as i64),
             (Column::Inertia, _) => numbers(|it| it.fitted.scores[it.number]),
             (Column::Weight, _) => numbers(|it| it.fitted.model.weights[it.number]),
             (Column::Covariance, _) => {
@@ -173,6 +182,20 @@ impl<'a> ModelWriter<'a> {
             }
             (Column::FeatureCrs, _) => constant(crs.as_str().into())?,
             (Column::FeatureVocabulary, _) => constant(vocabulary.as_str().into())?,
+            (Column::Missing, _) => {
+                constant(if self.output.description.fills { "mean" } else { "" }.into())?
+            }
+            (Column::Categorical, _) => names(&self.output.description.categorical),
+            (Column::Categories, _) => {
+                let mut lists = ListBuilder::new(ListBuilder::new(StringBuilder::new()));
+                for _ in clusters {
+                    self.output.categories.0.iter().for_each(|known| {
+                        lists.values().append_value(known.iter().map(Option::as_deref))
+                    });
+                    lists.append(true);
+                }
+                Arc::new(lists.finish())
+            }
             (Column::FormatVersion, _) => constant(FORMAT_VERSION.into())?,
         })
     }

@@ -75,6 +75,8 @@ pub(super) fn core_support(cell: CellId) -> Mailbox<Rows> {
 pub(super) struct FindCores {
     pub search: Search,
     pub min_samples: u32,
+    /// The same, in the units of the locations' weights.
+    pub least_weight: u32,
 }
 
 impl Step for FindCores {
@@ -86,7 +88,7 @@ impl Step for FindCores {
         search.directory.for_each_cell(partition, |partition, home| {
             let cell = search.read_cell(partition, home)?;
             if matches!(search.sourcing, Sourcing::Overlap(_)) {
-                let mut lacking = vec![self.min_samples; cell.rows().len()];
+                let mut lacking = vec![self.least_weight; cell.rows().len()];
                 listed::count(partition, home, weights(&cell.rows().payload), &mut lacking)?;
                 let found =
                     self.join(&cell, &lacking, |sets, of| listed::link(partition, home, sets, of))?;
@@ -119,7 +121,7 @@ impl FindCores {
     fn count(&self, partition: &Partition, home: CellId, cell: &IndexedRows) -> Result<Vec<u32>> {
         let (search, coordinates) = (&self.search, &cell.rows().coordinates);
         let (mut lacking, step) =
-            (vec![self.min_samples; coordinates.len()], queries_at_once(coordinates.dims()));
+            (vec![self.least_weight; coordinates.len()], queries_at_once(coordinates.dims()));
         let mut count_in = |source: &IndexedRows, is_own| {
             let tasks = (0..).step_by(step).zip(lacking.chunks_mut(step));
             let tasks = tasks.filter(|(_, lacking)| lacking.iter().any(|&rows| rows > 0));
@@ -159,8 +161,15 @@ impl FindCores {
         link: impl FnOnce(&UnionFind, &[u32]) -> Result<()>,
     ) -> Result<Parts> {
         let Rows { payload, .. } = cell.rows();
+        // A location that stands for no rows must link no clusters.
+        let lacking = Vec::from_iter(
+            lacking
+                .iter()
+                .zip(weights(payload))
+                .map(|(&rest, &own)| if own == 0 && rest == 0 { 1 } else { rest }),
+        );
         let mut of: Vec<_> = (0..)
-            .zip(lacking)
+            .zip(&lacking)
             .map(|(row, &rest)| if rest == 0 { row } else { NO_ELEMENT })
             .collect();
         let union_find = UnionFind::new(of.len());
@@ -182,7 +191,7 @@ impl FindCores {
             }
         }
         let rows = (0..).zip(lacking.iter().zip(weights(payload)));
-        let fringe = rows.filter(|&(_, (&rest, &own))| rest > 0 && rest + own < self.min_samples);
+        let fringe = rows.filter(|&(_, (&rest, &own))| rest > 0 && rest + own < self.least_weight);
         Ok(Parts {
             of: of.into(),
             names: names_of(cell.rows(), &lowest.into())?,

@@ -64,7 +64,10 @@ impl CheckedCall for DbscanCall {
             None,
         )
         .await?;
-        let function = Dbscan { eps: self.eps, min_samples: self.min_samples as u32, output };
+        let min_samples = self.min_samples as u32;
+        let units =
+            self.space.base.layout.weight.map(|_| (1 << 31) / min_samples.next_power_of_two());
+        let function = Dbscan { eps: self.eps, min_samples, units, output };
         Planned::rounds(CellSearch { function, inputs })
     }
 }
@@ -73,6 +76,8 @@ impl CheckedCall for DbscanCall {
 struct Dbscan {
     eps: f64,
     min_samples: u32,
+    /// Weights are counted in integers, so many to a row, so that no sum depends on its order.
+    units: Option<u32>,
     output: PerRow,
 }
 
@@ -88,7 +93,8 @@ impl NeighborhoodFunction for Dbscan {
     }
 
     fn neighbors(&self) -> Neighbors {
-        Neighbors::Locations(Representative::CountAndId, None)
+        let weighed = |units| Representative::WeightAndId { units, most: units * self.min_samples };
+        Neighbors::Locations(self.units.map_or(Representative::CountAndId, weighed), None)
     }
 
     fn limits(&self, _: usize) -> Option<Limits> {
@@ -96,7 +102,7 @@ impl NeighborhoodFunction for Dbscan {
     }
 
     fn core_size(&self) -> Option<usize> {
-        Some(self.min_samples as usize)
+        self.units.is_none().then_some(self.min_samples as usize)
     }
 
     async fn rounds(
@@ -105,7 +111,8 @@ impl NeighborhoodFunction for Dbscan {
         search: Search,
         _: Option<&Loaded>,
     ) -> Result<Search> {
-        find_clusters(coordinator, &search, self.min_samples, false).await?;
+        find_clusters(coordinator, &search, self.min_samples, self.units.unwrap_or(1), false)
+            .await?;
         Ok(search)
     }
 
@@ -120,14 +127,17 @@ impl NeighborhoodFunction for Dbscan {
     }
 }
 
-/// Runs the [`ROUNDS`].
+/// Runs the [`ROUNDS`]. A row of weight 1 counts for so many `units`.
 pub(super) async fn find_clusters(
     coordinator: &Coordinator,
     search: &Search,
     min_samples: u32,
+    units: u32,
     keeps_cells: bool,
 ) -> Result<()> {
-    coordinator.run(FindCores { search: search.clone(), min_samples }).await?;
+    coordinator
+        .run(FindCores { search: search.clone(), min_samples, least_weight: min_samples * units })
+        .await?;
     let (mut links, mut sampled) = (Vec::new(), Vec::new());
     for report in coordinator.run(FindLinks::new(search, keeps_cells)).await? {
         links.extend(report.links);

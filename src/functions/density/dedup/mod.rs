@@ -111,7 +111,7 @@ impl NeighborhoodFunction for Dedup {
         search: Search,
         _: Option<&Loaded>,
     ) -> Result<Search> {
-        find_clusters(coordinator, &search, CORE_SIZE, true).await?;
+        find_clusters(coordinator, &search, CORE_SIZE, 1, true).await?;
         coordinator.run(GatherComponents { search: search.clone(), prefers: self.prefers }).await?;
         Ok(search)
     }
