@@ -155,7 +155,7 @@ def test_distances_on_the_globe_are_those_to_dense_samples(edges):
     rng = np.random.default_rng(0)
     directions = rng.normal(size=(600, 3))
     places = degrees(directions / np.linalg.norm(directions, axis=1, keepdims=True))
-    places = np.vstack([places, [(0, 90), (180, 0), (-180, -10), (0, 0), (33, -89.9)]])
+    places = np.vstack([places, [(0, 90), (180, 1), (-180, -10), (0, 0), (33, -89.9)]])
     rings = [np.array(it, float) for it in RINGS[edges]]
     base = table([shapely.Polygon(it) for it in rings], edges)
     pairs = pknn.knn_join(table(shapely.points(places), edges), base, len(rings)).to_pandas()
@@ -208,6 +208,12 @@ def test_geometries_are_written_as_geoparquet(crs, tmp_path):
         crs, "EPSG:32631"
     )
     assert str(duckdb.read_parquet(str(path)).types[1]).startswith("GEOMETRY")
+
+
+@pytest.mark.parametrize("code", [2154, 2263, 3035, 3857, 4258, 5070, 7415, 27700, 28992])
+def test_proj_reads_the_definition_of_a_code(code, tmp_path):
+    pknn.sql(f"SELECT st_point(3, 4, {code}) AS place").to_parquet(tmp_path / "a.parquet")
+    assert gpd.read_parquet(tmp_path / "a.parquet").crs.to_epsg() == code
 
 
 def test_a_copy_keeps_the_crs_and_edges_of_any_encoding(tmp_path):

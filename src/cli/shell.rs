@@ -77,7 +77,9 @@ impl Shell<'_> {
         let print = |text: String| output::flush(&mut text.into_bytes());
         match (command, rest) {
             ("d", "") => self.run_text(TABLES).await,
-            ("d", path) if Path::new(path).exists() && !self.ctx.table_exist(path)? => {
+            ("d", path)
+                if Path::new(path).exists() && !self.ctx.table_exist(path).unwrap_or(false) =>
+            {
                 self.run_text(&format!("DESCRIBE SELECT * FROM '{}'", path.replace('\'', "''")))
                     .await
             }

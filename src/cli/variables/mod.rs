@@ -125,7 +125,6 @@ fn fill_text(text: &str, variables: &Variables, unfilled: &mut Unfilled) -> Resu
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use crate::common::fuzzing::cases;
 
     #[test]

@@ -125,11 +125,8 @@ impl Crs {
     /// Its definition, if EPSG has one. Or else the text that it was `given` as, which PROJ also reads.
     pub(super) fn projjson(&self, given: &Value) -> Value {
         let code = self.code.as_deref().and_then(|code| code.strip_prefix("EPSG:")?.parse().ok());
-        let definition = code.and_then(|code| epsg_utils::epsg_to_projjson(code).ok());
-        definition
-            .or(given.as_str())
-            .and_then(|text| serde_json::from_str(text).ok())
-            .unwrap_or_else(|| given.clone())
+        let spelt = || serde_json::from_str(given.as_str()?).ok();
+        code.and_then(definition).or_else(spelt).unwrap_or_else(|| given.clone())
     }
 
     pub fn is_web_mercator(&self) -> bool {
@@ -148,6 +145,27 @@ impl fmt::Display for Crs {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.code.as_ref().or(self.title.as_ref()).map_or("", String::as_str))
     }
+}
+
+fn definition(code: i32) -> Option<Value> {
+    let mut crs = serde_json::from_str(epsg_utils::epsg_to_projjson(code).ok()?).ok()?;
+    complete(&mut crs);
+    Some(crs)
+}
+
+/// PROJ needs the axes of a projection's base, which the registry lists only under the base's own code.
+fn complete(crs: &mut Value) {
+    if let Some(base) = crs.get_mut("base_crs")
+        && let Some(own) =
+            base["id"]["code"].as_i64().and_then(|code| definition(code.try_into().ok()?))
+    {
+        *base = own;
+    }
+    crs.get_mut("components")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+        .for_each(complete);
 }
 
 /// PROJ calls every system of one's own "unknown", so those go by their definitions.
