@@ -23,6 +23,7 @@ mod found;
 mod handover;
 mod initial;
 mod inputs;
+pub(crate) mod lists;
 pub(crate) mod locations;
 mod neighborhoods;
 mod request;

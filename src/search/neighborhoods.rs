@@ -10,14 +10,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::approximate::{
-    DrawCenters, DrawQueries, ListPairs, MergeEdges, MoveCenters, Overlap, SearchShards,
-    SendCopies, Sharding, SurveyBase,
+    DrawCenters, DrawQueries, MoveCenters, Overlap, SearchShards, SendCopies, Sharding, SurveyBase,
 };
 use super::border::BOUNDS_SENT;
 use super::cell_access::EARLY_ROWS;
 use super::cells::{CELLS, Route, Sample, Split, judge_pruning, make_cells};
 use super::condition::SampleKeys;
 use super::initial::InitialSearch;
+use super::lists::{ListPairs, MergeEdges};
 use super::locations::{self, Collapse, Representative};
 use super::shared::ProbeBorders;
 use super::support::{SUPPORT_ROWS, SendSupport};

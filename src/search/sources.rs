@@ -9,9 +9,9 @@ use std::ops::Range;
 use datafusion::error::Result;
 use pknn_kernels::{Kernel, Neighbors};
 
-use super::approximate::{Edges, read_lists};
 use super::condition::Visits;
 use super::found::Found;
+use super::lists::{Edges, read_lists};
 use super::shape_visits::ShapeVisits;
 use super::shared::{shared_rows, shared_width};
 use super::slices::{Costs, Slice, Slicer, StreamList, queries_of};

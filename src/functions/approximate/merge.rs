@@ -9,7 +9,7 @@ use crate::functions::neighbors::Output;
 use crate::rows::{Payload, Unmatched};
 use crate::runtime::{Partition, Step, Workspace};
 use crate::search::Limits;
-use crate::search::approximate::{Edges, merge_edges};
+use crate::search::lists::{Edges, merge_edges};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct MergeLists {

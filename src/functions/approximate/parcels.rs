@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::rows::{Coordinates, Payload, Rows};
 use crate::runtime::{Mailbox, PartitionId, Workspace, block, mailbox};
-use crate::search::approximate::Edges;
+use crate::search::lists::Edges;
 
 /// Each shard is a part.
 pub(super) const STORED: Mailbox<StoredRows> = mailbox!("hashed rows");

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::parcels::{ANSWERS, ASKED, Layout, Questions, STORED, StoredRows};
 use crate::runtime::{Counter, Partition, Step};
-use crate::search::approximate::Edges;
+use crate::search::lists::Edges;
 use crate::search::{Costs, Limits, Pairs, Slice, Slicer, queries_of, whole};
 
 pub(super) const CANDIDATES: Counter = Counter("candidates");

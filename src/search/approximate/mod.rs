@@ -12,8 +12,6 @@
 
 mod centers;
 mod copies;
-mod edges;
-mod lists;
 mod sampling;
 mod shards;
 
@@ -27,15 +25,13 @@ use pknn_udfs::Space;
 use serde::{Deserialize, Serialize};
 
 use super::cells::Machine;
+use super::lists::MergeEdges;
 use super::{Limits, Search};
 use crate::rows::{Loaded, Totals};
 use crate::runtime::{Buckets, Coordinator, Counter, Step, Workspace};
 
 pub(super) use centers::{DrawCenters, MoveCenters};
 pub(super) use copies::SendCopies;
-pub(crate) use edges::{Edges, merge_edges};
-pub(crate) use lists::listed;
-pub(super) use lists::{ListPairs, MergeEdges, read_lists};
 pub(crate) use sampling::{DrawQueries, Sampling, SurveyBase, Surveyed};
 pub(super) use shards::SearchShards;
 

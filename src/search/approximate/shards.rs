@@ -13,10 +13,9 @@ use pknn_kernels::{Base, InstructionSet, Kernel, Metric, Neighbors};
 use serde::{Deserialize, Serialize};
 
 use super::copies::{Copies, asking, held};
-use super::edges::Edges;
-use super::lists::unmerged;
 use crate::rows::{Payload, Rows};
 use crate::runtime::{Buckets, Mailbox, Partition, Step, mailbox};
+use crate::search::lists::{Edges, unmerged};
 use crate::search::locations::cell_and_position;
 use crate::search::{
     Arranged, Costs, DISTANCES_COMPUTED, IndexedRows, Limits, Pairs, Request, Search, Slice,

@@ -10,7 +10,7 @@ use pknn_kernels::density::{NO_ELEMENT, UnionFind};
 use super::cores::Parts;
 use crate::functions::density::names::{Name, Numberer};
 use crate::runtime::{Keyed, Mailbox, Partition, mailbox};
-use crate::search::approximate::{Edges, listed};
+use crate::search::lists::{Edges, listed};
 use crate::search::locations::{cell_and_position, key, weights};
 use crate::search::{CellId, Search};
 

@@ -105,11 +105,7 @@ impl NeighborhoodFunction for Hdbscan {
         if self.tree.has_reference {
             later.extend([PlaceLocations::NAME, RouteQueries::NAME]);
         }
-        let mut outline = self.tree.outline("HdbscanExec", &later, rows);
-        outline
-            .settings
-            .insert(0, ("min_cluster_size", self.condensing.min_cluster_size.to_string()));
-        outline
+        self.tree.condensed_outline("HdbscanExec", self.condensing, &later, rows)
     }
 
     fn neighbors(&self) -> Neighbors {

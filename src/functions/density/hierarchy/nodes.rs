@@ -116,15 +116,8 @@ impl NeighborhoodFunction for HdbscanTree {
     const LAST_STEP: &str = "EmitNodesExec";
 
     fn outline(&self, _: Option<usize>) -> Outline {
-        let mut outline = self.tree.outline(
-            "HdbscanTreeExec",
-            &[Contract::NAME, TallyRows::NAME, FindLowest::NAME],
-            None,
-        );
-        outline
-            .settings
-            .insert(0, ("min_cluster_size", self.condensing.min_cluster_size.to_string()));
-        outline
+        let later = [Contract::NAME, TallyRows::NAME, FindLowest::NAME];
+        self.tree.condensed_outline("HdbscanTreeExec", self.condensing, &later, None)
     }
 
     fn neighbors(&self) -> Neighbors {

@@ -1,7 +1,7 @@
 //! What the four functions ask of a search, and the rounds that then make their tree.
 
 use datafusion::error::Result;
-use pknn_udfs::hierarchy::{HierarchyCall, Reading};
+use pknn_udfs::hierarchy::{Condensing, HierarchyCall, Reading};
 use serde::{Deserialize, Serialize};
 
 use super::across::{AnswerSeekers, SendSeekers};
@@ -39,7 +39,8 @@ pub(super) struct Tree {
 impl Tree {
     pub fn new(call: &HierarchyCall) -> Self {
         let (space, is_approximate) = (&call.space, call.space.recall < 1.0);
-        let is_cheap = space.base.dims().is_some_and(|dims| dims <= MOST_CHEAP_FEATURES)
+        let is_cheap = !is_approximate
+            && space.base.dims().is_some_and(|dims| dims <= MOST_CHEAP_FEATURES)
             && space.metric.is_geometric()
             && !space.base.layout.features.is_sparse();
         let [least_k, most_listed] = if is_cheap { CHEAP_LISTS } else { COSTLY_LISTS };
@@ -65,6 +66,19 @@ impl Tree {
         let steps = own.map(|step| step.name).chain(later.iter().copied()).collect();
         let settings = vec![("min_samples", self.min_samples.to_string())];
         Outline { name, settings, steps, rows, ..Outline::default() }
+    }
+
+    /// As [`outline`](Self::outline), for a function that condenses the tree.
+    pub fn condensed_outline(
+        &self,
+        name: &'static str,
+        condensing: Condensing,
+        later: &[&'static str],
+        rows: Option<usize>,
+    ) -> Outline {
+        let mut outline = self.outline(name, later, rows);
+        outline.settings.insert(0, ("min_cluster_size", condensing.min_cluster_size.to_string()));
+        outline
     }
 
     pub fn neighbors(&self) -> Neighbors {
