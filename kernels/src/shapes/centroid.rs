@@ -41,7 +41,9 @@ impl Mass {
                     round_area(&points, path, edges)
                 };
                 let sign = area.signum() * if role == Role::Shell { 1.0 } else { -1.0 };
-                self.gain(2, sign * area, moment.map(|x| sign * x));
+                // On the globe a hole's moment may be longer than its shell's, so weights would cancel.
+                let weight = if edges == Edges::Planar { sign * area } else { area.abs() };
+                self.gain(2, weight, moment.map(|x| sign * x));
             }
         }
     }

@@ -16,7 +16,7 @@ mod plane;
 mod vector;
 
 pub use centroid::Mass;
-pub use hull::convex_hull;
+pub use hull::Corners;
 pub use index::{ShapeIndex, ShapeQueries};
 pub use outline::{Edges, MAX_VERTICES, Outline, Path, Role};
 pub use packed::{Shape, Shapes};

@@ -2,6 +2,7 @@
 
 use robust::{Coord, orient2d};
 
+use super::bounds::greater;
 use super::gap::Gap;
 use super::vector::Place;
 
@@ -15,13 +16,12 @@ pub(super) fn turn(a: Place, b: Place, c: Place) -> f64 {
 /// The square of the length between their boxes.
 #[inline(always)]
 fn box_square([a, b]: [Place; 2], [c, d]: [Place; 2]) -> f64 {
-    let most = |a: f64, b: f64| if a > b { a } else { b };
     let [x, y] = [0, 1].map(|axis| {
         let (own, other) = (
-            [-most(-a[axis], -b[axis]), most(a[axis], b[axis])],
-            [-most(-c[axis], -d[axis]), most(c[axis], d[axis])],
+            [-greater(-a[axis], -b[axis]), greater(a[axis], b[axis])],
+            [-greater(-c[axis], -d[axis]), greater(c[axis], d[axis])],
         );
-        most(most(own[0] - other[1], other[0] - own[1]), 0.0)
+        greater(greater(own[0] - other[1], other[0] - own[1]), 0.0)
     });
     x * x + y * y
 }

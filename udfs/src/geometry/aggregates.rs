@@ -9,9 +9,9 @@ use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility,
 };
-use pknn_kernels::shapes::{Edges, Mass, Outline, convex_hull};
+use pknn_kernels::shapes::{Corners, Edges, Mass, Outline};
 
-use super::functions::{check_is_geometry, edges_of};
+use super::functions::{check_is_geometry, check_on_globe, edges_of};
 use super::{Geometries, Kind, WkbWriter, encoding, mark_geometry, wkb_like};
 
 const CENTROID: &str = "st_centroid_agg";
@@ -66,7 +66,7 @@ impl AggregateUDFImpl for Aggregate {
         let summary = if self.0 == CENTROID {
             Summary::Mass(Mass::default())
         } else {
-            Summary::Corners(Vec::new(), 0)
+            Summary::Corners(Corners::default())
         };
         Ok(Box::new(Gathering { function: self.0, edges: edges_of(&field), field, summary }))
     }
@@ -75,8 +75,7 @@ impl AggregateUDFImpl for Aggregate {
 #[derive(Debug)]
 enum Summary {
     Mass(Mass),
-    /// With how many there were when the inner ones were last dropped.
-    Corners(Vec<[f64; 2]>, usize),
+    Corners(Corners),
 }
 
 #[derive(Debug)]
@@ -87,44 +86,19 @@ struct Gathering {
     summary: Summary,
 }
 
-/// The hull of some points and, in degrees, that with longitudes from 0 to 360.
-fn hulls(points: &[[f64; 2]], edges: Edges) -> Vec<Vec<[f64; 2]>> {
-    let turns = if edges == Edges::Planar { &[false][..] } else { &[false, true] };
-    let hull = |&is_turned: &bool| {
-        let mut corners = Vec::from_iter(
-            points.iter().map(|&[x, y]| [if is_turned && x < 0.0 { x + 360.0 } else { x }, y]),
-        );
-        convex_hull(&mut corners);
-        corners
-    };
-    turns.iter().map(hull).collect()
-}
-
-impl Gathering {
-    fn add_corners(&mut self, more: &[[f64; 2]]) {
-        let Summary::Corners(points, kept) = &mut self.summary else { return };
-        points.extend_from_slice(more);
-        if points.len() > 2 * *kept + 256 {
-            // Each side of the prime meridian by itself, so that either cut of the globe can still be taken.
-            let (mut west, mut east): (Vec<_>, Vec<_>) = points.iter().partition(|it| it[0] < 0.0);
-            convex_hull(&mut west);
-            convex_hull(&mut east);
-            *points = [west, east].concat();
-            *kept = points.len();
-        }
-    }
-}
-
 impl Accumulator for Gathering {
     fn update_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
         let (mut geometries, mut outline) =
             (Geometries::new(&columns[0], encoding(&self.field))?, Outline::default());
         for row in 0..columns[0].len() {
             geometries.read(row, &mut outline).map_err(|it| it.in_call_of(self.function))?;
+            if !outline.is_usable() {
+                continue;
+            }
+            check_on_globe(self.function, &mut outline, self.edges)?;
             match &mut self.summary {
-                _ if !outline.is_usable() => {}
                 Summary::Mass(mass) => mass.add(&outline, self.edges),
-                Summary::Corners(..) => self.add_corners(&outline.vertices),
+                Summary::Corners(corners) => corners.add(&outline, self.edges),
             }
         }
         Ok(())
@@ -132,11 +106,11 @@ impl Accumulator for Gathering {
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
         let numbers = match &self.summary {
-            Summary::Mass(mass) => mass.0.as_flattened(),
-            Summary::Corners(points, _) => points.as_flattened(),
+            Summary::Mass(mass) => mass.0.concat(),
+            Summary::Corners(corners) => corners.to_numbers(),
         };
         let list = ListArray::from_iter_primitive::<Float64Type, _, _>([Some(
-            numbers.iter().copied().map(Some),
+            numbers.into_iter().map(Some),
         )]);
         Ok(vec![ScalarValue::List(Arc::new(list))])
     }
@@ -151,27 +125,20 @@ impl Accumulator for Gathering {
                     .iter_mut()
                     .zip(numbers)
                     .for_each(|(sum, more)| *sum += more),
-                Summary::Corners(..) => self.add_corners(numbers.as_chunks().0),
+                Summary::Corners(corners) => corners.merge(numbers),
             }
         }
         Ok(())
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let points = match &self.summary {
+        let mut corners = match &self.summary {
             Summary::Mass(mass) => {
                 return Ok(ScalarValue::Binary(mass.center(self.edges).map(WkbWriter::point)));
             }
-            Summary::Corners(points, _) => points,
+            Summary::Corners(corners) => corners.hull(self.edges),
         };
-        let width = |corners: &Vec<[f64; 2]>| {
-            corners.iter().map(|it| it[0] - corners[0][0]).fold(0.0, f64::max)
-        };
-        // Only a cut that spares the date line is narrower by more than rounding.
-        let corners = hulls(points, self.edges)
-            .into_iter()
-            .reduce(|a, b| if width(&b) < width(&a) - 1e-6 { b } else { a });
-        let (mut corners, mut wkb) = (corners.unwrap_or_default(), WkbWriter::default());
+        let mut wkb = WkbWriter::default();
         match corners[..] {
             [] => return Ok(ScalarValue::Binary(None)),
             [_] => wkb.header(Kind::Point, [false; 2]),
@@ -191,10 +158,6 @@ impl Accumulator for Gathering {
 
     fn size(&self) -> usize {
         size_of::<Self>()
-            + if let Summary::Corners(points, _) = &self.summary {
-                points.capacity() * size_of::<[f64; 2]>()
-            } else {
-                0
-            }
+            + if let Summary::Corners(corners) = &self.summary { corners.bytes() } else { 0 }
     }
 }

@@ -16,6 +16,7 @@ use pknn_kernels::shapes::{Edges, Mass, Outline};
 use serde_json::json;
 use wkb::reader::Wkb;
 
+use super::placing::check_degrees;
 use super::{
     Crs, Geometries, Malformed, WkbWriter, encoding, has_great_circles, is_geometry, is_in_degrees,
     is_marked, mark_geometry, point_coordinates, text, wkb_like,
@@ -103,6 +104,11 @@ pub(super) fn edges_of(field: &Field) -> Edges {
     }
 }
 
+pub(super) fn check_on_globe(function: &str, outline: &mut Outline, edges: Edges) -> Result<()> {
+    check_degrees(outline, edges)
+        .or_else(|why| exec_err!("{function}: a geometry is not in degrees, since {why}."))
+}
+
 fn each<T, A: FromIterator<Option<T>>>(
     name: &str,
     column: &dyn Array,
@@ -163,6 +169,7 @@ impl Function {
                 Mass::default(),
             );
             if outline.is_usable() {
+                check_on_globe(self.0, &mut outline, edges)?;
                 mass.add(&outline, edges);
             }
             let center =

@@ -47,15 +47,20 @@ impl Placing {
                 .iter_mut()
                 .for_each(|it| *it = [it[0] * unit, sphere::from_web_mercator(it[0], it[1])[1]]);
         }
-        for place in outline.vertices.iter_mut().filter(|_| edges != Edges::Planar) {
-            let within = [place[0].clamp(-180.0, 360.0), place[1].clamp(-90.0, 90.0)];
-            if (0..2).any(|axis| (place[axis] - within[axis]).abs() > OVERSHOOT) {
-                sphere::check(place[0], place[1]).map_err(|(axis, why)| {
-                    format!("it has a vertex at {}, and {why}", place[axis])
-                })?;
-            }
-            *place = within;
-        }
+        check_degrees(outline, edges)?;
         Ok(outline.pack(edges, out)?)
     }
+}
+
+/// Refuses a vertex that is off the globe, and moves back one that only rounding took there.
+pub(super) fn check_degrees(outline: &mut Outline, edges: Edges) -> Result<(), String> {
+    for place in outline.vertices.iter_mut().filter(|_| edges != Edges::Planar) {
+        let within = [place[0].clamp(-180.0, 360.0), place[1].clamp(-90.0, 90.0)];
+        if (0..2).any(|axis| (place[axis] - within[axis]).abs() > OVERSHOOT) {
+            sphere::check(place[0], place[1])
+                .map_err(|(axis, why)| format!("it has a vertex at {}, and {why}", place[axis]))?;
+        }
+        *place = within;
+    }
+    Ok(())
 }
