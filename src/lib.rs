@@ -54,6 +54,7 @@ pub mod federation {
 
 /// For a program whose session is pknn's own, as the command's is.
 pub mod standalone {
+    pub use crate::common::batch_bytes;
     #[cfg(feature = "cloud")]
     pub use crate::io::CloudStores;
     pub use crate::io::NonFiniteAsText;

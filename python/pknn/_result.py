@@ -51,7 +51,21 @@ class Picture:
 
 
 def as_table(batches: _native.Batches) -> pa.Table:
-    return pa.RecordBatchReader.from_stream(batches).read_all()
+    table = pa.RecordBatchReader.from_stream(batches).read_all()
+    for at, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type) and not pa.types.is_nested(field.type.value_type):
+            chunks = [without_repeats(chunk) for chunk in table[at].chunks]
+            table = table.set_column(at, field, pa.chunked_array(chunks, field.type))
+    return table
+
+
+def without_repeats(column: pa.DictionaryArray) -> pa.DictionaryArray:
+    """A sort or a join may chain its batches' dictionaries, and pandas refuses the repeats."""
+    codes = column.dictionary.dictionary_encode()
+    if len(codes.dictionary) == len(codes):
+        return column
+    keys = codes.indices.take(column.indices).cast(column.type.index_type)
+    return pa.DictionaryArray.from_arrays(keys, codes.dictionary, ordered=column.type.ordered)
 
 
 def hidden(columns: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{
     self, Expr, FunctionArg, FunctionArgExpr, FunctionArgOperator, FunctionArguments, GroupByExpr,
-    Ident, ObjectName, SelectItem, SetExpr, TableAlias, TableFactor, Value,
+    Ident, ObjectName, OrderBy, OrderByKind, SelectItem, SetExpr, TableAlias, TableFactor, Value,
 };
 
 use crate::tables::POSITION;
@@ -53,10 +53,16 @@ pub fn with_positions(statement: &Statement) -> Option<(Statement, String)> {
         keep_positions(&mut call.args)?;
         keys.push("rank");
     }
+    let mut order = Vec::new();
     for (number, key) in keys.into_iter().enumerate() {
         let (expr, alias) =
             (Expr::Identifier(Ident::new(key)), Ident::new(format!("{POSITION}{number}")));
+        order.push(alias.clone().into());
         select.projection.push(SelectItem::ExprWithAlias { expr, alias });
+    }
+    // The order must choose the rows, and not only arrange them.
+    if query.limit_clause.is_some() || query.fetch.is_some() {
+        query.order_by = Some(OrderBy { kind: OrderByKind::Expressions(order), interpolate: None });
     }
     Some((Statement::Statement(statement), IdentNormalizer::new(true).normalize(table)))
 }

@@ -4,10 +4,6 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use datafusion::catalog::TableProvider;
-use datafusion::datasource::provider_as_source;
-use datafusion::error::Result;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::SessionContext;
 use pknn::standalone::{Progress, Settings, parse_size};
 use pyo3::prelude::*;
@@ -15,11 +11,9 @@ use pyo3::prelude::*;
 use crate::exchange::Imported;
 use crate::frame::Frame;
 use crate::process::{Error, Owned, raised, remove_at_exit, run, runtime};
+use crate::tables::scan;
 use crate::values::{Constant, expression, fill};
 use crate::{notices, statements, tables};
-
-/// As the command has it.
-const MOST_THREADS: usize = 1024;
 
 #[pyclass(frozen)]
 pub struct Session {
@@ -39,10 +33,6 @@ struct Given {
     insecure: bool,
 }
 
-pub fn scan(table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
-    LogicalPlanBuilder::scan("rows", provider_as_source(table), None)?.build()
-}
-
 impl Session {
     fn ctx(&self) -> PyResult<SessionContext> {
         runtime().map(|_| self.ctx.clone())
@@ -55,9 +45,10 @@ impl Session {
     fn new(given: Given) -> PyResult<Self> {
         let Given { threads, memory_limit, temp_dir, workers, token_file, tls_ca, insecure } =
             given;
-        if let Some(threads) = threads.filter(|it| !(1..=MOST_THREADS as i64).contains(it)) {
+        let most = Settings::MOST_THREADS;
+        if let Some(threads) = threads.filter(|it| !(1..=most).contains(it)) {
             return Err(Error::new_err(format!(
-                "threads cannot be {threads}. It must be from 1 to {MOST_THREADS}."
+                "threads cannot be {threads}. It must be from 1 to {most}."
             )));
         }
         let size = |text: String| {

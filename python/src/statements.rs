@@ -17,8 +17,7 @@ use pknn::standalone::{execute_plan, parse_statements, plan_statement};
 
 use crate::frame::without;
 use crate::input_order::with_positions;
-use crate::session::scan;
-use crate::tables::POSITION;
+use crate::tables::{POSITION, scan};
 
 /// A table's positions show only where it is called [`POSITION`].
 #[derive(Debug)]

@@ -7,11 +7,13 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::{Result, exec_datafusion_err};
-use datafusion::datasource::MemTable;
+use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::PartitionStream;
 use datafusion::prelude::SessionConfig;
+use pknn::standalone::batch_bytes;
 use pyo3::prelude::*;
 
 use crate::exchange::Imported;
@@ -19,17 +21,23 @@ use crate::exchange::Imported;
 /// The column of each row's place in its table. No function takes one with this start for a feature,
 /// and the package hides any that holds this name.
 pub const POSITION: &str = "__index_level_position";
+/// Of the rows in one batch, on average. It keeps their offsets far within 32 bits.
 const BATCH_BYTES: usize = 2 << 20;
 
-fn slices(batch: RecordBatch, most_rows: usize) -> Result<impl Iterator<Item = RecordBatch>> {
-    let bytes = batch
-        .columns()
-        .iter()
-        .map(|column| column.to_data().get_slice_memory_size())
-        .sum::<Result<usize, _>>()?;
-    let rows = batch.num_rows();
-    let step = (BATCH_BYTES * rows / bytes.max(1)).clamp(1, most_rows);
-    Ok((0..rows).step_by(step).map(move |first| batch.slice(first, step.min(rows - first))))
+/// How many of their rows make a batch.
+pub fn rows_per_batch(batches: &[RecordBatch]) -> usize {
+    let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+    (BATCH_BYTES * rows / batches.iter().map(batch_bytes).sum::<usize>().max(1)).max(1)
+}
+
+fn slices(batch: RecordBatch, most_rows: usize) -> impl Iterator<Item = RecordBatch> {
+    let (rows, step) =
+        (batch.num_rows(), rows_per_batch(std::slice::from_ref(&batch)).min(most_rows));
+    (0..rows).step_by(step).map(move |first| batch.slice(first, step.min(rows - first)))
+}
+
+pub fn scan(table: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
+    LogicalPlanBuilder::scan("rows", provider_as_source(table), None)?.build()
 }
 
 /// Its partitions follow each other.
@@ -49,7 +57,7 @@ pub fn in_memory(
         .collect::<Vec<_>>();
     let (schema, mut batches, mut count) = (Arc::new(Schema::new(fields)), Vec::new(), 0);
     for batch in rows {
-        for batch in slices(batch?, config.batch_size())? {
+        for batch in slices(batch?, config.batch_size()) {
             let (mut columns, first) = (batch.columns().to_vec(), count);
             count += batch.num_rows() as i64;
             columns.extend(
@@ -101,7 +109,7 @@ impl PartitionStream for Stream {
             });
             for batch in rows.ok_or_else(|| exec_datafusion_err!("Python is exiting."))?? {
                 let batch = RecordBatch::try_new(schema.clone(), batch?.columns().to_vec())?;
-                for batch in slices(batch, context.session_config().batch_size())? {
+                for batch in slices(batch, context.session_config().batch_size()) {
                     if sender.blocking_send(Ok(batch)).is_err() {
                         return Ok(());
                     }

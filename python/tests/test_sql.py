@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -106,6 +107,50 @@ def test_positions_change_no_other_query():
         ("SELECT CASE WHEN x > 1 THEN 1 ELSE 0.5 END FROM t", [1, 0.5, 0.5]),
     ]:
         assert [it.to_pylist() for it in pknn.sql(query, t=rows).to_arrow().columns] == [expected]
+
+
+def test_a_limit_takes_the_first_rows_of_the_input():
+    rows = {"x": np.random.default_rng(0).random(40_000)}
+    ctx = pknn.Context(threads=4)
+    for call in ["lof(t, 5)", "pknn(t, 2)"]:
+        whole = ctx.sql(f"SELECT * FROM {call}", t=rows).to_arrow()
+        part = ctx.sql(f"SELECT * FROM {call} LIMIT 5 OFFSET 3", t=rows).to_arrow()
+        assert part == whole.slice(3, 5)
+
+
+def test_a_window_leaves_a_join_in_the_order_of_its_ranks():
+    query = "SELECT rank, row_number() OVER (ORDER BY neighbor_id, id) AS n FROM pknn(t, 2)"
+    pairs = pknn.Context(threads=1).sql(query, t={"x": [0.0, 1.0, 3.0, 7.0]}).to_arrow()
+    assert pairs["rank"].to_pylist() == [1, 2] * 4
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT k FROM t",
+        "SELECT k FROM t ORDER BY place",
+        "SELECT k FROM pknn(t, 1, features => 'x', keep => 'k')",
+        "SELECT k FROM lof(t, 3, features => 'x')",
+    ],
+)
+def test_categories_of_many_batches_reach_pandas(query):
+    random = np.random.default_rng(0)
+    kinds = pd.Categorical.from_codes(random.integers(3, size=30_000), ["low", "mid", "high"])
+    rows = pd.DataFrame({"k": kinds, "x": random.random(30_000), "place": range(30_000)})
+    found = pknn.sql(query, t=rows).to_pandas()["k"]
+    assert list(found) == list(kinds) and sorted(found.cat.categories) == ["high", "low", "mid"]
+
+
+def test_a_table_keeps_the_order_of_its_categories():
+    kinds = pd.Categorical(["high", "low"] * 10_000, ["low", "mid", "high"])
+    found = pknn.sql("SELECT k FROM t", t=pd.DataFrame({"k": kinds})).to_pandas()["k"]
+    assert list(found.cat.categories) == ["low", "mid", "high"]
+
+
+def test_lists_come_back_in_batches_of_their_own_size():
+    values = pa.array(np.zeros(20_000 * 256, np.float32))
+    rows = pa.table({"v": pa.ListArray.from_arrays(np.arange(20_001) * 256, values)})
+    assert pknn.sql("SELECT * FROM t", t=rows).to_arrow()["v"].num_chunks <= 12
 
 
 def test_statements_run_at_once_and_tables_belong_to_one_script(tmp_path):

@@ -53,7 +53,7 @@ pub(super) struct Flags {
     pub workers: Vec<String>,
 
     /// How many threads compute [default: one for each core]
-    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=Settings::MOST_THREADS))]
     threads: Option<u16>,
 
     /// Such as 512M or 2G; rows beyond it go to disk [default: 60% of the machine's memory, or of the cgroup's limit]

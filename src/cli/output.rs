@@ -18,7 +18,7 @@ use indicatif::HumanCount;
 
 use super::flags::Format;
 use super::meter::aside;
-use crate::standalone::{NonFiniteAsText, with_geometries_as_text};
+use crate::standalone::{NonFiniteAsText, batch_bytes, with_geometries_as_text};
 
 /// A table's columns are as wide as their widest value, so a longer result is printed as several.
 const ROWS_PER_TABLE: usize = 100_000;
@@ -101,8 +101,7 @@ async fn print_tables(mut batches: SendableRecordBatchStream) -> Result<()> {
             (rows, bytes) = (0, 0);
         }
         rows += batch.num_rows();
-        let sizes = batch.columns().iter().flat_map(|it| it.to_data().get_slice_memory_size());
-        bytes += sizes.sum::<usize>();
+        bytes += batch_bytes(&batch);
         page.push(batch);
     }
     print(&page)

@@ -25,5 +25,6 @@ pub(crate) use operator::{
     Plan, displayed_by_name, estimated_rows, operator_methods, passes_rows_on, properties,
     state_of, statistics, with_child, with_config,
 };
-pub(crate) use sizes::{batch_bytes, bytes_of, fixed_width, memory_limit, widest_value};
+pub use sizes::batch_bytes;
+pub(crate) use sizes::{bytes_of, fixed_width, memory_limit, widest_value};
 pub(crate) use threads::{Helpers, thread_pool};

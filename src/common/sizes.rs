@@ -32,7 +32,8 @@ pub(crate) fn bytes_of(array: &ArrayRef) -> usize {
     bytes_in(array, 0..array.len())
 }
 
-pub(crate) fn batch_bytes(batch: &RecordBatch) -> usize {
+/// The bytes that the batch's own rows take, even if it is a slice of a larger one.
+pub fn batch_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(bytes_of).sum()
 }
 

@@ -35,6 +35,8 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub const MOST_THREADS: i64 = 1024;
+
     pub fn open(&self) -> Result<SessionContext> {
         let mut disks = DiskManagerBuilder::default().with_max_temp_directory_size(u64::MAX);
         if let Some(folder) = &self.temp_dir {
