@@ -25,7 +25,7 @@ ITERATIONS = 20
 JOBS = [
     ("kmeans", "kmeans_16d", 100, ITERATIONS, "sum(distance * distance)", 7),
     ("fuzzy_kmeans", "fuzzy_16d", 20, 21, "sum(array_max(memberships))", 7),
-    ("dirichlet", "mixture_8d", 0, 0, "count(DISTINCT cluster_id)", 3),
+    ("dirichlet", "mixture_8d", 0, 0, "count(DISTINCT cluster_id)", 1),
 ]
 
 
