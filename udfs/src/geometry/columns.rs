@@ -10,10 +10,10 @@ use geo_traits::{
     MultiLineStringTrait, MultiPointTrait, MultiPolygonTrait, PointTrait, PolygonTrait,
 };
 use pknn_kernels::shapes::{MAX_VERTICES, Outline, Role};
-use wkb::reader::{Wkb, read_wkb};
+use wkb::reader::Wkb;
 
 use super::geoarrow::Native;
-use super::{Kind, WkbWriter, text};
+use super::{Kind, WkbWriter, binary, text};
 
 const NOWHERE: [f64; 3] = [f64::NAN; 3];
 
@@ -71,13 +71,7 @@ impl Geometries {
                 }
             }
         };
-        match read_wkb(bytes) {
-            Ok(geometry) if has_sound_points(&geometry) => Ok(Some(geometry)),
-            Ok(_) => Err(Malformed(
-                "not WKB (a MultiPoint holds something other than plain points)".into(),
-            )),
-            Err(why) => Err(Malformed(format!("not WKB ({why})"))),
-        }
+        binary::read(bytes).map(Some).map_err(Malformed)
     }
 
     /// In place of what the `outline` holds. Returns the row's kind and any z of a point, or none for NULL.
@@ -100,28 +94,6 @@ impl Geometries {
             .filter(|it| matches!(it.dim(), Dimensions::Xyz | Dimensions::Xyzm))
             .and_then(|it| it.nth(2));
         Ok(Some((kind, z.unwrap_or(f64::NAN))))
-    }
-}
-
-/// The reader takes the members of a MultiPoint on trust, and may panic for them later.
-fn has_sound_points(geometry: &Wkb) -> bool {
-    match geometry.as_type() {
-        GeometryType::MultiPoint(points) => (0..points.num_points() as u64).all(|at| {
-            let header = points.buf()[points.point_offset(at) as usize..].first_chunk();
-            // Flags for z and m, or thousands, may be added to a point's code, but not the flag of an SRID.
-            let is_point =
-                |code: u32| (code & 0x3fff_ffff) % 1000 == 1 && code & 0x3fff_ffff < 4000;
-            header.is_some_and(|&[order, a, b, c, d]| {
-                order == points.buf()[0]
-                    && is_point(if order == 0 {
-                        u32::from_be_bytes([a, b, c, d])
-                    } else {
-                        u32::from_le_bytes([a, b, c, d])
-                    })
-            })
-        }),
-        GeometryType::GeometryCollection(all) => all.geometries().all(has_sound_points),
-        _ => true,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Geometries: their marks and encodings, and the SQL functions of them.
 
 mod aggregates;
+mod binary;
 mod columns;
 mod crs;
 mod distance;
