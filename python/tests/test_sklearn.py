@@ -94,6 +94,14 @@ def test_neighbours_are_scikit_learns(rows, settings):
         assert_allclose(found, expected, atol=1e-9)
 
 
+def test_a_neighbour_lies_within_its_own_distance():
+    search = NearestNeighbors(metric="haversine").fit(RADIANS[50:])
+    for query in RADIANS[:50, None]:
+        distances, neighbors = (it[0] for it in search.kneighbors(query, 3))
+        for count, radius in enumerate(distances, 1):
+            assert set(search.radius_neighbors(query, radius)[1][0]) == set(neighbors[:count])
+
+
 @pytest.mark.parametrize("mode", ["distance", "connectivity"])
 def test_graphs_are_scikit_learns(mode):
     found, expected = (

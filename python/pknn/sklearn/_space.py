@@ -1,5 +1,6 @@
 """scikit-learn's metrics and shared arguments, as pknn's."""
 
+import math
 import os
 import sys
 from dataclasses import dataclass
@@ -109,12 +110,12 @@ class Space:
 
     def reach(self, radius: float) -> float:
         """pknn's distance, such that a pair on the radius stays within it."""
-        reach = min(float(radius) * self.unit, sys.float_info.max)
-        return (
-            max(reach, round(reach))
-            if self.metric == "hamming" and round(reach) / self.unit <= radius
-            else reach
-        )
+        reach = float(radius) * self.unit
+        if reach == 0:
+            return reach
+        # The product may round below a distance that divides back to the radius.
+        beyond = math.nextafter(reach, math.inf)
+        return min(beyond if beyond / self.unit <= radius else reach, sys.float_info.max)
 
     def rows(self, X: Any) -> Any:
         if self.metric == "cosine" and not np.asarray((X != 0).sum(axis=1)).all():
