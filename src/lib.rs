@@ -66,4 +66,5 @@ pub mod standalone {
     #[cfg(feature = "cli")]
     pub use crate::setup::{Settings, execute_plan, parse_size, plain_message, read_text};
     pub use pknn_udfs::geometry::with_geometries_as_text;
+    pub use pknn_udfs::scalar_help;
 }

@@ -3,9 +3,9 @@
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::Documentation;
 use datafusion::prelude::SessionContext;
-use pknn_udfs::scalar_help;
 
 use crate::signatures;
+use crate::standalone::scalar_help;
 
 const COMMANDS: &str = r"End a statement with a semicolon. Tab completes functions, arguments, columns and paths, and Ctrl-C cancels.
   \h NAME          describe a function

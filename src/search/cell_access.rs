@@ -9,9 +9,9 @@ use pknn_kernels::Kernel;
 use pknn_udfs::Support;
 use serde::{Deserialize, Serialize};
 
-use super::approximate::Sharding;
 use super::handover::{arranged_queries, open_leaves};
 use super::lists::listed;
+use super::sharding::Sharding;
 use super::{
     Condition, Conditioned, Found, Limits, Request, Slice, Sources, SupportRows, queries_of,
     support, whole,

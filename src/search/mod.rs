@@ -29,6 +29,7 @@ mod neighborhoods;
 mod request;
 mod rounds;
 mod shape_visits;
+mod sharding;
 mod shared;
 mod slices;
 mod sources;

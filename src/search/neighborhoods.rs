@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::approximate::{
-    DrawCenters, DrawQueries, MoveCenters, Overlap, SearchShards, SendCopies, Sharding, SurveyBase,
+    DrawCenters, DrawQueries, MoveCenters, SearchShards, SendCopies, SurveyBase,
 };
 use super::border::BOUNDS_SENT;
 use super::cell_access::EARLY_ROWS;
@@ -19,6 +19,7 @@ use super::condition::SampleKeys;
 use super::initial::InitialSearch;
 use super::lists::{ListPairs, MergeEdges};
 use super::locations::{self, Collapse, Representative};
+use super::sharding::{Overlap, Sharding};
 use super::shared::ProbeBorders;
 use super::support::{SUPPORT_ROWS, SendSupport};
 use super::{

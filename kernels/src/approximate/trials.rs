@@ -2,17 +2,8 @@
 //!
 //! Any scheme finds a query's copies, so they count for nothing here.
 
-use std::collections::HashSet;
-
-use rayon::prelude::*;
-
-use super::hasher::Hasher;
-use super::scheme::Scheme;
 use super::survey::{Nearby, Sampled, Seeking};
 use crate::metric::{MAX_MAGNITUDE, squared_distance};
-use crate::points::{Points, Stored};
-
-use crate::simd::InstructionSet;
 
 /// Fewer queries that have a neighbour do not speak for the rest.
 const LEAST_MATCHED: usize = 128;
@@ -33,25 +24,6 @@ impl Trial {
     pub fn squares(&self, dims: usize) -> impl ExactSizeIterator<Item = f64> {
         let (query, neighbors) = self.0.split_at(dims);
         neighbors.chunks(dims).map(move |point| squared_distance(query, point))
-    }
-
-    /// How many neighbours are found, and how many there are.
-    fn outcome(&self, hasher: &Hasher, dims: usize) -> [f64; 2] {
-        let rows = Stored::Wide(Points::new(&self.0, dims));
-        let (mut probed, mut found) = (HashSet::new(), 0);
-        hasher.probes(
-            rows.slice(0..1),
-            |_| 0,
-            |_, buckets| probed.extend(buckets.iter().map(|bucket| bucket.key)),
-        );
-        hasher.homes(
-            rows.slice(1..rows.len()),
-            |_| 0,
-            |_, buckets| {
-                found += usize::from(buckets.iter().any(|bucket| probed.contains(&bucket.key)));
-            },
-        );
-        [found, rows.len() - 1].map(|pairs| pairs as f64)
     }
 }
 
@@ -183,14 +155,6 @@ impl Trials {
             )
         };
         self.made_up = (0..).zip(queries.iter().cycle()).take(MADE_UP_PAIRS).map(pair).collect();
-    }
-
-    pub(super) fn recalls_of(&self, scheme: &Scheme) -> Recalls {
-        let (hasher, dims) = (Hasher::new(scheme, InstructionSet::best()), scheme.center.len());
-        let [real, made_up] = [&self.real, &self.made_up].map(|trials| {
-            trials.par_iter().map(|trial| trial.outcome(&hasher, dims)).collect::<Vec<_>>()
-        });
-        Recalls::of(&real, &made_up)
     }
 
     /// The one that the user is told.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pknn_kernels::approximate::{Hasher, Method, Scheme};
+use pknn_kernels::approximate::hashing::{Hasher, Method, Scheme};
 use pknn_kernels::{InstructionSet, Points, Stored};
 use proptest::prelude::*;
 use proptest::sample::select;

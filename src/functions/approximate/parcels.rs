@@ -1,7 +1,8 @@
 //! What the partitions of a hashed join exchange.
 
 use arrow::buffer::ScalarBuffer;
-use pknn_kernels::approximate::{Router, Scheme, Seeking};
+use pknn_kernels::approximate::Seeking;
+use pknn_kernels::approximate::hashing::{Router, Scheme};
 use serde::{Deserialize, Serialize};
 
 use crate::rows::{Coordinates, Payload, Rows};

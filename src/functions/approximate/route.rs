@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::UInt32Array;
 use datafusion::error::Result;
 use pknn_kernels::InstructionSet;
-use pknn_kernels::approximate::Hasher;
+use pknn_kernels::approximate::hashing::Hasher;
 use serde::{Deserialize, Serialize};
 
 use super::parcels::{ASKED, Layout, Questions, STORED, StoredRows, WAITING};

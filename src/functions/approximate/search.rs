@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::error::Result;
-use pknn_kernels::approximate::{Buckets, Hasher, Searcher};
+use pknn_kernels::approximate::hashing::{Buckets, Hasher, Searcher};
 use pknn_kernels::{Base, InstructionSet, Neighbors, Wanted};
 use serde::{Deserialize, Serialize};
 

@@ -9,11 +9,11 @@ use pknn_kernels::approximate::overlap::{Labeller, NO_LABEL};
 use pknn_kernels::random::hash;
 use serde::{Deserialize, Serialize};
 
-use super::Sharding;
 use crate::rows::Rows;
 use crate::runtime::{Counter, Mailbox, Partition, Step, block, mailbox};
 use crate::search::handover::arranged_queries;
 use crate::search::locations::{copies, key};
+use crate::search::sharding::Sharding;
 use crate::search::{CellId, Search};
 
 const STORED_ROWS: Counter = Counter("stored_rows");

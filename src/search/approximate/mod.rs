@@ -19,16 +19,16 @@ use std::sync::Arc;
 
 use datafusion::error::Result;
 use pknn_kernels::Metric;
-use pknn_kernels::approximate::overlap::{Centers, Sizes, tune};
+use pknn_kernels::approximate::overlap::{Sizes, tune};
 use pknn_kernels::approximate::{Recall, Seeking};
 use pknn_udfs::Space;
-use serde::{Deserialize, Serialize};
 
 use super::cells::Machine;
 use super::lists::MergeEdges;
+use super::sharding::{Overlap, Sharding};
 use super::{Limits, Search};
 use crate::rows::{Loaded, Totals};
-use crate::runtime::{Buckets, Coordinator, Counter, Step, Workspace};
+use crate::runtime::{Coordinator, Counter, Step, Workspace};
 
 pub(super) use centers::{DrawCenters, MoveCenters};
 pub(super) use copies::SendCopies;
@@ -44,16 +44,6 @@ const SAMPLED_NEIGHBORS: usize = 4;
 /// The fullest shard is about this many times the mean.
 const IMBALANCE: f64 = 1.3;
 const MOST_SHARDS: usize = 16_384;
-
-/// Which rows meet. It settles the result.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Overlap {
-    centers: Arc<Centers>,
-    /// How many labels each row has.
-    copies: usize,
-    /// Their hashes, rising. Each other group has one label for all its rows.
-    large_groups: Vec<u64>,
-}
 
 /// Tells the user how much of a sample's pairs was found.
 pub(crate) fn report_recall(coordinator: &Coordinator, function: &str, recall: Recall, goal: f64) {
@@ -114,17 +104,6 @@ impl Overlap {
         coordinator.count(MoveCenters::NAME, LABELS_PER_ROW, copies as u64);
         Ok(Some(Self { centers, copies, large_groups }))
     }
-}
-
-/// Where the rows meet, which follows the memory and the workers.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Sharding {
-    overlap: Overlap,
-    shards: Buckets,
-    /// The most of a shard to search at once.
-    piece_bytes: usize,
-    /// See [`NeighborhoodFunction::core_size`](super::NeighborhoodFunction::core_size).
-    core_size: Option<usize>,
 }
 
 impl Sharding {

@@ -2,7 +2,9 @@
 
 use datafusion::common::{Result, plan_err};
 use pknn_kernels::Metric;
-use pknn_kernels::approximate::{Goal, MAX_HASHES, MAX_PROBES, MAX_TABLES, Method, Overrides};
+use pknn_kernels::approximate::hashing::{
+    Goal, MAX_HASHES, MAX_PROBES, MAX_TABLES, Method, Overrides,
+};
 
 use crate::signature::{Omitted, argument};
 use crate::space::shared;

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::centers::{Centers, Labeller};
-use crate::approximate::evidence::guessed_length;
+use crate::approximate::lengths::guessed_length;
 use crate::approximate::survey::Sampled;
 use crate::approximate::trials::{Recall, Recalls, Trial, Trials};
 use crate::index::codes::MOST_RANKED;

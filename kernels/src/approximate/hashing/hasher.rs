@@ -1,9 +1,9 @@
 //! Finds rows' buckets, with the same result on every processor: each hash is a SIMD lane of its
 //! own, summed in feature order without fused multiply-add.
 
-use super::narrow::{LANES, Panel, STRIP, fold_strip, narrow_rows, panels};
 use super::probes::{Prober, crossings};
 use super::scheme::{Method, Scheme};
+use crate::approximate::narrow::{LANES, Panel, STRIP, fold_strip, narrow_rows, panels};
 use crate::metric::normalize;
 use crate::points::Stored;
 use crate::random::{Draws, hash};

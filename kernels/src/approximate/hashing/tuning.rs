@@ -6,9 +6,10 @@ use rayon::prelude::*;
 
 use super::collisions::{CollisionModel, Curve};
 use super::costs::Shape;
-use super::evidence::{Evidence, quantile};
+use super::evidence::Evidence;
 use super::scheme::{MAX_PROBES, Method, Scheme};
-use super::trials::Recall;
+use crate::approximate::lengths::quantile;
+use crate::approximate::trials::Recall;
 
 const HASHES: [usize; 11] = [2, 4, 6, 8, 10, 12, 14, 16, 20, 24, 32];
 const PROBES: [usize; 11] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];

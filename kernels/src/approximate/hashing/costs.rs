@@ -3,9 +3,10 @@
 //! The constants are rough timings of each part. They must not depend on threads, memory or
 //! processor, since they settle the result.
 
-use super::evidence::{Evidence, quantile};
-use super::overlap::Sizes;
+use super::evidence::Evidence;
 use super::scheme::Method;
+use crate::approximate::lengths::quantile;
+use crate::approximate::overlap::Sizes;
 
 /// About how many rows the exact join's index holds together.
 const EXACT_BLOCK_ROWS: f64 = 256.0;

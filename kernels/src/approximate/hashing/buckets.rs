@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::narrow::{Allowance, estimate, narrow, narrow_rows};
+use crate::approximate::narrow::{Allowance, estimate, narrow, narrow_rows};
 use crate::index::{Base, Neighbor, Neighbors, Shortlist, Wanted};
 use crate::metric::Metric;
 use crate::points::Stored;
