@@ -2,6 +2,7 @@
 
 mod approximate;
 mod balance;
+mod centroid;
 mod clustering;
 mod density;
 mod families;
