@@ -30,13 +30,14 @@ impl Mass {
             };
             let points = Vec::from_iter(path.iter().map(embed));
             self.gain(0, 1.0, points[0]);
-            let mut perimeter = 0.0;
+            let is_ring = matches!(role, Role::Shell | Role::Hole);
+            let mut round = (is_ring && edges != Edges::Planar).then(|| RoundRing::new(points[0]));
             for (&[a, b], &ends) in points.array_windows().zip(path.array_windows()) {
                 if let Some(course) = bent_course(ends, edges) {
                     for (point, step) in course {
                         let length = dot(step, step).sqrt();
-                        perimeter += length;
                         self.gain(1, length, point.map(|x| x * length));
+                        round.iter_mut().for_each(|ring| ring.add_step(point, step, length));
                     }
                     continue;
                 }
@@ -48,14 +49,13 @@ impl Mass {
                 } else {
                     1.0 / dot(middle, middle).sqrt().max(1e-9)
                 };
-                perimeter += length;
                 self.gain(1, length, middle.map(|x| x * length * bulge));
+                round.iter_mut().for_each(|ring| ring.add_arc(a, b, length));
             }
-            if matches!(role, Role::Shell | Role::Hole) {
-                let (area, moment) = if edges == Edges::Planar {
-                    flat_area(&points)
-                } else {
-                    round_area(&points, path, edges, perimeter)
+            if is_ring {
+                let (area, moment) = match round {
+                    Some(ring) => ring.area(&points, path, edges),
+                    None => flat_area(&points),
                 };
                 let sign = area.signum() * if role == Role::Shell { 1.0 } else { -1.0 };
                 // On the globe a hole's moment may be longer than its shell's, so weights would cancel.
@@ -107,29 +107,47 @@ fn flat_area(ring: &[Vector]) -> (f64, Vector) {
     (area / 2.0, plus(moment.map(|x| x / 6.0), area / 2.0, ring[0]))
 }
 
-/// The integral of the direction over one side of a ring, and its length, which is negative if the inside is the other.
-fn round_area(ring: &[Vector], places: &[Place], edges: Edges, perimeter: f64) -> (f64, Vector) {
-    let each_edge = ring.array_windows().zip(places.array_windows());
-    let moment = each_edge.fold([0.0; 3], |moment, (&[a, b], &ends)| {
-        if let Some(course) = bent_course(ends, edges) {
-            return course.fold(moment, |moment, (point, step)| {
-                plus(moment, 0.5, cross(minus(point, ring[0]), step))
-            });
-        }
+/// The integral of the direction over one side of a ring on the globe, summed along its edges.
+struct RoundRing {
+    /// From the first vertex, the terms of a small ring keep their digits.
+    first: Vector,
+    moment: Vector,
+    perimeter: f64,
+}
+
+impl RoundRing {
+    fn new(first: Vector) -> Self {
+        Self { first, moment: [0.0; 3], perimeter: 0.0 }
+    }
+
+    fn add_step(&mut self, point: Vector, step: Vector, length: f64) {
+        self.moment = plus(self.moment, 0.5, cross(minus(point, self.first), step));
+        self.perimeter += length;
+    }
+
+    fn add_arc(&mut self, a: Vector, b: Vector, chord: f64) {
         let (axis, arc) = (normal(a, b), angle(square_between(a, b)));
         let excess = if arc > 1e-4 { arc / libm::sin(arc) - 1.0 } else { arc * arc / 6.0 };
-        // From the first vertex, the terms of a small ring keep their digits.
-        plus(plus(moment, 0.5, cross(minus(a, ring[0]), minus(b, ring[0]))), 0.5 * excess, axis)
-    });
-    let side = match edges {
-        Edges::Graticular => flat_area(&Vec::from_iter(places.iter().map(|&[x, y]| [x, y, 0.0]))).0,
-        _ => ring.iter().map(|&it| dot(it, moment)).sum(),
-    };
-    let (size, noise) = (dot(moment, moment).sqrt(), THINNEST * perimeter);
-    if size > noise {
-        return (size.copysign(side), moment);
+        let triangle = cross(minus(a, self.first), minus(b, self.first));
+        self.moment = plus(plus(self.moment, 0.5, triangle), 0.5 * excess, axis);
+        self.perimeter += chord;
     }
-    // A band around the globe has an area but no direction. A ring that doubles back has neither.
-    let band = if edges == Edges::Graticular { side.to_radians().to_radians() } else { 0.0 };
-    (if band.abs() > noise { band } else { 0.0 }, [0.0; 3])
+
+    /// The moment's length, which is negative if the inside is the other side, and the moment.
+    fn area(self, ring: &[Vector], places: &[Place], edges: Edges) -> (f64, Vector) {
+        let Self { moment, perimeter, .. } = self;
+        let side = match edges {
+            Edges::Graticular => {
+                flat_area(&Vec::from_iter(places.iter().map(|&[x, y]| [x, y, 0.0]))).0
+            }
+            _ => ring.iter().map(|&it| dot(it, moment)).sum(),
+        };
+        let (size, noise) = (dot(moment, moment).sqrt(), THINNEST * perimeter);
+        if size > noise {
+            return (size.copysign(side), moment);
+        }
+        // A band around the globe has an area but no direction. A ring that doubles back has neither.
+        let band = if edges == Edges::Graticular { side.to_radians().to_radians() } else { 0.0 };
+        (if band.abs() > noise { band } else { 0.0 }, [0.0; 3])
+    }
 }
