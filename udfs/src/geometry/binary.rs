@@ -35,21 +35,23 @@ impl Header {
         let kind = if plain < 4000 { plain % 1000 } else { plain };
         Some(Self { byte_order, kind, has_srid: code & SRID_FLAG != 0 })
     }
+}
 
-    fn check(self) -> Result<(), String> {
-        match self.kind {
-            kind if Kind::ALL.iter().any(|it| *it as u32 == kind) => Ok(()),
-            kind if CURVES_AND_SURFACES.contains(&kind) => Err(format!(
-                "a curve or a surface (WKB type {kind}), which must first be made into lines or polygons"
-            )),
-            kind => Err(format!("not WKB (no geometry has the type {kind})")),
-        }
+/// A header that cannot be read is left for the crate to refuse.
+fn check_kind(wkb: &[u8]) -> Result<(), String> {
+    match Header::of(wkb).map(|header| header.kind) {
+        None => Ok(()),
+        Some(kind) if Kind::ALL.iter().any(|it| *it as u32 == kind) => Ok(()),
+        Some(kind) if CURVES_AND_SURFACES.contains(&kind) => Err(format!(
+            "a curve or a surface (WKB type {kind}), which must first be made into lines or polygons"
+        )),
+        Some(kind) => Err(format!("not WKB (no geometry has the type {kind})")),
     }
 }
 
 /// An error completes "it is ...".
 pub(super) fn read(bytes: &[u8]) -> Result<Wkb<'_>, String> {
-    Header::of(bytes).map(Header::check).transpose()?;
+    check_kind(bytes)?;
     let geometry = read_wkb(bytes).map_err(|why| format!("not WKB ({why})"))?;
     check_members(&geometry).map(|()| geometry)
 }
@@ -70,7 +72,7 @@ fn check_members(geometry: &Wkb) -> Result<(), String> {
         }
         GeometryType::GeometryCollection(all) => {
             return all.geometries().try_for_each(|it| {
-                Header::of(it.buf()).map(Header::check).transpose()?;
+                check_kind(it.buf())?;
                 check_members(it)
             });
         }
